@@ -1,0 +1,30 @@
+"""Detectability and perceptual quality of CT and MR reconstructions."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reconiq.errors import ReconiqError
+    from reconiq.report import Measure, Report, Task
+    from reconiq.scoring.api import score
+    from reconiq.scoring.compare import compare
+    from reconiq.volume import Spacing
+
+__all__ = ["Measure", "ReconiqError", "Report", "Spacing", "Task", "compare", "score"]
+
+# Imported on first use, so that a command or role pays only for the libraries that it needs.
+_HOMES = {
+    "Measure": "report",
+    "ReconiqError": "errors",
+    "Report": "report",
+    "Spacing": "volume",
+    "Task": "report",
+    "compare": "scoring.compare",
+    "score": "scoring.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reconiq' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"reconiq.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from reconiq.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `reconiq` command: a module for each subcommand."""

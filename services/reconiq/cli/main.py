@@ -1,0 +1,69 @@
+"""Dispatch to a subcommand, importing only the one that was asked for."""
+
+import importlib
+import sys
+from typing import Any
+
+import typer
+
+from reconiq.errors import ReconiqError
+
+# Each is a module beside this one that holds a Typer `app`.
+BUILT_IN = {
+    "score": "Score CT and MR series from files, folders and zips.",
+    "compare": "Compare two reconstructions or protocols, and say what the difference is worth in dose.",
+    "observe": "Run model observers on signal-present and signal-absent stacks.",
+    "serve": "Run the node: DICOM receiver, scoring services and web pages.",
+    "results": "Print the stored reports.",
+    "ingest": "Backfill results from disk or from a PACS.",
+    "votes": "Import and export the ranking app's votes.",
+    "models": "List, verify, promote and roll back model bundles.",
+    "migrate": "Bring the database up to this release's schema.",
+    "demo": "Run the node on a simulated fleet.",
+}
+# These come from `reconiq_training`, through the entry-point group `reconiq.commands`.
+TRAINING = {
+    "train": "Train and export a model bundle.",
+    "simulate": "Simulate CT scans and write them as DICOM.",
+    "study": "Reproduce the papers and validate the measures.",
+}
+
+
+def _command(name: str) -> Any:
+    if name in BUILT_IN:
+        return importlib.import_module(f"reconiq.cli.{name}").app
+    from importlib.metadata import entry_points
+
+    return entry_points(group="reconiq.commands")[name].load()
+
+
+def _overview() -> typer.Typer:
+    """The top level, which only ever shows help, the version, or a mistyped command's error."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False)
+
+    @app.callback(invoke_without_command=True)
+    def reconiq(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        """Detectability and perceptual quality of CT and MR reconstructions."""
+        if version:
+            from importlib import metadata
+
+            print(f"reconiq {metadata.version('reconiq')}")
+
+    for name, summary in (BUILT_IN | TRAINING).items():
+        app.command(name, help=summary)(lambda: None)
+    return app
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or [""]
+    try:
+        if name in BUILT_IN | TRAINING:
+            typer.main.get_command(_command(name))(arguments, prog_name=f"reconiq {name}")
+        else:
+            _overview()(prog_name="reconiq")
+    except ReconiqError as error:
+        sys.exit(f"reconiq: {error}")
+    except ModuleNotFoundError as error:
+        if name not in TRAINING:
+            raise
+        sys.exit(f"reconiq: `{name}` needs {error.name}; install reconiq with its `train` extra")

@@ -1,0 +1,1 @@
+"""Physical measures of a volume: plain functions, with no I/O and no models."""

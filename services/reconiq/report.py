@@ -1,0 +1,162 @@
+"""What scoring says of one series."""
+
+import math
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+from reconiq.errors import InvalidInput
+
+
+class Status(StrEnum):
+    SCORED = "scored"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Anatomy(StrEnum):
+    CHEST = "chest"
+    ABDOMEN = "abdomen"  # any trunk or limb without lung
+    HEAD = "head"
+    PHANTOM = "phantom"  # a geometric test object; an anthropomorphic one passes for its anatomy
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Task:
+    """The lesion that `dprime` is about: a sphere of this size and contrast."""
+
+    diameter_mm: float = 5.0
+    contrast_hu: float = 20.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.diameter_mm <= 30:
+            raise InvalidInput(f"the lesion's diameter must be 1 to 30 mm, not {self.diameter_mm}")
+        if not 0 < abs(self.contrast_hu) <= 2000:
+            raise InvalidInput(
+                f"the lesion's contrast must be non-zero and within ±2000 HU, not {self.contrast_hu}"
+            )
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A value, with the 95% interval for scanning this patient again."""
+
+    value: float
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        for name, number in vars(self).items():
+            object.__setattr__(self, name, float(number))
+        if not (math.isfinite(self.low) and math.isfinite(self.high) and self.low <= self.value <= self.high):
+            raise ValueError(f"not a finite value inside its interval: {self}")
+
+
+class Curve(NamedTuple):
+    x: list[float]
+    y: list[float]
+
+
+class Site(NamedTuple):
+    """A point in the volume, in pixels from the centre of the first one."""
+
+    slice: int
+    row: float
+    column: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What lies behind the numbers.
+
+    curves: `mtf` and `nps` (HU² mm²) against cycles per millimetre.
+    profiles: a measure's name to its value against slice index, for the slices that were sampled.
+    sites: `patches`, `edges` and `noise`, where each was taken.
+    worst_slices: indices, the worst first.
+    """
+
+    curves: dict[str, Curve] = field(default_factory=dict)
+    profiles: dict[str, Curve] = field(default_factory=dict)
+    sites: dict[str, list[Site]] = field(default_factory=dict)
+    worst_slices: list[int] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            curves={name: Curve(*curve) for name, curve in data["curves"].items()},
+            profiles={name: Curve(*curve) for name, curve in data["profiles"].items()},
+            sites={name: [Site(*site) for site in sites] for name, sites in data["sites"].items()},
+            worst_slices=data["worst_slices"],
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    """A measure is in `measures` or, with the reason that it could not be taken, in `unmeasured`.
+
+    `source` is for the caller's eyes only. Export folders are named after patients, so it is never
+    stored, logged or sent.
+    """
+
+    source: str | None = None
+    series_uid: str | None = None
+    modality: str | None = None
+    slices: int = 0
+    status: Status = Status.SCORED
+    reason: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    measures: dict[str, Measure] = field(default_factory=dict)
+    unmeasured: dict[str, str] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    anatomy: Anatomy | None = None
+    task: Task | None = None
+    evidence: Evidence = field(default_factory=Evidence, repr=False)
+
+    def merged(self, other: "Report") -> Self:
+        """This report with another's findings on the same series added."""
+        ours, theirs = self.evidence, other.evidence
+        return replace(
+            self,
+            warnings=list(dict.fromkeys(self.warnings + other.warnings)),
+            measures=self.measures | other.measures,
+            unmeasured=self.unmeasured | other.unmeasured,
+            models=self.models | other.models,
+            anatomy=self.anatomy or other.anatomy,
+            task=self.task or other.task,
+            evidence=Evidence(
+                ours.curves | theirs.curves,
+                ours.profiles | theirs.profiles,
+                ours.sites | theirs.sites,
+                list(dict.fromkeys(ours.worst_slices + theirs.worst_slices)),
+            ),
+        )
+
+    def concluded(self) -> Self:
+        """This report, marked as skipped with the first reason if nothing at all could be measured."""
+        if self.measures or self.status is not Status.SCORED:
+            return self
+        reason = next(iter(self.unmeasured.values()), "no measure applies to this series")
+        return replace(self, status=Status.SKIPPED, reason=reason)
+
+    def to_json(self, *, evidence: bool = False) -> dict[str, Any]:
+        """Plain data for `json.dumps`. The evidence is bulky, so it is left out unless asked for."""
+        data = asdict(replace(self, evidence=Evidence()))
+        del data["evidence"]
+        data["worst_slices"] = self.evidence.worst_slices
+        return data | ({"evidence": vars(self.evidence)} if evidence else {})
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        fields = dict(data)
+        brief = Evidence(worst_slices=fields.pop("worst_slices"))
+        return cls(
+            **fields
+            | {
+                "status": Status(data["status"]),
+                "measures": {name: Measure(**measure) for name, measure in data["measures"].items()},
+                "anatomy": data["anatomy"] and Anatomy(data["anatomy"]),
+                "task": data["task"] and Task(**data["task"]),
+                "evidence": Evidence.from_json(data["evidence"]) if "evidence" in data else brief,
+            }
+        )

@@ -1,0 +1,140 @@
+"""A stack of slices with true geometry and units: what the reader makes and every measure takes."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import InvalidInput
+
+Image = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+FloatArray = NDArray[np.floating[Any]]
+
+PADDING_HU = -3024.0
+"""What the reader puts in CT pixels that the file marks as padding."""
+
+
+class Modality(StrEnum):
+    CT = "CT"
+    MR = "MR"
+
+
+class Units(StrEnum):
+    HU = "HU"
+    ARBITRARY = "arbitrary"  # MR signal
+    DISPLAY = "display"  # already windowed, 0 (black) to 255 (white)
+
+
+class Plane(StrEnum):
+    AXIAL = "axial"  # gantry tilt included
+    CORONAL = "coronal"
+    SAGITTAL = "sagittal"
+    OBLIQUE = "oblique"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """Distance between neighbouring slices, rows and columns. A lone slice may have no `slice_mm`."""
+
+    slice_mm: float | None
+    row_mm: float
+    column_mm: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if (name, value) != ("slice_mm", None) and not (math.isfinite(value) and value > 0):
+                raise InvalidInput(f"spacing must be a positive number of millimetres, but {name} is {value}")
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """How a series was made, from its headers. Nothing here identifies a patient; None is "not stated"."""
+
+    manufacturer: str | None = None
+    model: str | None = None
+    serial_number: str | None = None
+    station: str | None = None
+    institution: str | None = None
+    software: str | None = None
+    protocol: str | None = None
+    description: str | None = None
+    body_part: str | None = None
+    acquired_at: str | None = None  # ISO 8601, the scanner's local time
+    kernel: str | None = None
+    algorithm: str | None = None  # reconstruction method, such as FILTER_BACK_PROJ or ITERATIVE
+    kvp: float | None = None
+    ctdivol_mgy: float | None = None  # mean over the slices
+    exposure_mas: float | None = None  # mean over the slices
+    contrast_agent: str | None = None
+    field_strength_t: float | None = None
+    sequence: str | None = None
+    echo_time_ms: float | None = None
+    repetition_time_ms: float | None = None
+    inversion_time_ms: float | None = None
+    image_type: tuple[str, ...] = ()
+    reformatted: bool = False
+    lossy: bool = False
+    burned_in_text: bool = False
+    quality_control: bool = False
+
+
+class Slices(Protocol):
+    """Pixels by slice. An array will do; files are decoded on each access, from any thread."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> NDArray[Any]:
+        """One (row, column) image in the volume's units. May raise `DamagedSlice`."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Slices in geometric order, decoded on demand so that memory does not grow with their number.
+
+    Where the file states an orientation, an axial slice is shown as a radiologist expects it
+    (rows run to the patient's back, columns to their left) and slices run from feet to head.
+    """
+
+    slices: Slices = field(repr=False)
+    rows: int
+    columns: int
+    modality: Modality
+    units: Units
+    spacing: Spacing | None = None
+    thickness_mm: float | None = None
+    positions_mm: tuple[float, ...] | None = field(default=None, repr=False)  # along the slice normal
+    plane: Plane = Plane.UNKNOWN
+    series_uid: str | None = None
+    acquisition: Acquisition = Acquisition()
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if min(self.shape) < 1:
+            raise InvalidInput(f"the volume is empty: its shape is {self.shape}")
+        if self.units is Units.HU and self.modality is not Modality.CT:
+            raise InvalidInput("only CT is measured in HU")
+        if self.thickness_mm is not None and not (math.isfinite(self.thickness_mm) and self.thickness_mm > 0):
+            raise InvalidInput(f"slice thickness must be positive, but it is {self.thickness_mm} mm")
+        if self.positions_mm is not None and len(self.positions_mm) != len(self):
+            raise InvalidInput(f"{len(self.positions_mm)} positions were given for {len(self)} slices")
+
+    def __len__(self) -> int:
+        return len(self.slices)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self), self.rows, self.columns
+
+    def image(self, index: int) -> Image:
+        """Slice `index` as contiguous float32. It may share memory with its source: do not write to it."""
+        return np.ascontiguousarray(self.slices[index], dtype=np.float32)
+
+    def voxels(self) -> Image:
+        """Every slice at once, as (slice, row, column)."""
+        return np.stack([self.image(index) for index in range(len(self))])

@@ -1,0 +1,1 @@
+"""Offline jobs: simulators, networks, training, export and the studies."""

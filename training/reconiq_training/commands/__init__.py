@@ -1,0 +1,1 @@
+"""The subcommands of `reconiq` that need the `train` extra."""
