@@ -1,0 +1,182 @@
+"""The rules for turning a difference in d′ into a change of dose, and for refusing to.
+
+Smoothing, thicker slices, a smaller patient and a denoiser all lift d′ as more photons would, and none
+of them is dose that can be given up. So a figure is given only where nothing else can explain the gap.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from reconiq.report import Measure
+from reconiq.volume import Acquisition
+
+# d′ ∝ dose ** exponent. Both ranges, and the method's error, are from `reconiq study validity`.
+LINEAR_EXPONENT = Measure(0.5, 0.42, 0.58)
+NONLINEAR_EXPONENT = Measure(0.5, 0.3, 1.0)
+METHOD_ERROR = 0.04  # 95% limit on the logarithm of a ratio of two d′, beyond their own intervals
+
+THICKNESS_TOLERANCE = 0.02
+SHARPNESS_TOLERANCE = 0.06
+TEXTURE_TOLERANCE = 0.06
+SIZE_TOLERANCE = 0.03
+LARGEST_DOSE_RATIO = 8.0  # the exponents were measured no further apart than this
+WATER_PER_MM = 0.02  # each millimetre of patient takes this share of the photons
+
+_LINEAR_ALGORITHMS = {"filter_back_proj", "fbp", "filtered back projection"}
+_PHASES = {
+    "unenhanced": r"non[- ]?con|pre[- ]?con|unenhanced|native|\bw/?o\b|without con",
+    "arterial": r"arterial|\bart\b|\bcta\b|angio|\bctpa\b",
+    "venous": r"venous|portal|\bpv\b",
+    "nephrographic": r"nephro",
+    "delayed": r"delay|excret|equilib",
+}
+
+
+@dataclass(frozen=True)
+class Technique:
+    """What must be equal on both sides. None is "not stated", which is never taken for equal.
+
+    The one exception is `algorithm`, which few scanners state: two blanks count as one unknown method.
+    """
+
+    kernel: str | None
+    thickness_mm: float | None
+    kvp: float | None
+    contrast_phase: str | None
+    algorithm: str | None = None
+
+    @classmethod
+    def of(cls, acquisition: Acquisition, thickness_mm: float | None) -> Self:
+        phase = contrast_phase(acquisition)
+        return cls(acquisition.kernel, thickness_mm, acquisition.kvp, phase, acquisition.algorithm)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One side of a comparison: a scan, or a group of scans whose d′ is adjusted to one patient size.
+
+    diameter_mm: the water-equivalent diameter that `dprime` holds for.
+    noise_frequency_per_mm: the mean frequency of the noise spectrum.
+    dose: in any unit that the other side shares, such as CTDIvol.
+    scanner: the model. Between two models, equal doses may well give unequal d′.
+    """
+
+    dprime: Measure
+    technique: Technique
+    diameter_mm: float | None
+    f50_per_mm: Measure | None = None
+    noise_frequency_per_mm: float | None = None
+    dose: float | None = None
+    scanner: str | None = None
+
+
+@dataclass(frozen=True)
+class DoseAdvice:
+    """Either `change` with the `exponent` behind it, or the reason that it is `withheld`.
+
+    change: the share by which the candidate's dose would have to move for its d′ to equal the
+    baseline's, with a 95% interval. −0.3 is a cut of 30%, and 1.0 a doubling.
+    """
+
+    change: Measure | None = None
+    exponent: Measure | None = None
+    withheld: str | None = None
+
+    def sentence(self, baseline: str = "A", candidate: str = "B") -> str:
+        if self.change is None:
+            return f"No dose figure: {self.withheld}."
+        interval = f"95% interval {self.change.low:+.0%} to {self.change.high:+.0%}"
+        if self.change.low <= 0 <= self.change.high:
+            return f"No change of dose is shown ({self.change.value:+.0%}, {interval})."
+        amount = f"{abs(self.change.value):.0%} {'less' if self.change.value < 0 else 'more'}"
+        return f"{candidate} would match {baseline}'s d′ with {amount} dose than it has now ({interval})."
+
+
+def contrast_phase(acquisition: Acquisition) -> str | None:
+    """The phase that the headers name; None if an agent was given at a time that they do not state."""
+    for text in (acquisition.description, acquisition.protocol):
+        words = _plain(text).replace("_", " ")
+        named = [phase for phase, pattern in _PHASES.items() if re.search(pattern, words)]
+        if named:
+            return named[0] if len(named) == 1 else None
+    return "unenhanced" if _plain(acquisition.contrast_agent) in {"", "no", "none"} else None
+
+
+def advise(baseline: Arm, candidate: Arm) -> DoseAdvice:
+    """What the candidate's d′, above or below the baseline's, is worth in dose."""
+    reasons = [*_unequal_techniques(baseline.technique, candidate.technique)]
+    reasons = reasons or [*_unequal_images(baseline, candidate)]
+    if reasons:
+        return DoseAdvice(withheld="; ".join(reasons))
+
+    linear = _plain(candidate.technique.algorithm) in _LINEAR_ALGORITHMS
+    exponent = LINEAR_EXPONENT if linear else NONLINEAR_EXPONENT
+    gain = math.log(candidate.dprime.value / baseline.dprime.value)
+    size_gap_mm = (candidate.diameter_mm or 0) - (baseline.diameter_mm or 0)
+    margin = math.hypot(_log_margin(baseline.dprime), _log_margin(candidate.dprime), METHOD_ERROR)
+    margin += exponent.value * WATER_PER_MM * abs(size_gap_mm)
+    if abs(gain) / exponent.value > math.log(LARGEST_DOSE_RATIO):
+        return DoseAdvice(withheld=f"the gap is worth more than {LARGEST_DOSE_RATIO:g} times the dose")
+
+    limits = [-(gain + side * margin) / power for side in (-1, 1) for power in (exponent.low, exponent.high)]
+    if baseline.dose and candidate.dose and _plain(baseline.scanner) == _plain(candidate.scanner):
+        stated = math.log(candidate.dose / baseline.dose)
+        if gain > margin + max(0, exponent.high * stated):
+            return DoseAdvice(
+                withheld=f"d′ is {math.expm1(gain):.0%} higher at {math.exp(stated):.2f} times the stated "
+                "dose on the same model of scanner, so the gain comes from processing"
+            )
+    change = Measure(*map(math.expm1, (-gain / exponent.value, min(limits), max(limits))))
+    return DoseAdvice(change, exponent)
+
+
+def _unequal_techniques(a: Technique, b: Technique) -> Iterator[str]:
+    for name, ours, theirs in [
+        ("kernel", a.kernel, b.kernel),
+        ("slice thickness", a.thickness_mm, b.thickness_mm),
+        ("tube voltage", a.kvp, b.kvp),
+        ("contrast phase", a.contrast_phase, b.contrast_phase),
+    ]:
+        if not ours or not theirs:
+            yield f"the {name} is not stated"
+        elif isinstance(ours, str) or isinstance(theirs, str):
+            if _plain(str(ours)) != _plain(str(theirs)):
+                yield f"the {name} differs ({ours} and {theirs})"
+        elif not math.isclose(ours, theirs, rel_tol=THICKNESS_TOLERANCE):
+            yield f"the {name} differs ({ours:g} and {theirs:g})"
+    if _plain(a.algorithm) != _plain(b.algorithm):
+        yield f"the algorithm differs ({a.algorithm or 'not stated'} and {b.algorithm or 'not stated'})"
+
+
+def _unequal_images(a: Arm, b: Arm) -> Iterator[str]:
+    """Headers outlive filtering, so equal ones are checked against what the pixels show."""
+    if min(a.dprime.low, b.dprime.low) <= 0:
+        yield "d′ is too uncertain"
+    if not a.diameter_mm or not b.diameter_mm:
+        yield "the patient's size is not known"
+    elif abs(math.log(b.diameter_mm / a.diameter_mm)) > SIZE_TOLERANCE:
+        yield f"the patients differ in size ({a.diameter_mm:.0f} and {b.diameter_mm:.0f} mm of water)"
+    if a.f50_per_mm and b.f50_per_mm:
+        gap = abs(math.log(b.f50_per_mm.value / a.f50_per_mm.value))
+        if gap > SHARPNESS_TOLERANCE:
+            yield (
+                f"the sharpness differs (f50 {a.f50_per_mm.value:.2f} and {b.f50_per_mm.value:.2f} /mm), "
+                "and smoothing saves no dose"
+            )
+    ours, theirs = a.noise_frequency_per_mm, b.noise_frequency_per_mm
+    if ours and theirs and abs(math.log(theirs / ours)) > TEXTURE_TOLERANCE:
+        yield (
+            f"the noise texture differs (mean frequency {ours:.2f} and {theirs:.2f} /mm), "
+            "and filtering saves no dose"
+        )
+
+
+def _log_margin(measure: Measure) -> float:
+    return math.log(measure.high / measure.low) / 2
+
+
+def _plain(text: str | None) -> str:
+    return " ".join((text or "").casefold().split())
