@@ -1,0 +1,1 @@
+"""The scoring services over gRPC, and their clients."""
