@@ -1,0 +1,82 @@
+"""MR artefacts, each from a complex image to a complex image.
+
+Undersampling, apodization and wavelet compression are those of Johnson et al., ISMRM 2019, 4770.
+"""
+
+from typing import Any
+
+import numpy as np
+import pywt
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from reconiq.perception.display import tissue_level
+from reconiq.volume import FloatArray
+
+Complex = NDArray[np.complexfloating[Any, Any]]
+
+
+def _frequencies(image: Complex) -> tuple[FloatArray, FloatArray]:
+    """Cycles per pixel along rows and columns, shaped to broadcast over k-space."""
+    return np.fft.fftfreq(image.shape[0])[:, None], np.fft.fftfreq(image.shape[1])[None, :]
+
+
+def _filtered(image: Complex, response: NDArray[Any]) -> Complex:
+    return np.fft.ifft2(np.fft.fft2(image) * response.astype(np.complex64))
+
+
+def undersampling(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Zero random samples outside the centre of k-space, up to an acceleration of 1.5."""
+    kept = rng.random(image.shape) < 1 / (1 + 0.5 * severity)
+    return _filtered(image, kept | (np.hypot(*_frequencies(image)) < 0.04))
+
+
+def apodization(image: Complex, severity: float, rng: Generator) -> Complex:
+    """A Gaussian window on k-space, equal to a blur of up to 2 pixels."""
+    return _filtered(image, np.exp(-2 * (np.pi * 2 * severity * np.hypot(*_frequencies(image))) ** 2))
+
+
+def wavelet_compression(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Zero the smallest Daubechies coefficients: half of them at severity 0.2, 97% at 1."""
+    levels = min(4, pywt.dwt_max_level(min(image.shape), "db4"))
+    values, layout = pywt.coeffs_to_array(pywt.wavedec2(image, "db4", "periodization", levels))
+    size = np.abs(values)
+    values[size < np.quantile(size, 1 - 0.03**severity)] = 0
+    restored = pywt.waverec2(pywt.array_to_coeffs(values, layout, "wavedec2"), "db4", "periodization")
+    return restored[: image.shape[0], : image.shape[1]]
+
+
+def noise(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Thermal noise in both channels, down to a signal-to-noise ratio of 6."""
+    real, imaginary = rng.standard_normal((2, *image.shape), dtype=np.float32)
+    return image + severity * tissue_level(np.abs(image)) / 6 * (real + 1j * imaginary)
+
+
+def motion(image: Complex, severity: float, rng: Generator) -> Complex:
+    """The patient shifts by a few pixels between groups of phase-encoding lines."""
+    rows, columns = _frequencies(image)
+    phase_encoding = (rows, columns)[rng.integers(2)]
+    shot = ((phase_encoding + 0.5) * 48).astype(int)
+    down, across = 2.5 * severity * rng.standard_normal((2, 48))[:, shot] * (np.abs(phase_encoding) > 0.02)
+    return _filtered(image, np.exp(-2j * np.pi * (rows * down + columns * across)))
+
+
+def ghosting(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Periodic motion repeats the image along the phase-encoding direction, at up to half its brightness."""
+    axis = int(rng.integers(2))
+    step = round(image.shape[axis] * rng.uniform(0.12, 0.4))
+    return image + 0.5 * severity * (np.roll(image, step, axis) - np.roll(image, -step, axis))
+
+
+def ringing(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Truncate k-space, down to a quarter of its width."""
+    rows, columns = _frequencies(image)
+    return _filtered(image, np.maximum(np.abs(rows), np.abs(columns)) <= 0.5 - 0.375 * severity)
+
+
+def bias_field(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Smooth shading, as from a failing coil element: up to fourfold across half the field of view."""
+    rows, columns = np.ix_(*(np.linspace(-1, 1, size) for size in image.shape))
+    angle, bend = rng.uniform(0, 2 * np.pi), rng.uniform(-0.3, 0.3)
+    along = rows * np.cos(angle) + columns * np.sin(angle)
+    return image * np.exp(np.log(4) * severity * (along + bend * along**2))
