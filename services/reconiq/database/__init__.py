@@ -1,0 +1,1 @@
+"""SQLite or PostgreSQL: connections, the shared schema and its migrations."""

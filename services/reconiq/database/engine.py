@@ -1,0 +1,84 @@
+"""Transactions that behave alike on SQLite and PostgreSQL."""
+
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from reconiq.errors import Misconfigured, Unavailable
+
+# Without these, a server that vanishes holds a connection, and the locks of its transaction, for hours.
+_POSTGRESQL_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_timeout": 30_000}
+
+
+class Database:
+    """`location` is an SQLite file or a `postgresql://` URL. Nothing is opened until it is used."""
+
+    def __init__(self, location: Path | str) -> None:
+        url = _url(location)
+        self.is_sqlite = url.drivername == "sqlite"
+        self.engine = sa.create_engine(
+            url,
+            hide_parameters=True,
+            max_overflow=40,
+            pool_pre_ping=not self.is_sqlite,
+            connect_args={"timeout": 30} if self.is_sqlite else _POSTGRESQL_OPTIONS,
+        )
+        # SQLite's own wait for its one writer is a sleeping poll; a lock hands over at once.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        if self.is_sqlite:
+            sa.event.listen(self.engine, "connect", _prepare_sqlite)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A connection that blocks no writer. Raises `Unavailable` in an outage or on a full disk."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise Unavailable(f"the database cannot be used: {cause}") from error
+
+    @contextmanager
+    def write(self, *, lock: str | None = None) -> Iterator[sa.Connection]:
+        """One transaction, on disk when the block ends. Do not nest them.
+
+        Transactions that name the same `lock` run one at a time, across processes and machines.
+        """
+        with self._turn, self.read() as connection, connection.begin():
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif lock:
+                key = sa.cast(zlib.crc32(lock.encode()), sa.BigInteger)
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _url(location: Path | str) -> sa.URL:
+    if isinstance(location, Path):
+        return sa.URL.create("sqlite", database=str(location))
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise Misconfigured("the database URL should read postgresql://user:password@host/name") from None
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise Misconfigured("the database URL must start with postgresql://; leave it unset for SQLite")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _prepare_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # `write` begins its own transactions
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")

@@ -1,0 +1,1 @@
+"""What is known of the fleet: results, scanners, protocols and drift."""

@@ -1,0 +1,111 @@
+"""Scanners and protocols: recognised from their tags, renamed and merged by the physicist."""
+
+import hashlib
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.database.engine import Database
+from reconiq.database.schema import now
+from reconiq.errors import InvalidInput, NotFound
+from reconiq.fleet.tables import SCANNER_TAGS, protocols, results, scanners
+from reconiq.volume import Acquisition
+
+LOCK = "results"
+"""Held while results are stored or moved, so that none lands on an entry that is being merged away."""
+
+LONGEST_NAME = 120
+
+
+class Catalog:
+    """The scanners or the protocols. A merged entry stays, and passes its future results on."""
+
+    def __init__(self, database: Database, table: sa.Table, reference: sa.Column[int]) -> None:
+        self._database = database
+        self._table = table
+        self._reference = reference
+        self._noun = table.name.removesuffix("s")
+
+    def all(self) -> list[sa.Row[Any]]:
+        table = self._table
+        with self._database.read() as connection:
+            query = sa.select(table).where(table.c.merged_into.is_(None))
+            return list(connection.execute(query.order_by(table.c.name, table.c.id)))
+
+    def get(self, entry_id: int) -> sa.Row[Any]:
+        """The entry or, if it was merged, the one that it became."""
+        with self._database.read() as connection:
+            return self._get(connection, entry_id)
+
+    def rename(self, entry_id: int, name: str) -> None:
+        name = " ".join(name.split())
+        if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+            raise InvalidInput(f"a {self._noun}'s name must be 1 to {LONGEST_NAME} printable characters")
+        with self._database.write(lock=LOCK) as connection:
+            self._update(connection, self._get(connection, entry_id).id, name=name)
+
+    def merge(self, entry_id: int, *, into: int) -> None:
+        """Move an entry's results, past and future, to another entry."""
+        table = self._table
+        with self._database.write(lock=LOCK) as connection:
+            source, target = self._get(connection, entry_id), self._get(connection, into)
+            if source.id == target.id:
+                raise InvalidInput(f"a {self._noun} cannot be merged into itself")
+            if source.modality != target.modality:
+                raise InvalidInput(f"{source.modality} and {target.modality} {table.name} cannot be merged")
+            moving = self._reference == source.id
+            connection.execute(results.update().where(moving).values({self._reference: target.id}))
+            aliases = (table.c.id == source.id) | (table.c.merged_into == source.id)
+            connection.execute(table.update().where(aliases).values(merged_into=target.id, result_count=0))
+            self.count(connection, target.id, source.result_count)
+
+    def enter(self, connection: sa.Connection, identity: list[str | None], **values: str | None) -> int:
+        """Note a result of the entry with this identity, in any letter case or spacing; return its id."""
+        table = self._table
+        words = [(part or "").casefold().split() for part in identity]
+        fingerprint = hashlib.sha256(json.dumps(words).encode()).hexdigest()
+        known = sa.select(sa.func.coalesce(table.c.merged_into, table.c.id))
+        new = table.insert().values(fingerprint=fingerprint, result_count=0, **values).returning(table.c.id)
+        found = connection.scalar(known.where(table.c.fingerprint == fingerprint))
+        entry_id: int = found or connection.execute(new).scalar_one()
+        self._update(connection, entry_id, last_scored_at=now())
+        return entry_id
+
+    def count(self, connection: sa.Connection, entry_id: int | None, change: int) -> None:
+        self._update(connection, entry_id, result_count=self._table.c.result_count + change)
+
+    def _update(self, connection: sa.Connection, entry_id: int | None, **values: object) -> None:
+        connection.execute(self._table.update().where(self._table.c.id == entry_id).values(**values))
+
+    def _get(self, connection: sa.Connection, entry_id: int) -> sa.Row[Any]:
+        query = sa.select(self._table).where(self._table.c.id == entry_id)
+        entry = connection.execute(query).first() if 0 < entry_id < 2**63 else None
+        if entry is None:
+            raise NotFound(f"there is no {self._noun} {entry_id}")
+        return self._get(connection, entry.merged_into) if entry.merged_into else entry
+
+
+class Scanners(Catalog):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, scanners, results.c.scanner_id)
+
+    def identify(self, connection: sa.Connection, modality: str, acquisition: Acquisition) -> int:
+        """Any tag that differs makes another scanner: a false split shows and can be merged, a false
+        union would quietly blend two machines."""
+        tags = {tag: getattr(acquisition, tag) for tag in SCANNER_TAGS}
+        make = " ".join(
+            filter(None, [acquisition.manufacturer, acquisition.model, acquisition.serial_number])
+        )
+        name = acquisition.station or make or f"Unnamed {modality} scanner"
+        return self.enter(connection, [modality, *tags.values()], name=name, modality=modality, **tags)
+
+
+class Protocols(Catalog):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, protocols, results.c.protocol_id)
+
+    def identify(self, connection: sa.Connection, modality: str, acquisition: Acquisition) -> int:
+        """Protocols of one name are one protocol across the fleet, so that scanners can be compared."""
+        name = acquisition.protocol or acquisition.body_part or f"Unnamed {modality} protocol"
+        return self.enter(connection, [modality, name], name=name, modality=modality)

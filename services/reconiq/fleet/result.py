@@ -1,0 +1,118 @@
+"""A result on its way into the store, and as it comes out."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Self
+
+from reconiq.report import Anatomy, Report
+from reconiq.volume import Acquisition, Plane, Volume
+
+
+class Origin(StrEnum):
+    RECEIVED = "received"  # sent by a PACS or a scanner of its own accord; may still be an old prior
+    BACKFILL = "backfill"  # fetched by `reconiq ingest`
+
+
+class Cohort(StrEnum):
+    """What a result may be compared with. Only `PATIENT` goes into a patient baseline."""
+
+    PATIENT = "patient"
+    PHANTOM = "phantom"
+    REFORMAT = "reformat"
+    LOSSY = "lossy"
+    OWN = "own"  # made by reconiq
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One stack's report, with what the headers say of it."""
+
+    report: Report
+    acquisition: Acquisition = field(default_factory=Acquisition)
+    plane: Plane = Plane.UNKNOWN
+    thickness_mm: float | None = None
+    pixel_mm: float | None = None
+    thumbnail: bytes | None = field(default=None, repr=False)
+    label: str = ""  # tells the stacks of one series apart, such as "echo 2"
+
+    @classmethod
+    def of(cls, volume: Volume, report: Report, thumbnail: bytes | None = None, label: str = "") -> Self:
+        pixel_mm = volume.spacing and volume.spacing.row_mm
+        return cls(report, volume.acquisition, volume.plane, volume.thickness_mm, pixel_mm, thumbnail, label)
+
+    @property
+    def cohort(self) -> Cohort:
+        acquisition = self.acquisition
+        if (acquisition.manufacturer or "").casefold() == "reconiq":
+            return Cohort.OWN
+        if acquisition.lossy:
+            return Cohort.LOSSY
+        if acquisition.reformatted:
+            return Cohort.REFORMAT
+        if acquisition.quality_control or self.report.anatomy is Anatomy.PHANTOM:
+            return Cohort.PHANTOM
+        return Cohort.PATIENT
+
+
+@dataclass(frozen=True)
+class ScoredSeries:
+    """Every stack of one series. `images` counts the DICOM objects that they were read from."""
+
+    series_uid: str
+    stacks: list[Stack]
+    images: int
+    origin: Origin = Origin.RECEIVED
+    study_uid: str | None = None
+    accession_number: str | None = field(default=None, repr=False)  # only its keyed hash is stored
+
+
+@dataclass(frozen=True)
+class Result:
+    id: int
+    report: Report
+    acquisition: Acquisition
+    series_uid: str
+    study_uid: str | None
+    stack: int
+    label: str
+    version: int
+    current: bool
+    replaces_id: int | None
+    images: int
+    origin: Origin
+    cohort: Cohort
+    scanner_id: int | None
+    scanner: str | None
+    protocol_id: int | None
+    protocol: str | None
+    acquired_at: datetime | None
+    scored_at: datetime
+    plane: Plane
+    thickness_mm: float | None
+    pixel_mm: float | None
+
+    def context(self) -> dict[str, Any]:
+        """Where and how the series was made, as plain data."""
+        acquisition = self.acquisition
+        return {
+            "id": self.id,
+            "version": self.version,
+            "stack": self.label or None,
+            "study_uid": self.study_uid,
+            "scanner": self.scanner,
+            "protocol": self.protocol,
+            "description": acquisition.description,
+            "acquired_at": self.acquired_at and self.acquired_at.isoformat(),
+            "scored_at": self.scored_at.isoformat(timespec="seconds"),
+            "origin": self.origin,
+            "cohort": self.cohort,
+            "kernel": acquisition.kernel,
+            "thickness_mm": self.thickness_mm,
+            "kvp": acquisition.kvp,
+            "ctdivol_mgy": acquisition.ctdivol_mgy,
+            "software": acquisition.software,
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return self.report.to_json() | self.context()

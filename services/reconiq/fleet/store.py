@@ -1,0 +1,183 @@
+"""Storing results, replacing them when more of a series arrives, and finding them again."""
+
+import hmac
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.database.engine import Database
+from reconiq.database.schema import now
+from reconiq.errors import Misconfigured, NotFound
+from reconiq.fleet.catalog import LOCK, Protocols, Scanners
+from reconiq.fleet.query import NAMED_RESULTS, Query, load_results, result_from_row
+from reconiq.fleet.result import Result, ScoredSeries, Stack
+from reconiq.fleet.tables import HEADERS, MEASURES, result_details, results
+from reconiq.report import Status
+from reconiq.volume import Acquisition
+
+Follower = Callable[[sa.Connection, list[Result], list[int]], None]
+"""Is told of a series' new results, and of the ids that they retire, in the transaction that stores them.
+So what it records, such as a report that is now owed, cannot be lost to a crash."""
+
+
+class ResultStore:
+    def __init__(
+        self, database: Database, *, accession_key: bytes | None = None, followers: Sequence[Follower] = ()
+    ) -> None:
+        self.database = database
+        self.scanners = Scanners(database)
+        self.protocols = Protocols(database)
+        self._accession_key = accession_key
+        self._followers = followers
+
+    def save(self, series: ScoredSeries, *, rescore: bool = False) -> list[int]:
+        """Make these the series' current results and return their ids, or none if they add nothing.
+
+        Results from more images replace those from fewer. Results from as many replace them only to
+        `rescore`, so storing the same series twice changes nothing.
+        """
+        with self.database.write(lock=LOCK) as connection:
+            old = _current(connection, series.series_uid)
+            if not _improves(old, series.images, rescore):
+                return []
+            for row in old:
+                self._count(connection, row._mapping, -1)
+            retired = results.c.id.in_([row.id for row in old])
+            connection.execute(results.update().where(retired).values(current=False))
+            ids = [self._insert(connection, series, index, old) for index in range(len(series.stacks))]
+            new = [
+                replace(result, report=replace(result.report, evidence=stack.report.evidence))
+                for result, stack in zip(load_results(connection, ids), series.stacks, strict=True)
+            ]
+            for follow in self._followers:
+                follow(connection, new, [row.id for row in old])
+            return ids
+
+    def would_save(self, series_uid: str, images: int, *, rescore: bool = False) -> bool:
+        """Whether it is worth scoring this many images of a series."""
+        with self.database.read() as connection:
+            return _improves(_current(connection, series_uid), images, rescore)
+
+    def get(self, result_id: int) -> Result:
+        """One result, current or replaced, with its evidence."""
+        query = NAMED_RESULTS.add_columns(result_details.c.evidence).outerjoin(result_details)
+        row = self._one(query, results.c.id, result_id)
+        if row is None:
+            raise NotFound(f"there is no result {result_id}")
+        return result_from_row(row, row.evidence)
+
+    def thumbnail(self, result_id: int) -> bytes | None:
+        row = self._one(sa.select(result_details.c.thumbnail), result_details.c.result_id, result_id)
+        return row and row.thumbnail
+
+    def page(
+        self, query: Query, *, limit: int = 50, after: int | None = None, newest_first: bool = True
+    ) -> list[Result]:
+        """Results without their evidence, in order of storing. `after` is the previous page's last id."""
+        conditions = query.conditions()
+        if query.accession_number is not None:
+            if self._accession_key is None:
+                raise Misconfigured("looking up an accession number needs the setting database.accession_key")
+            conditions.append(results.c.accession_hash == self._hash(query.accession_number))
+        if after is not None:
+            conditions.append(results.c.id < after if newest_first else results.c.id > after)
+        order = results.c.id.desc() if newest_first else results.c.id
+        with self.database.read() as connection:
+            rows = connection.execute(NAMED_RESULTS.where(*conditions).order_by(order).limit(limit))
+            return [result_from_row(row) for row in rows]
+
+    def find(self, query: Query) -> Iterator[Result]:
+        """Every match, the first stored first, in bounded memory."""
+        after = None
+        while page := self.page(query, limit=1000, after=after, newest_first=False):
+            yield from page
+            after = page[-1].id
+
+    def _one(self, query: sa.Select[Any], key: sa.Column[int], result_id: int) -> sa.Row[Any] | None:
+        with self.database.read() as connection:
+            return (
+                connection.execute(query.where(key == result_id)).first() if 0 < result_id < 2**63 else None
+            )
+
+    def _hash(self, accession_number: str) -> str | None:
+        text = accession_number.strip().upper().encode()
+        return hmac.new(self._accession_key, text, "sha256").hexdigest() if self._accession_key else None
+
+    def _count(self, connection: sa.Connection, row: Any, change: int) -> None:
+        self.scanners.count(connection, row["scanner_id"], change)
+        self.protocols.count(connection, row["protocol_id"], change)
+
+    def _insert(self, connection: sa.Connection, series: ScoredSeries, index: int, old: list[Any]) -> int:
+        stack = series.stacks[index]
+        stack = replace(stack, report=replace(stack.report, series_uid=series.series_uid))
+        modality = stack.report.modality
+        known = stack.acquisition != Acquisition() or stack.report.status is Status.SCORED
+        row = stack_columns(stack) | {
+            "series_uid": series.series_uid,
+            "stack": index,
+            "version": old[0].version + 1 if old else 1,
+            "current": True,
+            "replaces_id": _predecessor(old, series.stacks, index),
+            "images": series.images,
+            "study_uid": series.study_uid,
+            "accession_hash": series.accession_number and self._hash(series.accession_number),
+            "origin": series.origin,
+            "scored_at": now(),
+        }
+        for column, catalog in (("scanner_id", self.scanners), ("protocol_id", self.protocols)):
+            row[column] = (
+                catalog.identify(connection, modality, stack.acquisition) if modality and known else None
+            )
+        result_id: int = connection.execute(results.insert().returning(results.c.id), row).scalar_one()
+        thumbnail = None if stack.acquisition.burned_in_text else stack.thumbnail
+        details = {"result_id": result_id, "evidence": vars(stack.report.evidence), "thumbnail": thumbnail}
+        connection.execute(result_details.insert(), details)
+        self._count(connection, row, +1)
+        return result_id
+
+
+def stack_columns(stack: Stack) -> dict[str, Any]:
+    """The columns of `results` that follow from one stack alone."""
+    report, acquisition = replace(stack.report, source=None), stack.acquisition
+    acquired_at = acquisition.acquired_at and datetime.fromisoformat(acquisition.acquired_at)
+    return {
+        "label": stack.label,
+        "cohort": stack.cohort,
+        "acquired_at": acquired_at.replace(tzinfo=None) if acquired_at else None,
+        "modality": report.modality,
+        "status": report.status,
+        "anatomy": report.anatomy,
+        "plane": stack.plane,
+        "thickness_mm": stack.thickness_mm,
+        "pixel_mm": stack.pixel_mm,
+        "models": ",".join(f"{name}={version}" for name, version in sorted(report.models.items())),
+        "acquisition": asdict(acquisition),
+        "report": report.to_json(),
+        **{name: getattr(acquisition, name) for name in HEADERS},
+        **{name: report.measures[name].value if name in report.measures else None for name in MEASURES},
+    }
+
+
+def _current(connection: sa.Connection, series_uid: str) -> list[sa.Row[Any]]:
+    query = sa.select(results).where(results.c.series_uid == series_uid, results.c.current)
+    return list(connection.execute(query.order_by(results.c.stack)))
+
+
+def _predecessor(old: list[sa.Row[Any]], stacks: list[Stack], index: int) -> int | None:
+    """The old stack of the same label or, where late images changed the labels, in the same place."""
+    labels = [stack.label for stack in stacks]
+    if labels.count(labels[index]) == 1:
+        for row in old:
+            if row.label == labels[index]:
+                return int(row.id)
+    unclaimed = index < len(old) and (old[index].label == labels[index] or old[index].label not in labels)
+    return old[index].id if unclaimed else None
+
+
+def _improves(old: list[sa.Row[Any]], images: int, rescore: bool) -> bool:
+    if not old or images > old[0].images:
+        return True
+    return images == old[0].images and rescore

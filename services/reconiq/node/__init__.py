@@ -1,0 +1,1 @@
+"""The server process: settings, roles and their life cycle."""

@@ -1,0 +1,1 @@
+"""The DICOM side: receiving, holding and scoring series, and reporting back."""

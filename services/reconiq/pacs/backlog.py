@@ -1,0 +1,161 @@
+"""Which received series still owe a score, who is working on them, and which have been given up on.
+
+    waiting ─► scoring ─► done ─► purged
+       ▲          │
+       └──────────┴─► quarantined
+
+A new image returns a series to `waiting` from any state. Every step is one conditional UPDATE, so any
+number of gateways and workers may share the table, and a job may safely be delivered twice.
+"""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.database.engine import Database
+from reconiq.database.schema import UtcTime, now
+from reconiq.errors import NotFound
+from reconiq.pacs.tables import dropped, series
+
+LEASE = timedelta(seconds=12)
+"""How long a series stays with a worker that has stopped renewing its claim."""
+
+
+class State(StrEnum):
+    WAITING = "waiting"  # for the end of its quiet time, or for a worker
+    SCORING = "scoring"
+    DONE = "done"
+    PURGED = "purged"  # done, and its images deleted
+    QUARANTINED = "quarantined"  # its images are kept until it is retried or discarded
+
+
+@dataclass(frozen=True)
+class Claim:
+    series_uid: str
+    token: str
+    attempt: int
+    after_crash: bool  # the previous worker never gave it back
+
+
+@dataclass(frozen=True)
+class Counts:
+    receiving: int  # still in their quiet time, or waiting to be tried again
+    waiting: int  # complete, and not yet taken by a worker
+    scoring: int
+    quarantined: int
+    longest_wait_s: float
+
+
+@dataclass(frozen=True)
+class Entry:
+    series_uid: str
+    state: str
+    sender: str
+    received_at: datetime
+    attempts: int
+    images: int
+    reason: str | None
+
+
+_ENTRIES = sa.select(*(series.c[name] for name in Entry.__annotations__))
+_OWED = series.c.state.in_([State.WAITING, State.SCORING])
+
+
+class Backlog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def due(self, limit: int, *, overdue: timedelta = timedelta(0)) -> list[sa.Row[Any]]:
+        """The series that a worker could claim now, the longest waiting first."""
+        query = sa.select(series.c.series_uid, series.c.dispatched).order_by(series.c.due_at).limit(limit)
+        with self._database.read() as connection:
+            return list(connection.execute(query.where(_OWED, series.c.due_at <= now() - overdue)))
+
+    def mark_dispatched(self, series_uids: list[str]) -> None:
+        for series_uid in series_uids:  # one row at a time, so as never to deadlock with a gateway's batch
+            self._update(series.c.series_uid == series_uid, dispatched=True)
+
+    def claim(self, series_uid: str) -> Claim | None:
+        """Take a series, if it is still due. The attempt is counted first, in case it kills the worker."""
+        this, token = series.c.series_uid == series_uid, secrets.token_hex(8)
+        with self._database.write() as connection:
+            due = sa.select(series).where(this, _OWED, series.c.due_at <= now()).with_for_update()
+            if (row := connection.execute(due).first()) is None:
+                return None
+            taken = {"claim": token, "attempts": row.attempts + 1, "due_at": now() + LEASE}
+            connection.execute(
+                series.update().where(this).values(state=State.SCORING, dispatched=False, **taken)
+            )
+        return Claim(series_uid, token, row.attempts + 1, row.state == State.SCORING)
+
+    def renew(self, claim: Claim) -> None:
+        self._update(_held(claim), due_at=now() + LEASE)
+
+    def finish(self, claim: Claim, images: int, note: str | None = None) -> None:
+        self._release(claim, State.DONE, due_at=now(), images=images, reason=note)
+
+    def postpone(self, claim: Claim, reason: str, wait: timedelta, *, counted: bool = True) -> None:
+        attempts = claim.attempt if counted else claim.attempt - 1
+        self._release(claim, State.WAITING, due_at=now() + wait, reason=reason, attempts=attempts)
+
+    def quarantine(self, claim: Claim, reason: str) -> None:
+        self._release(claim, State.QUARANTINED, due_at=now(), reason=reason)
+
+    def retry(self, series_uid: str) -> None:
+        """Give a quarantined series a fresh set of attempts."""
+        self._leave_quarantine(series_uid, state=State.WAITING, attempts=0, reason=None)
+
+    def discard(self, series_uid: str) -> None:
+        """Give up on a quarantined series. Its reason stays, and its images go at the retention time."""
+        self._leave_quarantine(series_uid, state=State.DONE)
+
+    def quarantined(self, limit: int = 200) -> list[Entry]:
+        """The latest first."""
+        query = _ENTRIES.where(series.c.state == State.QUARANTINED).order_by(series.c.due_at.desc())
+        with self._database.read() as connection:
+            return [Entry(*row) for row in connection.execute(query.limit(limit))]
+
+    def entry(self, series_uid: str) -> Entry | None:
+        with self._database.read() as connection:
+            row = connection.execute(_ENTRIES.where(series.c.series_uid == series_uid)).first()
+            return Entry(*row) if row else None
+
+    def counts(self) -> Counts:
+        moment = now()
+        late = series.c.due_at <= moment
+        totals = sa.select(
+            sa.func.count().filter(series.c.state == State.WAITING, ~late),
+            sa.func.count().filter(_OWED, late),
+            sa.func.count().filter(series.c.state == State.SCORING, ~late),
+            sa.func.count().filter(series.c.state == State.QUARANTINED),
+            sa.type_coerce(sa.func.min(series.c.due_at).filter(_OWED, late), UtcTime),
+        ).where(series.c.state.in_([State.WAITING, State.SCORING, State.QUARANTINED]))
+        with self._database.read() as connection:
+            receiving, waiting, scoring, quarantined, oldest = connection.execute(totals).one()
+        return Counts(receiving, waiting, scoring, quarantined, (moment - (oldest or moment)).total_seconds())
+
+    def dropped(self) -> dict[str, int]:
+        """How many objects of each kind other than CT and MR images were accepted and not kept."""
+        with self._database.read() as connection:
+            return {kind: count for kind, count in connection.execute(sa.select(dropped).order_by("kind"))}
+
+    def _release(self, claim: Claim, state: State, **values: object) -> None:
+        self._update(_held(claim), state=state, claim=None, **values)
+
+    def _leave_quarantine(self, series_uid: str, **values: object) -> None:
+        this = (series.c.series_uid == series_uid) & (series.c.state == State.QUARANTINED)
+        if not (series_uid.isprintable() and self._update(this, due_at=now(), **values)):
+            raise NotFound("that series is not in quarantine")
+
+    def _update(self, where: sa.ColumnElement[bool], **values: object) -> bool:
+        with self._database.write() as connection:
+            return connection.execute(series.update().where(where).values(**values)).rowcount > 0
+
+
+def _held(claim: Claim) -> sa.ColumnElement[bool]:
+    """False once a late image, or another worker after the lease ran out, has taken the claim away."""
+    return (series.c.series_uid == claim.series_uid) & (series.c.claim == claim.token)
