@@ -23,16 +23,18 @@ SHARPNESS_TOLERANCE = 0.06
 TEXTURE_TOLERANCE = 0.06
 SIZE_TOLERANCE = 0.03
 LARGEST_DOSE_RATIO = 8.0  # the exponents were measured no further apart than this
+SMALLEST_FITTED_RATIO = 1.4
 WATER_PER_MM = 0.02  # each millimetre of patient takes this share of the photons
 
 _LINEAR_ALGORITHMS = {"filter_back_proj", "fbp", "filtered back projection"}
 _PHASES = {
-    "unenhanced": r"non[- ]?con|pre[- ]?con|unenhanced|native|\bw/?o\b|without con",
+    "unenhanced": r"no(n[- ]?| )con|non[- ]?enh|pre[- ]?con|unenhanced|native|\bw/?o\b|without con",
     "arterial": r"arterial|\bart\b|\bcta\b|angio|\bctpa\b",
     "venous": r"venous|portal|\bpv\b",
     "nephrographic": r"nephro",
     "delayed": r"delay|excret|equilib",
 }
+_ENHANCED = r"contrast|enhanced|\bc ?\+|\+ ?c\b|\bce\b|\biv\b"
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ def contrast_phase(acquisition: Acquisition) -> str | None:
         named = [phase for phase, pattern in _PHASES.items() if re.search(pattern, words)]
         if named:
             return named[0] if len(named) == 1 else None
+        if re.search(_ENHANCED, words):
+            return None
     return "unenhanced" if _plain(acquisition.contrast_agent) in {"", "no", "none"} else None
 
 
@@ -118,19 +122,24 @@ def advise(baseline: Arm, candidate: Arm) -> DoseAdvice:
     size_gap_mm = (candidate.diameter_mm or 0) - (baseline.diameter_mm or 0)
     margin = math.hypot(_log_margin(baseline.dprime), _log_margin(candidate.dprime), METHOD_ERROR)
     margin += exponent.value * WATER_PER_MM * abs(size_gap_mm)
-    if abs(gain) / exponent.value > math.log(LARGEST_DOSE_RATIO):
-        return DoseAdvice(withheld=f"the gap is worth more than {LARGEST_DOSE_RATIO:g} times the dose")
-
-    limits = [-(gain + side * margin) / power for side in (-1, 1) for power in (exponent.low, exponent.high)]
     if baseline.dose and candidate.dose and _plain(baseline.scanner) == _plain(candidate.scanner):
         stated = math.log(candidate.dose / baseline.dose)
-        if gain > margin + max(0, exponent.high * stated):
+        if gain - margin > max(exponent.low * stated, exponent.high * stated):
             return DoseAdvice(
-                withheld=f"d′ is {math.expm1(gain):.0%} higher at {math.exp(stated):.2f} times the stated "
-                "dose on the same model of scanner, so the gain comes from processing"
+                withheld=f"d′ is {math.exp(gain):.2f} times as high at {math.exp(stated):.2f} times the "
+                "stated dose on the same model of scanner, which only processing can explain"
             )
-    change = Measure(*map(math.expm1, (-gain / exponent.value, min(limits), max(limits))))
-    return DoseAdvice(change, exponent)
+        if not linear and abs(stated) > math.log(SMALLEST_FITTED_RATIO):
+            exponent = _fitted(exponent, gain / stated, margin / abs(stated))
+    if abs(gain) / exponent.value > math.log(LARGEST_DOSE_RATIO):
+        return DoseAdvice(withheld=f"the gap is worth more than {LARGEST_DOSE_RATIO:g} times the dose")
+    limits = [-(gain + side * margin) / power for side in (-1, 1) for power in (exponent.low, exponent.high)]
+    return DoseAdvice(Measure(*map(math.expm1, (-gain / exponent.value, min(limits), max(limits)))), exponent)
+
+
+def _fitted(plausible: Measure, slope: float, margin: float) -> Measure:
+    """The exponent that two stated doses show, kept within those that reconstructions are known to have."""
+    return Measure(*(min(max(slope + side * margin, plausible.low), plausible.high) for side in (0, -1, 1)))
 
 
 def _unequal_techniques(a: Technique, b: Technique) -> Iterator[str]:

@@ -62,14 +62,18 @@ def scan(
     pose: Pose | None = None,
     seed: int = 0,
 ) -> Volume:
-    """Scan `subject` once. Slices have independent noise, even where they overlap."""
+    """Scan `subject` once. Slices have independent noise, even where they overlap.
+
+    Scans that differ only in kernel or algorithm are reconstructions of one exposure.
+    """
+    exposure = (seed, round(protocol.dose_mas * 1000), round(protocol.thickness_mm * 1000))
     pose = pose or Pose()
     scanner = Scanner(subject, protocol, pose)
     positions = slice_positions(subject, slices, step_mm)
     voxels = np.empty((slices, protocol.pixels, protocol.pixels), np.int16)
     for index, z_mm in enumerate(positions):
         slab = subject.slab(z_mm - pose.slice_mm, protocol.thickness_mm)
-        voxels[index] = stored(scanner.image(scanner.project(slab), (seed, index)))
+        voxels[index] = stored(scanner.image(scanner.project(slab), (*exposure, index)))
     return as_volume(voxels, protocol, scanner.pixel_mm, positions)
 
 
