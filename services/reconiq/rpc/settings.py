@@ -19,9 +19,9 @@ class GrpcSettings(Credentials):
 
     max_message_mib: int = Field(32, ge=2, le=2047, description="Size of one message.")
     max_upload_mib: int = Field(16384, ge=1, description="Size of all the pixels or files of one call.")
-    max_uploads: int = Field(16, ge=1, description="Calls that may be sending volumes or files at once.")
+    max_uploads: int = Field(32, ge=1, description="Calls that may be sending volumes or files at once.")
     max_calls: int = Field(512, ge=1, description="Calls in progress, streams included.")
-    max_calls_per_second: float = Field(50_000, ge=1, description="Calls begun, over all callers.")
+    max_calls_per_second: int = Field(50_000, ge=1, description="Calls begun, over all callers.")
     idle_seconds: float = Field(120, gt=0, description="How long an upload may stall between chunks.")
 
 

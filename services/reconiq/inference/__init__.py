@@ -1,0 +1,1 @@
+"""The Open Inference Protocol's messages, written by protos/generate.py."""

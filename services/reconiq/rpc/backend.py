@@ -1,0 +1,66 @@
+"""What the servicers of one server share: the models, the threads that run them, and room for uploads."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+from typing import Any, TypeVar
+
+from prometheus_client import Gauge
+
+from reconiq.cores import usable_cores
+from reconiq.errors import InvalidInput
+from reconiq.rpc.batcher import Batcher
+from reconiq.rpc.settings import GrpcSettings
+from reconiq.rpc.status import Busy
+from reconiq.rpc.uploads import FileUpload, Scratch, VolumeUpload
+from reconiq.scoring.live import LiveScorer
+
+T = TypeVar("T")
+Upload = TypeVar("Upload", VolumeUpload, FileUpload)
+UPLOADS = Gauge("reconiq_grpc_uploads_in_progress", "Series that are arriving, waiting or being scored.")
+
+
+class Backend:
+    def __init__(self, settings: GrpcSettings, scorer: LiveScorer, alone: Callable[[], bool]) -> None:
+        self.scorer = scorer
+        self._settings = settings
+        self._uploads = 0
+        # Two pools, so that a few patches never queue behind whole series.
+        self._series_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="series")
+        self.batch_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="batches")
+        self.batcher = Batcher(self.batch_pool, alone)
+
+    async def in_turn(self, work: Callable[[], T]) -> T:
+        """Queue work on a whole series. It is dropped if its call ends first."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._series_pool, contextvars.copy_context().run, work)
+
+    @asynccontextmanager
+    async def received(self, kind: type[Upload], chunks: AsyncIterator[Any]) -> AsyncIterator[Upload]:
+        """The whole upload, which can be read until the block ends."""
+        settings = self._settings
+        if self._uploads >= settings.max_uploads:
+            raise Busy(f"the server already has {settings.max_uploads} series in hand; try again")
+        with closing(Scratch(settings.scratch_dir, settings.max_upload_mib)) as scratch:
+            self._uploads += 1
+            try:
+                with UPLOADS.track_inprogress():
+                    upload = kind(scratch)
+                    while (chunk := await self._next(chunks)) is not None:
+                        await asyncio.to_thread(upload.add, chunk)
+                    yield upload
+            finally:
+                self._uploads -= 1
+
+    async def _next(self, chunks: AsyncIterator[T]) -> T | None:
+        try:
+            async with asyncio.timeout(self._settings.idle_seconds):
+                return await anext(chunks, None)
+        except TimeoutError:
+            raise InvalidInput(f"the upload stalled for {self._settings.idle_seconds:g} s") from None
+
+    def close(self) -> None:
+        self._series_pool.shutdown(cancel_futures=True)
+        self.batch_pool.shutdown(cancel_futures=True)

@@ -1,0 +1,147 @@
+"""What surrounds every call: tokens, limits of load, decoding, the error map, metrics and logs."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+from grpc import StatusCode, aio
+from prometheus_client import Counter, Gauge, Histogram
+
+from reconiq import logs
+from reconiq.errors import InvalidInput
+from reconiq.rpc.access import Tokens
+from reconiq.rpc.settings import GrpcSettings
+from reconiq.rpc.status import RETRY_AFTER_HEADER, Busy, status_of
+
+log = logs.get_logger(__name__)
+CALLS = Counter("reconiq_grpc_calls", "Finished calls.", ["method", "code"])
+SECONDS = Histogram(
+    "reconiq_grpc_call_seconds",
+    "From a call's start to its end.",
+    ["method"],
+    buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1, 2.5, 10, 30, 120),
+)
+RUNNING = Gauge("reconiq_grpc_calls_in_progress", "Calls begun and not yet finished.")
+Context = aio.ServicerContext[bytes, bytes]
+_HANDLERS: dict[tuple[bool, bool], Any] = {
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+    (True, True): grpc.stream_stream_rpc_method_handler,
+}
+
+
+class Gate:
+    """Admits calls to one server. Used only from its event loop, so it needs no lock."""
+
+    def __init__(self, settings: GrpcSettings) -> None:
+        self.running = 0
+        self._settings = settings
+        self._second, self._begun = 0, 0
+        RUNNING.set_function(lambda: self.running)
+
+    def handlers(self, service: ServiceDescriptor, servicer: object) -> grpc.GenericRpcHandler:
+        """Route each method to the servicer's of that name, a coroutine or an asynchronous generator."""
+        methods = {each.name: self._handler(each, getattr(servicer, each.name)) for each in service.methods}
+        return grpc.method_handlers_generic_handler(service.full_name, methods)
+
+    def _admit(self, now: float) -> None:
+        if int(now) != self._second:
+            self._second, self._begun = int(now), 0
+        self._begun += 1
+        if self._begun > self._settings.max_calls_per_second:
+            raise Busy(f"the server takes {self._settings.max_calls_per_second} calls a second; try again")
+        if self.running > self._settings.max_calls:
+            raise Busy(f"the server already has {self._settings.max_calls} calls in progress; try again")
+
+    def _handler(self, method: MethodDescriptor, serve: Callable[[Any], Any]) -> Any:
+        name = f"{method.containing_service.name}/{method.name}"
+        parse = GetMessageClass(method.input_type).FromString
+        succeeded, seconds = CALLS.labels(name, "OK"), SECONDS.labels(name)
+
+        async def unary(request: bytes, _: Context) -> bytes | None:
+            return (await serve(parse(request))).SerializeToString()
+
+        async def streaming(request: bytes, context: Context) -> bytes | None:
+            given = _requests(context, parse) if method.client_streaming else parse(request)
+            with logs.request(_header(context, logs.REQUEST_ID_HEADER)):
+                if not method.server_streaming:
+                    return (await serve(given)).SerializeToString()
+                async for response in serve(given):
+                    await context.write(response.SerializeToString())
+                return None
+
+        respond = streaming if method.client_streaming or method.server_streaming else unary
+
+        async def handle(request: Any, context: Context) -> bytes | None:
+            start = time.monotonic()
+            self.running += 1
+            try:
+                self._admit(start)
+                response = await respond(request, context)
+                succeeded.inc()
+                return response
+            except asyncio.CancelledError:
+                left_s = context.time_remaining()
+                CALLS.labels(
+                    name, "CANCELLED" if left_s is None or left_s > 0.05 else "DEADLINE_EXCEEDED"
+                ).inc()
+                raise
+            except Exception as error:
+                await _fail(name, error, context)
+                raise
+            finally:
+                self.running -= 1
+                seconds.observe(time.monotonic() - start)
+
+        return _HANDLERS[method.client_streaming, method.server_streaming](handle)
+
+
+async def _requests(context: Context, parse: Callable[[bytes], Message]) -> AsyncIterator[Message]:
+    """Read only when asked, so that HTTP/2's flow control holds back a sender that is ahead."""
+    while isinstance(request := await context.read(), bytes):
+        yield parse(request)
+
+
+def _header(context: Context, name: str) -> str | None:
+    return next((str(value) for key, value in context.invocation_metadata() or () if key == name), None)
+
+
+async def _fail(method: str, error: Exception, context: Context) -> None:
+    if isinstance(error, DecodeError):
+        error = InvalidInput(f"the request is not a message that {method} takes, or it is cut short")
+    with logs.request(_header(context, logs.REQUEST_ID_HEADER)) as request_id:
+        code, details = status_of(error, request_id)
+        CALLS.labels(method, code.name).inc()
+        if code is StatusCode.INTERNAL:
+            log.error("call failed", method=method, exc_info=error)
+        elif not isinstance(error, Busy):
+            log.info("call refused", method=method, code=code.name, reason=details)
+    retry = ((RETRY_AFTER_HEADER, "250"),) if isinstance(error, Busy) else ()
+    await context.abort(code, details, ((logs.REQUEST_ID_HEADER, request_id), *retry))
+
+
+class TokenCheck(aio.ServerInterceptor):
+    """Refuses a call without a listed token before any of its messages is read. Health needs none."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        details: grpc.HandlerCallDetails,
+    ) -> Any:
+        offered = dict(details.invocation_metadata or ()).get("authorization", "")
+        if details.method.startswith("/grpc.health.v1.Health/") or self._tokens.allows(str(offered)):
+            return await continuation(details)
+        return grpc.stream_stream_rpc_method_handler(self._refuse)
+
+    async def _refuse(self, _: object, context: Context) -> None:
+        CALLS.labels("any", StatusCode.UNAUTHENTICATED.name).inc()
+        await context.abort(StatusCode.UNAUTHENTICATED, "the server needs a valid bearer token")

@@ -1,0 +1,185 @@
+"""The scoring services from Python. A `Client` is a `Scorer`, with the same reports as one in process."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from reconiq.errors import InvalidInput
+from reconiq.measures.patches import PATCH_PIXELS
+from reconiq.report import Report, Status, Task
+from reconiq.rpc.pixels import pixels_to_proto
+from reconiq.rpc.replicas import Identity, Replicas, upload
+from reconiq.rpc.reports import models_from_proto, report_from_proto, task_to_proto
+from reconiq.rpc.volumes import file_chunks, spacing_to_proto, volume_chunks
+from reconiq.v1 import services_pb2 as pb
+from reconiq.v1 import services_pb2_grpc as stubs
+from reconiq.v1 import volume_pb2
+from reconiq.volume import Modality, Spacing, Volume
+
+PATCHES_PER_REQUEST = 256
+PATCHES_PER_STREAM = 4096  # what is held for sending again, should a replica stop
+
+
+class Client:
+    """Safe to share between threads. Calls go to the replicas in turn, passing any that is down or busy.
+
+    Parameters
+    ----------
+    address
+        HOST:PORT. For replicas, give several with commas or a name that resolves to them all.
+    perceptual
+        The address of the perceptual service, if it runs apart from the detectability service.
+    timeout_s
+        The deadline of one attempt, and how long to wait for a turn at busy replicas.
+    retry_s
+        How long to keep trying while no replica can be reached.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        perceptual: str | None = None,
+        token_file: Path | None = None,
+        ca_file: Path | None = None,
+        certificate_file: Path | None = None,
+        key_file: Path | None = None,
+        timeout_s: float = 600,
+        retry_s: float = 30,
+    ) -> None:
+        identity = Identity(token_file, ca_file, certificate_file, key_file)
+        addresses = dict.fromkeys([address, perceptual or address])
+        self._places = [Replicas(each, identity, timeout_s, retry_s) for each in addresses]
+        self._scoring = [place.service(stubs.ScoringServiceStub) for place in self._places]
+        self._detectability = self._places[0].service(stubs.DetectabilityServiceStub)
+        self._perceptual = self._places[-1].service(stubs.PerceptualServiceStub)
+        # One upload serves both families where they run together.
+        self._scorers = self._scoring if len(addresses) == 1 else [self._detectability, self._perceptual]
+
+    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
+        """Only the pixels, geometry and scan settings are sent: no UID, date, name or path."""
+
+        def ask(service: Any) -> Report:
+            sent = None if service is self._detectability else reference
+            return report_from_proto(
+                service(
+                    lambda stub, **call: upload(stub.ScoreVolume, volume_chunks(volume, task, sent), **call)
+                )
+            )
+
+        return replace(_joined([ask(service) for service in self._scorers]), series_uid=volume.series_uid)
+
+    def score_files(
+        self,
+        files: Iterable[Path | bytes],
+        *,
+        modality: Modality | None = None,
+        spacing: Spacing | None = None,
+        hu_offset: float | None = None,
+        task: Task | None = None,
+    ) -> list[Report]:
+        """Have the server read the files. They are sent whole, patient identifiers included, but unnamed."""
+        sent = list(files)
+        options = volume_pb2.FileOptions(
+            modality=modality and f"MODALITY_{modality.upper()}",
+            spacing=spacing_to_proto(spacing),
+            hu_offset=hu_offset,
+            task=task_to_proto(task),
+        )
+
+        def attempt(stub: Any, **call: Any) -> list[Any]:
+            return upload(lambda chunks: list(stub.ScoreFiles(chunks, **call)), file_chunks(sent, options))
+
+        reports = []
+        for replies in zip(*(service(attempt) for service in self._scorers), strict=True):
+            file = sent[replies[0].file] if replies[0].HasField("file") else None
+            report = _joined([report_from_proto(reply) for reply in replies])
+            reports.append(replace(report, source=str(file) if isinstance(file, Path) else None))
+        return reports
+
+    def score_patches(self, patches_hu: ArrayLike) -> NDArray[np.float32]:
+        """Decision values (patch, [SKE, SKS]) for (patch, 32, 32) in HU."""
+        patches = _patches(patches_hu)
+        if len(patches) > PATCHES_PER_REQUEST:
+            pieces = np.split(patches, range(PATCHES_PER_REQUEST, len(patches), PATCHES_PER_REQUEST))
+            return np.concatenate([*self.stream_patches(pieces)])
+        request = pb.ScorePatchesRequest(patches=pixels_to_proto(patches))
+        return _decisions(self._detectability(lambda stub, **call: stub.ScorePatches(request, **call)))
+
+    def stream_patches(self, batches: Iterable[ArrayLike]) -> Iterator[NDArray[np.float32]]:
+        """`score_patches` of each batch, in order. It reads ahead by a few thousand patches."""
+        requests, held = [], 0
+        for batch in map(_patches, batches):
+            requests.append(pb.ScorePatchesRequest(patches=pixels_to_proto(batch)))
+            held += len(batch)
+            if held >= PATCHES_PER_STREAM:
+                yield from self._stream(requests)
+                requests, held = [], 0
+        yield from self._stream(requests) if requests else ()
+
+    def score_images(
+        self, images: ArrayLike, modality: Modality, reference: ArrayLike | None = None
+    ) -> list[float]:
+        """Perceptual scores of (image, row, column) as displayed (0 to 255), with or without a reference."""
+        stack = np.asarray(images)
+        if stack.ndim != 3 or (reference is not None and np.shape(reference) != stack.shape[1:]):
+            raise InvalidInput("the images must be (image, row, column), and a reference (row, column)")
+        request = pb.ScoreImagesRequest(
+            modality=f"MODALITY_{modality.upper()}",
+            rows=stack.shape[1],
+            columns=stack.shape[2],
+            images=pixels_to_proto(stack),
+            reference=None if reference is None else pixels_to_proto(np.asarray(reference)),
+        )
+        return list(self._perceptual(lambda stub, **call: stub.ScoreImages(request, **call)).scores)
+
+    def preference(self, first: Volume, second: Volume, reference: Volume | None = None) -> float:
+        """The probability that a reader prefers `first` to `second`."""
+        return self._perceptual(
+            lambda stub, **call: upload(stub.Compare, volume_chunks(first, None, reference, second), **call)
+        ).first_preferred
+
+    def versions(self) -> dict[str, str]:
+        """The version of each bundle that is serving."""
+        replies = [
+            service(lambda stub, **call: stub.ListModels(pb.ListModelsRequest(), **call))
+            for service in self._scoring
+        ]
+        found = [models_from_proto(reply.models) for reply in replies]
+        return found[0] | found[-1] | {name: v for name, v in found[0].items() if name == "detectability"}
+
+    def close(self) -> None:
+        for place in self._places:
+            place.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _stream(self, requests: list[pb.ScorePatchesRequest]) -> Iterator[NDArray[np.float32]]:
+        replies = self._detectability(lambda stub, **call: list(stub.StreamPatches(iter(requests), **call)))
+        return map(_decisions, replies)
+
+
+def _joined(reports: list[Report]) -> Report:
+    """One service's report, or two services' on one series: it is scored if either could score it."""
+    first, last = reports[0], reports[-1]
+    joined = first.merged(last)
+    return replace(joined, status=last.status, reason=last.reason) if last.status is Status.SCORED else joined
+
+
+def _patches(patches_hu: ArrayLike) -> NDArray[Any]:
+    patches = np.asarray(patches_hu)
+    if patches.shape[1:] != (PATCH_PIXELS, PATCH_PIXELS):
+        raise InvalidInput(f"patches must be (patch, {PATCH_PIXELS}, {PATCH_PIXELS}), not {patches.shape}")
+    return patches
+
+
+def _decisions(reply: pb.ScorePatchesResponse) -> NDArray[np.float32]:
+    return np.frombuffer(reply.decisions, "<f4").reshape(-1, 2)

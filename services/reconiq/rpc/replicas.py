@@ -1,0 +1,144 @@
+"""Calls spread over the replicas of one service, and tried again while none takes them."""
+
+import functools
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+import tenacity
+
+from reconiq import logs
+from reconiq.errors import Misconfigured, Unavailable
+from reconiq.rpc.access import read_secret, read_tokens
+from reconiq.rpc.status import RETRY_AFTER_HEADER, Busy, error_of
+
+T = TypeVar("T")
+# An address that has never answered is more likely mistyped than restarting.
+FIRST_CONTACT_S = 3.0
+_OPTIONS = {
+    # Every address that a name resolves to takes its turn.
+    "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
+    "grpc.dns_min_time_between_resolutions_ms": 2_000,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1_000,
+    "grpc.keepalive_time_ms": 20_000,  # notices a replica that vanished in the middle of a call
+    "grpc.http2.max_pings_without_data": 0,
+    "grpc.max_receive_message_length": 64 << 20,
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.enable_retries": 0,  # ours start an upload afresh, where gRPC's would have to buffer it
+    "grpc.enable_http_proxy": 0,  # a proxy set for the web must not carry scans off the site
+}
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a client shows, and whom it trusts. Any of the three certificate files turns TLS on."""
+
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    certificate_file: Path | None = None
+    key_file: Path | None = None
+
+    def tls(self) -> grpc.ChannelCredentials | None:
+        if bool(self.certificate_file) != bool(self.key_file):
+            raise Misconfigured("a client certificate needs both certificate_file and key_file")
+        files = {
+            "ca_file": self.ca_file,
+            "key_file": self.key_file,
+            "certificate_file": self.certificate_file,
+        }
+        pems = [read_secret(Path(path), name) if path else None for name, path in files.items()]
+        return grpc.ssl_channel_credentials(*pems) if any(files.values()) else None
+
+    def headers(self) -> list[tuple[str, str]]:
+        """The token is read for each call, so that it can rotate."""
+        token = read_tokens(Path(self.token_file))[0] if self.token_file else None
+        values = {"authorization": token and f"Bearer {token}", logs.REQUEST_ID_HEADER: logs.request_id()}
+        return [(name, value) for name, value in values.items() if value]
+
+
+class Replicas:
+    def __init__(self, address: str, identity: Identity, timeout_s: float, retry_s: float) -> None:
+        targets = [target.strip() for target in address.split(",")]
+        if not all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):\d{1,5}", target) for target in targets):
+            raise Misconfigured(f"a server's address is HOST:PORT, or several with commas, not {address!r}")
+        tls, options = identity.tls(), [*_OPTIONS.items()]
+        self._channels = [
+            grpc.secure_channel(target, tls, options) if tls else grpc.insecure_channel(target, options)
+            for target in (f"dns:///{target}" for target in targets)
+        ]
+        self._address, self._identity, self._timeout_s, self._retry_s = address, identity, timeout_s, retry_s
+        self._turns = itertools.count()
+        self._answered = False
+
+    def service(self, stub: Callable[[grpc.Channel], Any]) -> Callable[[Callable[..., Any]], Any]:
+        """A function that calls `attempt(stub, timeout=, metadata=)` on one replica after another."""
+        return functools.partial(self._call, [stub(channel) for channel in self._channels])
+
+    def _call(self, stubs: list[Any], attempt: Callable[..., T]) -> T:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_transient),
+            wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
+            stop=self._out_of_patience,
+            reraise=True,
+        )
+        return retrying(self._once, stubs, attempt)
+
+    def close(self) -> None:
+        for channel in self._channels:
+            channel.close()
+
+    def _once(self, stubs: list[Any], attempt: Callable[..., T]) -> T:
+        stub = stubs[next(self._turns) % len(stubs)]
+        try:
+            result = attempt(stub, timeout=self._timeout_s, metadata=self._identity.headers())
+        except grpc.RpcError as error:
+            raise self._explained(error) from error
+        self._answered = True
+        return result
+
+    def _explained(self, error: Any) -> Exception:
+        code, details = error.code(), error.details()
+        trailers = dict(error.trailing_metadata() or ())
+        if logs.REQUEST_ID_HEADER not in trailers:  # gRPC wrote these details, not reconiq
+            details = f"the scoring service at {self._address} gave {code.name}: {details}"
+        return error_of(code, details, retry_after=RETRY_AFTER_HEADER in trailers)
+
+    def _out_of_patience(self, state: tenacity.RetryCallState) -> bool:
+        assert state.outcome
+        patience_s = self._retry_s if self._answered else min(self._retry_s, FIRST_CONTACT_S)
+        if isinstance(state.outcome.exception(), Busy):
+            patience_s = self._timeout_s
+        return state.attempt_number >= len(self._channels) and (state.seconds_since_start or 0) >= patience_s
+
+
+def _transient(error: BaseException) -> bool:
+    """A call that ran out of time is not repeated: it would only do so again."""
+    cause = error.__cause__
+    return (
+        isinstance(error, Unavailable)
+        and isinstance(cause, grpc.Call)
+        and cause.code() is not grpc.StatusCode.DEADLINE_EXCEEDED
+    )
+
+
+def upload(send: Callable[..., T], chunks: Iterator[Any], **options: Any) -> T:
+    """`send(chunks)`, raising what `chunks` raised. gRPC would log it, path and all, and report UNKNOWN."""
+    failures: list[Exception] = []
+
+    def guarded() -> Iterator[Any]:
+        try:
+            yield from chunks
+        except Exception as error:
+            failures.append(error)
+
+    try:
+        return send(guarded(), **options)
+    finally:
+        if failures:
+            raise failures[0]

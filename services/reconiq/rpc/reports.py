@@ -1,0 +1,86 @@
+"""Reports to and from their messages. Numbers travel as doubles, so nothing is rounded."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from google.protobuf.message import Message
+
+from reconiq.report import Anatomy, Curve, Evidence, Measure, Report, Site, Status, Task
+from reconiq.v1 import report_pb2 as pb
+
+
+def optional(message: Message, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
+
+
+def task_to_proto(task: Task | None) -> pb.Task | None:
+    return pb.Task(**vars(task)) if task else None
+
+
+def task_from_proto(task: pb.Task | None) -> Task | None:
+    return None if task is None else Task(task.diameter_mm, task.contrast_hu)
+
+
+def models_to_proto(versions: Mapping[str, str]) -> list[pb.Model]:
+    return [pb.Model(name=name, version=version) for name, version in versions.items()]
+
+
+def models_from_proto(models: Iterable[pb.Model]) -> dict[str, str]:
+    return {model.name: model.version for model in models}
+
+
+def report_to_proto(report: Report) -> pb.Report:
+    """Everything but `source`."""
+    evidence = report.evidence
+    return pb.Report(
+        status=f"STATUS_{report.status.name}",
+        reason=report.reason,
+        series_uid=report.series_uid,
+        modality=report.modality,
+        slices=report.slices,
+        warnings=report.warnings,
+        measures=[pb.Measure(name=name, **vars(measure)) for name, measure in report.measures.items()],
+        unmeasured=[pb.Unmeasured(name=name, reason=reason) for name, reason in report.unmeasured.items()],
+        models=models_to_proto(report.models),
+        anatomy=report.anatomy,
+        task=task_to_proto(report.task),
+        evidence=pb.Evidence(
+            curves=[pb.Curve(name=name, x=x, y=y) for name, (x, y) in evidence.curves.items()],
+            profiles=[pb.Curve(name=name, x=x, y=y) for name, (x, y) in evidence.profiles.items()],
+            sites=[
+                pb.Sites(
+                    name=name,
+                    slices=[site.slice for site in sites],
+                    rows=[site.row for site in sites],
+                    columns=[site.column for site in sites],
+                )
+                for name, sites in evidence.sites.items()
+            ],
+            worst_slices=evidence.worst_slices,
+        ),
+    )
+
+
+def report_from_proto(report: pb.Report) -> Report:
+    evidence = report.evidence
+    return Report(
+        status=Status[pb.Status.Name(report.status).removeprefix("STATUS_")],
+        reason=optional(report, "reason"),
+        series_uid=optional(report, "series_uid"),
+        modality=optional(report, "modality"),
+        slices=report.slices,
+        warnings=list(report.warnings),
+        measures={each.name: Measure(each.value, each.low, each.high) for each in report.measures},
+        unmeasured={each.name: each.reason for each in report.unmeasured},
+        models=models_from_proto(report.models),
+        anatomy=Anatomy(report.anatomy) if report.anatomy else None,
+        task=task_from_proto(optional(report, "task")),
+        evidence=Evidence(
+            curves={each.name: Curve(list(each.x), list(each.y)) for each in evidence.curves},
+            profiles={each.name: Curve(list(each.x), list(each.y)) for each in evidence.profiles},
+            sites={
+                each.name: list(map(Site, each.slices, each.rows, each.columns)) for each in evidence.sites
+            },
+            worst_slices=list(evidence.worst_slices),
+        ),
+    )

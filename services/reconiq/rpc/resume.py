@@ -1,0 +1,77 @@
+"""Resume a batch: a scorer that keeps its reports in a file, and does not ask for them twice."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from reconiq.errors import InvalidInput
+from reconiq.report import Report, Task
+from reconiq.rpc.client import Client
+from reconiq.rpc.volumes import volume_chunks
+from reconiq.volume import Volume
+
+_FIRST_LINE = b'{"reconiq_resume_format": 1}\n'
+_KEY = slice(2, 66)  # where the fingerprint stands in each later line, `["fingerprint", report]`
+
+
+def fingerprint(
+    volume: Volume, task: Task | None, reference: Volume | None, versions: Mapping[str, str]
+) -> str:
+    """A hash of all that a report depends on, down to every voxel: a path or a UID can be used twice."""
+    digest = hashlib.sha256(json.dumps([metadata.version("reconiq"), versions], sort_keys=True).encode())
+    for chunk in volume_chunks(volume, task or Task(), reference):
+        digest.update(chunk.SerializeToString())
+    return digest.hexdigest()
+
+
+class Resuming:
+    """A `Scorer`. The file holds no path or UID, and only the offsets of its reports are kept in memory."""
+
+    def __init__(self, client: Client, file: Path) -> None:
+        self._client, self._file = client, file
+        self._versions = client.versions()
+        self._lock = threading.Lock()
+        try:
+            self._offsets = _index(file)
+        except OSError as error:
+            raise InvalidInput(f"the resume file cannot be opened: {error.strerror}") from error
+
+    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
+        versions = self._versions
+        key = fingerprint(volume, task, reference, versions)
+        if key in self._offsets:
+            with self._file.open("rb") as stream:
+                stream.seek(self._offsets[key])
+                return replace(
+                    Report.from_json(json.loads(stream.readline())[1]), series_uid=volume.series_uid
+                )
+        report = self._client.score(volume, task=task, reference=reference)
+        if not report.models.items() <= versions.items():  # promoted since: do not file it under the old
+            self._versions = self._client.versions()
+            return report
+        line = json.dumps([key, replace(report, series_uid=None).to_json(evidence=True)])
+        with self._lock, self._file.open("ab") as stream:
+            offset = stream.tell()
+            stream.write(line.encode() + b"\n")
+        self._offsets[key] = offset
+        return report
+
+
+def _index(file: Path) -> dict[str, int]:
+    """Each fingerprint's offset. A last line that was cut short is removed."""
+    with file.open("a+b") as stream:
+        if not stream.tell():
+            stream.write(_FIRST_LINE)
+        stream.seek(0)
+        if stream.readline(len(_FIRST_LINE)) != _FIRST_LINE:
+            raise InvalidInput("that file was not written by --resume; name a new one")
+        offsets, offset = {}, stream.tell()
+        while (line := stream.readline()).endswith(b"\n"):
+            offsets[line[_KEY].decode(errors="replace")] = offset
+            offset += len(line)
+        stream.truncate(offset)
+    return offsets

@@ -1,0 +1,119 @@
+"""The reconiq.v1 services. Each method decodes, calls and encodes."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from reconiq import logs
+from reconiq.errors import InvalidInput
+from reconiq.measures.patches import PATCH_PIXELS
+from reconiq.reading import Limits, read
+from reconiq.report import Report
+from reconiq.rpc.backend import Backend
+from reconiq.rpc.pixels import images_from_proto
+from reconiq.rpc.reports import models_to_proto, optional, report_to_proto, task_from_proto
+from reconiq.rpc.uploads import FileUpload, VolumeUpload
+from reconiq.rpc.volumes import modality_from_proto, spacing_from_proto
+from reconiq.scoring.api import score_found
+from reconiq.scoring.scorer import LocalScorer
+from reconiq.v1 import report_pb2, volume_pb2
+from reconiq.v1 import services_pb2 as pb
+
+if TYPE_CHECKING:
+    from reconiq.scoring.detectability import DetectabilityAssessor
+    from reconiq.scoring.perceptual import PerceptualAssessor
+
+log = logs.get_logger(__name__)
+
+
+class ScoringServicer:
+    """Scores uploads with the given families of measures."""
+
+    def __init__(self, backend: Backend, families: Sequence[str]) -> None:
+        self._backend, self._families = backend, families
+
+    async def ScoreVolume(self, chunks: AsyncIterator[volume_pb2.VolumeChunk]) -> report_pb2.Report:
+        async with self._backend.received(VolumeUpload, chunks) as upload:
+            (volume,), reference = upload.finish(1)
+            report = await self._backend.in_turn(
+                lambda: self._scorer().score(volume, task=upload.task, reference=reference)
+            )
+        return self._reply(report)
+
+    async def ScoreFiles(
+        self, chunks: AsyncIterator[volume_pb2.FileChunk]
+    ) -> AsyncIterator[report_pb2.Report]:
+        async with self._backend.received(FileUpload, chunks) as upload:
+            options, scorer = upload.options or volume_pb2.FileOptions(), self._scorer()
+            task = task_from_proto(optional(options, "task"))
+            founds = read(
+                upload.finish(),
+                modality=modality_from_proto(options.modality),
+                spacing=spacing_from_proto(optional(options, "spacing")),
+                hu_offset=optional(options, "hu_offset"),
+            )
+            reports = (score_found(found, scorer, task=task) for found in founds)
+            while report := await self._backend.in_turn(lambda: next(reports, None)):
+                yield self._reply(report)
+
+    async def ListModels(self, _: pb.ListModelsRequest) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=models_to_proto(self._backend.scorer.versions))
+
+    def _scorer(self) -> LocalScorer:
+        assessors = self._backend.scorer.models.assessors
+        return LocalScorer([assessors[family] for family in self._families])
+
+    def _reply(self, report: Report) -> report_pb2.Report:
+        log.info("series scored", status=report.status, slices=report.slices, models=report.models)
+        reply = report_to_proto(report)
+        if number := re.match(r"\d+", report.source or ""):  # what follows is a name inside a zip
+            reply.file = int(number[0])
+        return reply
+
+
+class DetectabilityServicer(ScoringServicer):
+    async def ScorePatches(self, request: pb.ScorePatchesRequest) -> pb.ScorePatchesResponse:
+        patches = images_from_proto(request.patches, PATCH_PIXELS, PATCH_PIXELS)
+        models = self._backend.scorer.models
+        model = cast("DetectabilityAssessor", models.assessors["detectability"]).score_patches
+        decisions = await self._backend.batcher.run(model, patches.astype(np.float32, copy=False))
+        version = models.bundles["detectability"].manifest.version
+        return pb.ScorePatchesResponse(decisions=decisions.tobytes(), model_version=version)
+
+    async def StreamPatches(
+        self, requests: AsyncIterator[pb.ScorePatchesRequest]
+    ) -> AsyncIterator[pb.ScorePatchesResponse]:
+        async for request in requests:
+            yield await self.ScorePatches(request)
+
+
+class PerceptualServicer(ScoringServicer):
+    async def ScoreImages(self, request: pb.ScoreImagesRequest) -> pb.ScoreImagesResponse:
+        modality = modality_from_proto(request.modality)
+        if modality is None:
+            raise InvalidInput("the request must state the images' modality")
+        images = images_from_proto(request.images, request.rows, request.columns)
+        Limits().check_shape(*images.shape)
+        reference = None
+        if request.HasField("reference"):
+            reference, *others = images_from_proto(request.reference, request.rows, request.columns)
+            if others:
+                raise InvalidInput("the reference must be one image, of the same size as the others")
+        models = self._backend.scorer.models
+        model = cast("PerceptualAssessor", models.assessors["perceptual"]).score_displayed
+        loop = asyncio.get_running_loop()
+        scores = await loop.run_in_executor(self._backend.batch_pool, model, [*images], modality, reference)
+        version = models.versions[f"perceptual-{modality.lower()}"]
+        return pb.ScoreImagesResponse(scores=scores, model_version=version)
+
+    async def Compare(self, chunks: AsyncIterator[volume_pb2.VolumeChunk]) -> pb.CompareResponse:
+        async with self._backend.received(VolumeUpload, chunks) as upload:
+            (first, second), reference = upload.finish(2)
+            models = self._backend.scorer.models
+            assessor = cast("PerceptualAssessor", models.assessors["perceptual"])
+            probability = await self._backend.in_turn(lambda: assessor.preference(first, second, reference))
+        version = models.versions[f"perceptual-{first.modality.lower()}"]
+        return pb.CompareResponse(first_preferred=probability, model_version=version)

@@ -1,0 +1,180 @@
+"""Chunks on their way in. They go straight to disk, so memory does not grow with the size of an upload."""
+
+import functools
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import DamagedSlice, InvalidInput, LimitExceeded, Unavailable
+from reconiq.reading import Blob, Limits
+from reconiq.report import Task
+from reconiq.rpc.pixels import dtype_of
+from reconiq.rpc.reports import task_from_proto
+from reconiq.rpc.volumes import volume_from_header
+from reconiq.v1 import volume_pb2 as pb
+from reconiq.volume import Volume
+
+MAX_FILES = 100_000
+
+
+class Scratch:
+    """A file without a name, so that no scan outlives its call even if the process is killed."""
+
+    def __init__(self, folder: Path | None, limit_mib: int) -> None:
+        self.size = 0
+        self._limit_mib = limit_mib
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+
+    def require_room(self, size: int) -> None:
+        if self.size + size > self._limit_mib << 20:
+            raise LimitExceeded(f"the upload is larger than the server's limit of {self._limit_mib} MiB")
+
+    def append(self, data: bytes) -> None:
+        self.require_room(len(data))
+        with self._lock:
+            try:
+                written = self._file.write(data)
+            except OSError as error:
+                raise Unavailable(f"the server cannot store the upload: {error.strerror}") from error
+        if written < len(data):
+            raise Unavailable("the server cannot store the upload: its scratch folder is full")
+        self.size += written
+
+    def read(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            if self._file.closed:  # this is what stops the scoring of a call past its deadline
+                raise Unavailable("the call has ended")
+            self._file.seek(offset)
+            return self._file.read(length)
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
+class _Slices:
+    """As many slices as a header promised, filled in as they arrive."""
+
+    def __init__(self, header: pb.VolumeHeader, scratch: Scratch) -> None:
+        self._count, self._rows, self._columns = header.slices, header.rows, header.columns
+        self._scratch = scratch
+        self._begun: list[tuple[int, np.dtype[Any]] | str] = []  # an offset and type, or why it is damaged
+        self._owed = 0  # bytes of the last slice begun
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> NDArray[Any]:
+        if isinstance(entry := self._begun[index], str):
+            raise DamagedSlice(entry)
+        offset, dtype = entry
+        data = self._scratch.read(offset, self._rows * self._columns * dtype.itemsize)
+        image = np.frombuffer(data, dtype).reshape(self._rows, self._columns)
+        if dtype.kind == "f" and not np.isfinite(image).all():
+            raise DamagedSlice("its pixels include NaN or infinity")
+        return image
+
+    def add(self, pixels: pb.Pixels) -> None:
+        dtype, data = dtype_of(pixels), pixels.data
+        if self._owed and self._begun[-1][1] != dtype:
+            raise InvalidInput("the type of the pixels changed in the middle of a slice")
+        while self._owed < len(data):
+            self._begin((self._scratch.size + self._owed, dtype))
+            self._owed += self._rows * self._columns * dtype.itemsize
+        self._scratch.append(data)
+        self._owed -= len(data)
+
+    def add_damaged(self, reason: str) -> None:
+        if self._owed:
+            raise InvalidInput("a damaged slice was announced in the middle of another")
+        self._begin(reason[:500])
+
+    def require_complete(self) -> None:
+        if self._owed or len(self._begun) < self._count:
+            whole = len(self._begun) - bool(self._owed)
+            raise InvalidInput(f"the header promised {self._count} slices, but only {whole} arrived whole")
+
+    def _begin(self, entry: tuple[int, np.dtype[Any]] | str) -> None:
+        if len(self._begun) == self._count:
+            raise InvalidInput(f"more pixels arrived than the header's {self._count} slices hold")
+        self._begun.append(entry)
+
+
+class VolumeUpload:
+    def __init__(self, scratch: Scratch) -> None:
+        self.task: Task | None = None
+        self._scratch = scratch
+        self._volumes: dict[int, Volume] = {}
+        self._arriving: _Slices | None = None
+
+    def add(self, chunk: pb.VolumeChunk) -> None:
+        part = chunk.WhichOneof("part")
+        if part is None:
+            raise InvalidInput("a chunk of the upload is empty")
+        if part == "task":
+            self.task = task_from_proto(chunk.task)
+        elif part == "header":
+            self._begin(chunk.header)
+        elif self._arriving is None:
+            raise InvalidInput("pixels arrived before their header")
+        elif part == "pixels":
+            self._arriving.add(chunk.pixels)
+        else:
+            self._arriving.add_damaged(chunk.damaged_slice)
+
+    def finish(self, count: int) -> tuple[list[Volume], Volume | None]:
+        """The one volume to score or the two to compare, and the reference."""
+        if self._arriving is None:
+            raise InvalidInput("the upload holds no volume")
+        self._arriving.require_complete()
+        roles = [pb.ROLE_UNSPECIFIED, pb.ROLE_SECOND][:count]
+        if set(self._volumes) - {pb.ROLE_REFERENCE} != set(roles):
+            wanted = "one volume without a role" + ", one with ROLE_SECOND" * (count - 1)
+            raise InvalidInput(f"this call takes {wanted} and, if there is one, a reference")
+        return [self._volumes[role] for role in roles], self._volumes.get(pb.ROLE_REFERENCE)
+
+    def _begin(self, header: pb.VolumeHeader) -> None:
+        if self._arriving is not None:
+            self._arriving.require_complete()
+        if header.role in self._volumes or header.role not in pb.Role.values():
+            raise InvalidInput("each header of an upload needs a known role of its own")
+        Limits().check_shape(header.slices, header.rows, header.columns)
+        self._scratch.require_room(header.slices * header.rows * header.columns)
+        self._arriving = _Slices(header, self._scratch)
+        self._volumes[header.role] = volume_from_header(header, self._arriving)
+
+
+class FileUpload:
+    def __init__(self, scratch: Scratch) -> None:
+        self.options: pb.FileOptions | None = None
+        self._scratch = scratch
+        self._starts: list[int] = []
+
+    def add(self, chunk: pb.FileChunk) -> None:
+        if self.options is None and chunk.HasField("options"):
+            self.options = chunk.options
+        if chunk.file == len(self._starts):
+            self._starts.append(self._scratch.size)
+        elif chunk.file != len(self._starts) - 1:
+            raise InvalidInput(f"a chunk of file {chunk.file} is out of order: send files whole, from 0 up")
+        if len(self._starts) > MAX_FILES:
+            raise LimitExceeded(f"the upload has more than {MAX_FILES} files")
+        self._scratch.append(chunk.data)
+
+    def finish(self) -> list[Blob]:
+        """The files, each named by its number."""
+        if not self._starts:
+            raise InvalidInput("the upload holds no file")
+        spans = enumerate(zip(self._starts, [*self._starts[1:], self._scratch.size], strict=True))
+        return [
+            Blob(str(number), end - start, functools.partial(self._read, start, end))
+            for number, (start, end) in spans
+        ]
+
+    def _read(self, start: int, end: int, offset: int, length: int) -> bytes:
+        return self._scratch.read(start + offset, max(0, min(length, end - start - offset)))

@@ -1,0 +1,107 @@
+"""Volumes and files to the chunks of an upload, and a volume's header back."""
+
+import io
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from reconiq.errors import DamagedSlice, InvalidInput
+from reconiq.report import Task
+from reconiq.rpc.pixels import pixels_to_proto
+from reconiq.rpc.reports import optional, task_to_proto
+from reconiq.v1 import volume_pb2 as pb
+from reconiq.volume import Acquisition, Modality, Plane, Slices, Spacing, Units, Volume
+
+CHUNK_BYTES = 1 << 20
+# The message says which headers leave this process; the others, and the series UID, never do.
+_SENT_HEADERS = [field.name for field in pb.Acquisition.DESCRIPTOR.fields]
+_MODALITIES = {pb.Modality.Value(f"MODALITY_{each.name}"): each for each in Modality}
+_UNITS = {pb.Units.Value(f"UNITS_{each.name}"): each for each in Units}
+_PLANES = {pb.Plane.Value(f"PLANE_{each.name}"): each for each in Plane if each is not Plane.UNKNOWN}
+
+
+def volume_chunks(
+    volume: Volume, task: Task | None = None, reference: Volume | None = None, second: Volume | None = None
+) -> Iterator[pb.VolumeChunk]:
+    """Slices are decoded only as the chunks are taken."""
+    if task:
+        yield pb.VolumeChunk(task=task_to_proto(task))
+    for role, each in (pb.ROLE_UNSPECIFIED, volume), (pb.ROLE_SECOND, second), (pb.ROLE_REFERENCE, reference):
+        if each is not None:
+            yield pb.VolumeChunk(header=_header(each, role))
+            for index in range(len(each)):
+                yield from _slice_chunks(each, index)
+
+
+def file_chunks(files: Iterable[Path | bytes], options: pb.FileOptions) -> Iterator[pb.FileChunk]:
+    for number, file in enumerate(files):
+        yield pb.FileChunk(file=number, options=options)
+        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as stream:
+            while data := stream.read(CHUNK_BYTES):
+                yield pb.FileChunk(file=number, data=data)
+
+
+def _slice_chunks(volume: Volume, index: int) -> Iterator[pb.VolumeChunk]:
+    try:
+        image = volume.slices[index].reshape(-1)
+    except DamagedSlice as error:
+        yield pb.VolumeChunk(damaged_slice=str(error))
+        return
+    step = CHUNK_BYTES // 4  # no pixel is sent wider than that
+    for start in range(0, image.size, step):
+        yield pb.VolumeChunk(pixels=pixels_to_proto(image[start : start + step]))
+
+
+def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:
+    return pb.VolumeHeader(
+        role=role,
+        slices=len(volume),
+        rows=volume.rows,
+        columns=volume.columns,
+        modality=f"MODALITY_{volume.modality.name}",
+        units=f"UNITS_{volume.units.name}",
+        spacing=spacing_to_proto(volume.spacing),
+        thickness_mm=volume.thickness_mm,
+        positions_mm=volume.positions_mm,
+        plane=None if volume.plane is Plane.UNKNOWN else f"PLANE_{volume.plane.name}",
+        acquisition=pb.Acquisition(**{name: getattr(volume.acquisition, name) for name in _SENT_HEADERS}),
+        warnings=volume.warnings,
+    )
+
+
+def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
+    if header.modality not in _MODALITIES or header.units not in _UNITS:
+        raise InvalidInput("the header must state the volume's modality and units")
+    stated = {field.name: value for field, value in header.acquisition.ListFields()} | {
+        "image_type": tuple(header.acquisition.image_type)
+    }
+    numbers = [*header.positions_mm, *(value for value in stated.values() if isinstance(value, float))]
+    if not all(map(math.isfinite, numbers)):
+        raise InvalidInput("the header's numbers include NaN or infinity")
+    return Volume(
+        slices,
+        header.rows,
+        header.columns,
+        _MODALITIES[header.modality],
+        _UNITS[header.units],
+        spacing=spacing_from_proto(optional(header, "spacing")),
+        thickness_mm=optional(header, "thickness_mm"),
+        positions_mm=tuple(header.positions_mm) or None,
+        plane=_PLANES.get(header.plane, Plane.UNKNOWN),
+        acquisition=Acquisition(**stated),
+        warnings=tuple(header.warnings),
+    )
+
+
+def modality_from_proto(modality: pb.Modality.ValueType) -> Modality | None:
+    return _MODALITIES.get(modality)
+
+
+def spacing_to_proto(spacing: Spacing | None) -> pb.Spacing | None:
+    return pb.Spacing(**vars(spacing)) if spacing else None
+
+
+def spacing_from_proto(spacing: pb.Spacing | None) -> Spacing | None:
+    return (
+        None if spacing is None else Spacing(optional(spacing, "slice_mm"), spacing.row_mm, spacing.column_mm)
+    )

@@ -1,0 +1,59 @@
+"""A bundle's ONNX graphs, for callers who bring their own tensors."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+from numpy.typing import NDArray
+
+from reconiq.errors import InvalidInput
+from reconiq.runtime.bundle import Bundle
+from reconiq.runtime.session import Session, open_session
+
+Shapes = dict[str, tuple[int, ...]]  # by tensor name; -1 is an axis of any length
+
+
+class Graph:
+    """Loaded on first use, so that a graph which nobody calls this way costs no memory."""
+
+    def __init__(self, content: bytes, version: str, device: str) -> None:
+        self.version = version
+        self._content, self._device = content, device
+
+    @cached_property
+    def _session(self) -> Session:
+        return open_session(self._content, self._device)
+
+    @cached_property
+    def inputs(self) -> Shapes:
+        return _shapes(self._session.get_inputs())
+
+    @cached_property
+    def outputs(self) -> Shapes:
+        return _shapes(self._session.get_outputs())
+
+    def run(self, inputs: dict[str, NDArray[Any]], outputs: list[str]) -> list[NDArray[Any]]:
+        if inputs.keys() != self.inputs.keys() or not self.outputs.keys() >= set(outputs):
+            raise InvalidInput(f"the model's inputs are {[*self.inputs]} and its outputs {[*self.outputs]}")
+        try:
+            return self._session.run(outputs, inputs)
+        except Exception as error:  # ONNX Runtime's errors share no base class, and quote only shapes
+            raise InvalidInput(f"the inputs do not fit the model's {self.inputs}: {error}") from error
+
+
+def graphs_of(bundles: Iterable[Bundle], device: str) -> dict[str, Graph]:
+    """Each is named after its bundle, and after its file too where the bundle has several."""
+    graphs = {}
+    for bundle in bundles:
+        name, files = bundle.manifest.name, [file for file in bundle.files if file.endswith(".onnx")]
+        for file in files:
+            label = name if len(files) == 1 else f"{name}.{PurePath(file).stem}"
+            graphs[label] = Graph(bundle.files[file], bundle.manifest.version, device)
+    return graphs
+
+
+def _shapes(tensors: Iterable[Any]) -> Shapes:
+    return {
+        each.name: tuple(size if isinstance(size, int) else -1 for size in each.shape) for each in tensors
+    }

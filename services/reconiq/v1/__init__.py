@@ -1,0 +1,1 @@
+"""The reconiq.v1 messages and stubs, written by protos/generate.py."""
