@@ -1,0 +1,1 @@
+"""Control charts of each scanner's reconstructions, and the alerts that they raise."""

@@ -1,0 +1,160 @@
+"""Scanners side by side on one protocol, at one patient size, and the dose each would need to match one."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+from scipy.special import stdtrit
+
+from reconiq.fleet import tables as fleet
+from reconiq.fleet.drift import overview, points, tables
+from reconiq.fleet.drift.overview import ChartSummary
+from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, Scale
+from reconiq.fleet.drift.size_model import SizeModel
+from reconiq.fleet.query import load_results
+from reconiq.report import Evidence, Measure
+from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise
+
+RECENT_EXAMS = 100
+FEWEST_EXAMS = 8
+
+
+class Protocol(NamedTuple):
+    id: int
+    name: str
+    scanners: int
+
+
+@dataclass(frozen=True)
+class Row:
+    """One chart's present state. `measures` are means with their 95% intervals, or absent for a `reason`.
+
+    advice: how this scanner's dose would have to change to match the reference; None for the reference.
+    """
+
+    scanner_id: int
+    scanner: str
+    chart_id: int
+    exams: int
+    kernel: str | None
+    thickness_mm: float | None
+    kvp: float | None
+    ctdivol_mgy: float | None = None
+    measures: dict[str, Measure] = field(default_factory=dict)
+    reason: str | None = None
+    advice: DoseAdvice | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    role: str
+    phase: str
+    anatomy: str
+    diameter_mm: float | None
+    reference_scanner_id: int | None
+    rows: list[Row]
+
+
+def protocols(connection: sa.Connection) -> list[Protocol]:
+    """Those that have a chart, the most widely used first."""
+    scanners = sa.func.count(tables.charts.c.scanner_id.distinct())
+    named = (fleet.protocols.c.id, fleet.protocols.c.name)
+    query = sa.select(*named, scanners).join_from(fleet.protocols, tables.charts).group_by(*named)
+    return [Protocol(*row) for row in connection.execute(query.order_by(scanners.desc(), named[1]))]
+
+
+def compare(
+    connection: sa.Connection, protocol_id: int, reference_scanner_id: int | None = None
+) -> list[Comparison]:
+    """One for each role, phase and anatomy. Without a reference, it is the scanner with the most exams."""
+    alike = defaultdict(list)
+    for chart in overview.charts(connection, protocol_id=protocol_id):
+        alike[chart.role, chart.phase, chart.anatomy].append(chart)
+    comparisons = []
+    for key, charts in sorted(alike.items()):
+        models = max(charts, key=lambda chart: chart.last_at).models
+        charts = sorted(
+            (chart for chart in charts if chart.models == models), key=lambda c: (c.scanner, c.id)
+        )
+        comparisons.append(Comparison(*key, *_side_by_side(connection, charts, reference_scanner_id)))
+    return comparisons
+
+
+def _side_by_side(
+    connection: sa.Connection, charts: list[ChartSummary], reference_scanner_id: int | None
+) -> tuple[float | None, int | None, list[Row]]:
+    exams = {chart.id: _present_exams(connection, chart) for chart in charts}
+    sizes = [point.diameter_mm for each in exams.values() for point in each if point.diameter_mm]
+    diameter_mm = round(float(np.median(sizes))) if sizes else None
+    rows = [_row(chart, exams[chart.id], diameter_mm) for chart in charts]
+
+    measured = [row for row in rows if "dprime" in row.measures]
+    eligible = [row for row in measured if reference_scanner_id in (None, row.scanner_id)]
+    if not eligible:
+        withheld = DoseAdvice(withheld="the reference scanner has no d′ for this reconstruction")
+        return diameter_mm, None, [replace(row, advice=withheld) if row in measured else row for row in rows]
+    reference = max(eligible, key=lambda row: row.exams)
+    arms = {row.chart_id: _arm(connection, row, exams[row.chart_id], diameter_mm) for row in measured}
+    baseline = arms.pop(reference.chart_id)
+    advice = {chart_id: advise(baseline, arm) for chart_id, arm in arms.items()}
+    return diameter_mm, reference.scanner_id, [replace(row, advice=advice.get(row.chart_id)) for row in rows]
+
+
+def _present_exams(connection: sa.Connection, chart: ChartSummary) -> list[points.Point]:
+    """The latest since the chart last moved, of its present reconstruction at its commonest voltage."""
+    alerts = tables.alerts.c
+    moved = sa.select(sa.func.max(sa.func.coalesce(alerts.until, alerts.since)))
+    starts = [connection.scalar(moved.where(alerts.chart_id == chart.id)), chart.baseline_from]
+    exams = points.latest(connection, chart.id, RECENT_EXAMS)
+    exams = [point for point in exams if all(point.acquired_at >= start for start in starts if start)]
+    exams = [point for point in exams if point.reconstruction_id == exams[-1].reconstruction_id]
+    kvp = mode(point.headers.get("kvp") for point in exams) if exams else None
+    return [point for point in exams if point.headers.get("kvp") == kvp]
+
+
+def _row(chart: ChartSummary, exams: list[points.Point], diameter_mm: float | None) -> Row:
+    headers = exams[-1].headers if exams else {}
+    settings = (headers.get(name) for name in ("kernel", "thickness_mm", "kvp"))
+    row = Row(chart.scanner_id, chart.scanner, chart.id, len(exams), *settings)
+    if len(exams) < FEWEST_EXAMS:
+        return replace(row, reason=f"needs {FEWEST_EXAMS} exams in its present state")
+    found = {name: _at_size(exams, name, scale, diameter_mm) for name, scale in FOLLOWED.items()}
+    measures = {name: measure for name, measure in found.items() if measure}
+    dose = _at_size(exams, "ctdivol_mgy", STATED_DOSE, diameter_mm)
+    reason = None if measures else "has too few patients of this size"
+    return replace(row, measures=measures, ctdivol_mgy=dose.value if dose else None, reason=reason)
+
+
+def _at_size(exams: list[points.Point], name: str, scale: Scale, diameter_mm: float | None) -> Measure | None:
+    sizes_mm, values = points.column(exams, "diameter_mm"), scale.forward(points.column(exams, name))
+    model = SizeModel.fit(sizes_mm, values, least_sd=scale.least_sd, fewest=FEWEST_EXAMS)
+    if model is None:
+        return None
+    if diameter_mm and not (
+        model.typical_mm and np.nanmin(sizes_mm) - 5 <= diameter_mm <= np.nanmax(sizes_mm) + 5
+    ):
+        return None
+    at = np.array([diameter_mm], dtype=float)
+    margin = stdtrit(model.degrees_of_freedom, 0.975) * np.sqrt(model.variance(model.design(at)))
+    return Measure(*scale.back(model.expected(at) + margin * np.array([0, -1, 1])))
+
+
+def _arm(connection: sa.Connection, row: Row, exams: list[points.Point], diameter_mm: float | None) -> Arm:
+    ids = [point.result_id for point in exams[-FEWEST_EXAMS:]]
+    details = fleet.result_details.c
+    evidence = connection.scalars(sa.select(details.evidence).where(details.result_id.in_(ids)))
+    spectra = filter(None, (Evidence.from_json(each).curves.get("nps") for each in evidence))
+    frequencies = [np.average(spectrum.x, weights=spectrum.y) for spectrum in spectra]
+    [latest] = load_results(connection, ids[-1:])
+    return Arm(
+        row.measures["dprime"],
+        Technique.of(latest.acquisition, latest.thickness_mm),
+        diameter_mm,
+        row.measures.get("f50_per_mm"),
+        float(np.median(frequencies)) if frequencies else None,
+        row.ctdivol_mgy,
+        latest.acquisition.model,
+    )

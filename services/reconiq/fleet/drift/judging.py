@@ -1,0 +1,96 @@
+"""Judging a chart at its latest exam: storing its summary, and raising, refining or ending its alert."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.database.schema import now
+from reconiq.fleet.drift import points, roles
+from reconiq.fleet.drift.tables import alerts, chart_points, charts, reconstructions
+from reconiq.fleet.drift.verdict import LOOKBACK, Verdict
+from reconiq.fleet.outbox import Kind, owe
+from reconiq.fleet.tables import scanners
+
+LIVE_RUN = 4  # an alert is live once this many live exams in a row bear it out
+_REFINED_EXAMS = 30  # an alert's wording is worked out again until its shift is this long
+
+
+def judge(connection: sa.Connection, chart_ids: Iterable[int]) -> None:
+    query = sa.select(charts, scanners.c.modality).join(scanners).where(charts.c.id.in_(list(chart_ids)))
+    for chart in connection.execute(query).all():
+        stretch = points.load(connection, chart, LOOKBACK)
+        if stretch.points or stretch.earlier:
+            verdict = Verdict(stretch)
+            _summarize(connection, chart, verdict, (stretch.points or stretch.earlier)[-1])
+            _alert(connection, chart.id, verdict, stretch)
+        else:
+            for table in (alerts, reconstructions):
+                connection.execute(table.delete().where(table.c.chart_id == chart.id))
+            connection.execute(charts.delete().where(charts.c.id == chart.id))
+
+
+def active_alerts(connection: sa.Connection, chart_id: int) -> list[sa.Row[Any]]:
+    """At most one, except just after two charts were merged. A live one comes first."""
+    query = sa.select(alerts).where(alerts.c.chart_id == chart_id, alerts.c.ended_at.is_(None))
+    return list(connection.execute(query.order_by(alerts.c.live.desc(), alerts.c.id)))
+
+
+def end_alert(connection: sa.Connection, alert: sa.Row[Any], until: datetime | None) -> None:
+    change_alert(connection, alert.id, ended_at=now(), until=until)
+
+
+def change_alert(connection: sa.Connection, alert_id: int, **values: object) -> None:
+    """Change an alert's status, which the webhook is then owed."""
+    update = alerts.update().where(alerts.c.id == alert_id).values(**values)
+    if connection.scalar(update.returning(alerts.c.live)):
+        owe(connection, Kind.ALERT, alert_id)
+
+
+def _summarize(connection: sa.Connection, chart: sa.Row[Any], verdict: Verdict, last: points.Point) -> None:
+    oldest = (
+        sa.select(reconstructions)
+        .where(reconstructions.c.chart_id == chart.id)
+        .order_by(reconstructions.c.id)
+    )
+    founder = roles.Reconstruction.of(connection.execute(oldest.limit(1)).one())
+    plotted = (chart_points.c.chart_id == chart.id, chart_points.c.plotted == sa.true())
+    technique = sa.select(reconstructions.c.technique).where(reconstructions.c.id == last.reconstruction_id)
+    summary = {
+        "role": roles.role_name(chart.modality, chart.family, founder),
+        "technique": technique.scalar_subquery(),
+        "exams": sa.select(sa.func.count()).where(*plotted).scalar_subquery(),
+        "baseline_exams": verdict.baseline_exams,
+        "last_at": last.acquired_at,
+        "severity": verdict.severity,
+        "levels": {name: vars(level) for name, level in verdict.levels.items()},
+        "trend": verdict.trend(),
+    }
+    connection.execute(charts.update().where(charts.c.id == chart.id).values(summary))
+
+
+def _alert(connection: sa.Connection, chart_id: int, verdict: Verdict, stretch: points.Stretch) -> None:
+    alert, *duplicates = active_alerts(connection, chart_id) or [None]
+    for duplicate in filter(None, duplicates):
+        end_alert(connection, duplicate, until=None)
+    if verdict.severity is None:
+        return
+    last = stretch.points[-1]
+    if verdict.severity < 1:
+        if alert and verdict.has_recovered(alert.moved):
+            end_alert(connection, alert, until=last.acquired_at)
+        return
+
+    if alert is None or alert.since >= stretch.points[-min(_REFINED_EXAMS, len(stretch.points))].acquired_at:
+        recovered_at = connection.scalar(
+            sa.select(sa.func.max(alerts.c.until)).where(alerts.c.chart_id == chart_id)
+        )
+        wording = vars(verdict.shift(not_before=recovered_at))
+        if alert is None:
+            new = alerts.insert().values(chart_id=chart_id, live=False, raised_at=now())
+            alert = connection.execute(new.values(wording).returning(alerts)).one()
+        else:
+            connection.execute(alerts.update().where(alerts.c.id == alert.id).values(wording))
+    if not alert.live and all(point.live for point in stretch.points[-LIVE_RUN:]):
+        change_alert(connection, alert.id, live=True, raised_at=now())

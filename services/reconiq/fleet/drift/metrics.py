@@ -1,0 +1,56 @@
+"""Drift as Prometheus metrics, read from the database at each scrape so that every replica agrees."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from reconiq.database.engine import Database
+from reconiq.errors import Unavailable
+from reconiq.fleet import outbox
+from reconiq.fleet.drift import overview
+from reconiq.fleet.drift.overview import State
+
+_LABELS = ["chart", "scanner", "protocol", "role"]
+
+
+class DriftCollector(Collector):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def describe(self) -> list[Metric]:
+        return []  # or registering would query the database
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            with self._database.read() as connection:
+                charts = overview.charts(connection)
+                unsent = outbox.outstanding(connection)
+        except Unavailable:
+            return  # the other metrics matter most in an outage
+
+        owed = GaugeMetricFamily(
+            "reconiq_outbox_messages", "Alerts and reports not yet sent.", labels=["kind"]
+        )
+        for kind, count in unsent.items():
+            owed.add_metric([kind], count)
+        counts = GaugeMetricFamily("reconiq_drift_charts", "Control charts in each state.", labels=["state"])
+        for state in State:
+            counts.add_metric([state], sum(chart.state is state for chart in charts))
+        alert = GaugeMetricFamily(
+            "reconiq_drift_alert",
+            "1 while a chart has a live alert that nobody has acknowledged.",
+            labels=_LABELS,
+        )
+        severity = GaugeMetricFamily(
+            "reconiq_drift_severity",
+            "A measure's smoothed distance from its baseline; 1 at the control limit.",
+            labels=[*_LABELS, "measure"],
+        )
+        for chart in charts:
+            labels = [str(chart.id), chart.scanner, chart.protocol, chart.role]
+            if chart.state is not State.LEARNING:
+                alert.add_metric(labels, int(chart.state is State.ALERT))
+            for measure, level in chart.levels.items():
+                severity.add_metric([*labels, measure], level.severity)
+        yield from (owed, counts, alert, severity)

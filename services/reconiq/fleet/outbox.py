@@ -1,0 +1,66 @@
+"""Messages to other systems, sent at least once however long those are away.
+
+A debt is written in the transaction that gives rise to it, so a crash at any moment loses none.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.database.engine import Database
+from reconiq.database.schema import now
+from reconiq.errors import ReconiqError
+from reconiq.fleet.outbox_tables import owed
+
+_LEASE = timedelta(minutes=2)
+_LONGEST_WAIT_S = 300
+
+
+class Kind(StrEnum):
+    ALERT = "alert"  # to the webhook; the subject is an alert
+    REPORT = "report"  # to the PACS; the subject is a result
+
+
+def owe(connection: sa.Connection, kind: Kind, subject_id: int) -> None:
+    connection.execute(owed.insert().values(kind=kind, subject_id=subject_id, due_at=now(), attempts=0))
+
+
+def waiting(kind: Kind) -> sa.Select[Any]:
+    """The ids of the subjects."""
+    return sa.select(owed.c.subject_id).where(owed.c.kind == kind)
+
+
+def outstanding(connection: sa.Connection) -> dict[Kind, int]:
+    counts = connection.execute(sa.select(owed.c.kind, sa.func.count()).group_by(owed.c.kind))
+    return dict.fromkeys(Kind, 0) | {Kind(kind): count for kind, count in counts}
+
+
+def deliver(database: Database, kind: Kind, send: Callable[[int], object]) -> bool:
+    """Pass one subject's id to `send`, outside any transaction, and return whether one was due.
+
+    If `send` raises, the debt stays, with the reason, and comes due again after a growing wait.
+    """
+    due = sa.select(owed).where(owed.c.kind == kind, owed.c.due_at <= now()).order_by(owed.c.due_at)
+    with database.read() as connection:
+        debt = connection.execute(due.limit(1)).first()
+    if debt is None:
+        return False
+    this = owed.update().where(owed.c.id == debt.id)
+    with database.write() as connection:
+        lease = this.where(owed.c.attempts == debt.attempts)
+        if not connection.execute(lease.values(due_at=now() + _LEASE, attempts=debt.attempts + 1)).rowcount:
+            return True  # another process took it
+    try:
+        send(debt.subject_id)
+    except Exception as error:
+        reason = str(error) if isinstance(error, ReconiqError) else f"internal error ({type(error).__name__})"
+        wait = timedelta(seconds=min(2**debt.attempts, _LONGEST_WAIT_S))
+        with database.write() as connection:
+            connection.execute(this.values(due_at=now() + wait, reason=reason))
+        raise
+    with database.write() as connection:
+        connection.execute(owed.delete().where(owed.c.id == debt.id))
+    return True

@@ -1,0 +1,18 @@
+"""What is still to be sent."""
+
+import sqlalchemy as sa
+
+from reconiq.database.schema import Id, UtcTime, metadata
+
+owed = sa.Table(
+    "owed",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("subject_id", Id, nullable=False),
+    sa.Column("due_at", UtcTime, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("reason", sa.Text),
+    sa.Index(None, "kind", "due_at"),
+    sqlite_autoincrement=True,
+)

@@ -1,0 +1,1 @@
+"""Results sent back to the PACS, as a structured report and a summary image in the same study."""

@@ -1,0 +1,47 @@
+import math
+
+import numpy as np
+from pytest import approx
+
+from reconiq.fleet.drift import comparison
+from tests.fleet.drift.exams import SHARPER
+
+
+def compared(fleet, reference):
+    [protocol] = fleet.read(comparison.protocols)
+    ids = {scanner.name: scanner.id for scanner in fleet.store.scanners.all()}
+    [found] = fleet.read(comparison.compare, protocol.id, ids[reference])
+    return found, {row.scanner: row for row in found.rows}
+
+
+def test_scanners_are_compared_at_equal_size_and_dose_is_advised_only_at_equal_technique(fleet):
+    for exam, spread_mm in enumerate(np.linspace(-45, 45, 16)):
+        fleet.scan([exam], station="Reference", diameter_mm=270 + spread_mm)
+        fleet.scan([exam], station="Large patients", diameter_mm=305 + spread_mm)
+        fleet.scan([exam], station="Half dose", diameter_mm=280 + spread_mm, dose=0.5, ctdivol_mgy=4.0)
+        fleet.scan([exam], SHARPER, station="Other kernel", diameter_mm=280 + spread_mm)
+    fleet.scan(range(9), station="Children", diameter_mm=150)
+    fleet.scan(range(3), station="New")
+
+    found, rows = compared(fleet, "Reference")
+
+    true_noise_hu = 10 * math.exp(0.009 * (found.diameter_mm - 280))
+    for name in ("Reference", "Large patients"):
+        assert rows[name].measures["noise_hu"].value == approx(true_noise_hu, rel=0.04)
+    assert rows["Reference"].advice is None
+    assert rows["Large patients"].advice.change.low < 0 < rows["Large patients"].advice.change.high
+    assert rows["Half dose"].advice.change.value == approx(1.0, abs=0.2)
+    assert "kernel differs" in rows["Other kernel"].advice.withheld
+    assert (rows["Children"].measures, rows["Children"].reason) == ({}, "has too few patients of this size")
+    assert rows["New"].reason.startswith("needs 8 exams")
+    assert "reference scanner has no d′" in compared(fleet, "New")[1]["Reference"].advice.withheld
+
+
+def test_a_scanner_that_drifted_is_shown_as_it_is_now(fleet):
+    fleet.scan(range(30))
+    fleet.scan(range(30, 45), dose=0.25)
+    found, rows = compared(fleet, "CT 1")
+    assert rows["CT 1"].exams == 15
+    assert rows["CT 1"].measures["noise_hu"].value == approx(
+        20 * math.exp(0.009 * (found.diameter_mm - 280)), rel=0.05
+    )
