@@ -1,38 +1,164 @@
 """One pass over every slice, so that the costly measures can sample a few."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from reconiq.cores import slice_pool, usable_cores
+from reconiq.errors import DamagedSlice
+from reconiq.measures.anatomy import classify
+from reconiq.measures.pose import Pose
+from reconiq.measures.section import FLOOR_HU, Section, segment
 from reconiq.report import Anatomy
-from reconiq.volume import Image, Volume
+from reconiq.volume import FloatArray, Image, Plane, Units, Volume
+
+SAMPLED_SLICES = 16
+_THUMBNAIL = 32
+_KEPT_PIXELS = 2**24  # a volume up to this size stays decoded
+_STRANGE = 5.0  # robust standard deviations from the neighbouring slices
+_SUSPECTS = 3
 
 
 @dataclass(frozen=True)
 class Survey:
-    """indices: the sound slices, in an order that does not depend on which way the stack was stored.
+    """What every slice showed at a glance.
+
+    indices: the sound slices, in an order that does not depend on which way the stack was stored.
+    occupied: those of them that show the patient.
     suspects: slices that stand out from their neighbours, the strangest first.
     """
 
     volume: Volume
     indices: list[int]
+    occupied: list[int]
     suspects: list[int]
-    anatomy: Anatomy
+    pose: Pose
     warnings: list[str]
+    _images: dict[int, Image] = field(repr=False)
+    _sections: dict[int, Section] = field(default_factory=dict, repr=False)
 
-    def sample(self, count: int) -> list[int]:
+    def sample(self, count: int, among: list[int] | None = None) -> list[int]:
         """Up to `count` slices spread evenly through those that show the patient."""
-        picks = ((np.arange(count) + 0.5) * len(self.indices) / count).astype(int)
-        return [self.indices[pick] for pick in np.unique(picks)]
+        among = among or self.occupied
+        picks = (2 * np.arange(count) + 1) * len(among) // (2 * count)
+        return [among[pick] for pick in dict.fromkeys(picks.tolist())]
 
     def image(self, index: int) -> Image:
-        """A slice as stored, without decoding it again if it was used lately."""
-        return self.volume.image(index)
+        """A slice as stored, decoded no more than once again."""
+        if index not in self._images:
+            self._images[index] = self.volume.image(index)
+        return self._images[index]
 
     def upright(self, image: Image) -> Image:
         """A slice flipped and transposed to the one of eight poses that this volume's content picks."""
-        return image
+        return self.pose.image(image)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why this volume cannot be measured as axial CT, if it cannot."""
+        volume = self.volume
+        if volume.units is Units.DISPLAY:
+            return "a displayed image holds no HU values"
+        if volume.units is not Units.HU:
+            return "needs CT in HU"
+        if volume.spacing is None:
+            return "the pixel spacing is not stated, and is never guessed; give it with --spacing"
+        if volume.plane not in (Plane.AXIAL, Plane.UNKNOWN):
+            return f"needs axial slices, and these are {volume.plane}"
+        if min(volume.rows, volume.columns) < 32:
+            return f"a matrix of {volume.rows} × {volume.columns} is too small"
+        if not all(0.05 <= size <= 4 for size in self.pose.pixel_mm(volume.spacing)):
+            return "needs pixels of 0.05 to 4 mm; check the spacing and its unit"
+        return None
+
+    def sections(self, indices: list[int]) -> list[Section]:
+        """These slices, upright and segmented. Only for a volume with no `obstacle`."""
+        assert self.volume.spacing is not None
+        pixel_mm = self.pose.pixel_mm(self.volume.spacing)
+        new = [index for index in indices if index not in self._sections]
+        made = slice_pool().map(lambda index: segment(index, self.upright(self.image(index)), pixel_mm), new)
+        self._sections.update(zip(new, made, strict=True))
+        return [self._sections[index] for index in indices]
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return Anatomy.UNKNOWN if self.obstacle else classify(self.sections(self.sample(SAMPLED_SLICES)))
 
 
 def take_survey(volume: Volume) -> Survey:
-    return Survey(volume, list(range(len(volume))), [], Anatomy.UNKNOWN, [])
+    """Decode and screen every slice. Damaged ones are left out, with a warning."""
+    count = len(volume)
+    thumbnails = np.zeros((count, _THUMBNAIL, _THUMBNAIL), np.float32)
+    roughness = np.zeros((count, 2))
+    images: dict[int, Image] = {}
+    faults: dict[int, str] = {}
+    keep = np.prod(volume.shape) <= _KEPT_PIXELS
+
+    def screen(indices: range) -> None:
+        floored = np.empty((volume.rows, volume.columns), np.float32)
+        for index in indices:
+            try:
+                image = volume.image(index)
+            except DamagedSlice as error:
+                faults[index] = str(error)
+                continue
+            if keep:
+                images[index] = image
+            if volume.units is Units.HU:
+                image = np.maximum(image, FLOOR_HU, out=floored)
+            thumbnails[index] = cv2.resize(image, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+            roughness[index] = _roughness(image)
+
+    cores = usable_cores()
+    list(slice_pool().map(screen, [range(first, count, cores) for first in range(cores)]))
+    for index in np.flatnonzero(~np.isfinite(thumbnails).all(axis=(1, 2))).tolist():
+        faults[index] = "it holds values that are not finite numbers"
+    warnings = []
+    if faults:
+        first = min(faults)
+        if len(faults) == count:
+            raise DamagedSlice(f"no slice can be read: {faults[first]}")
+        warnings.append(f"{len(faults)} of {count} slices were left out; slice {first + 1}: {faults[first]}")
+
+    sound = np.setdiff1d(np.arange(count), list(faults))
+    mass = thumbnails[sound]
+    mass -= FLOOR_HU if volume.units is Units.HU else min(mass.min(), 0)
+    totals = mass.sum(axis=(1, 2), dtype=np.float64)
+    # Heavier end last; roughness decides only for a phantom that is the same all the way along.
+    place = np.arange(len(sound)) - (len(sound) - 1) / 2
+    order = np.s_[:: -1 if (place @ totals, place @ roughness[sound].sum(axis=1)) < (0, 0) else 1]
+    sound, mass = sound[order], mass[order]
+    area = (mass > (500 if volume.units is Units.HU else 0.15 * mass.max())).sum(axis=(1, 2))
+    return Survey(
+        volume,
+        sound.tolist(),
+        sound[area >= 0.3 * np.quantile(area, 0.9)].tolist(),
+        sound[_strangers(mass, roughness[sound])].tolist(),
+        Pose.of(mass.sum(axis=0, dtype=np.float64)),
+        warnings,
+        images,
+    )
+
+
+def _roughness(image: Image) -> tuple[float, float]:
+    """Summed differences between neighbouring rows and columns: noise raises them, blur lowers them."""
+    if min(image.shape) < 2:
+        return 0.0, 0.0
+    return cv2.norm(image[1:], image[:-1], cv2.NORM_L1), cv2.norm(image[:, 1:], image[:, :-1], cv2.NORM_L1)
+
+
+def _strangers(thumbnails: Image, roughness: FloatArray) -> list[int]:
+    """Positions of slices whose roughness, or likeness to both neighbours, breaks the local trend."""
+    if len(thumbnails) < 5:
+        return []
+    steps = np.array([cv2.norm(a, b, cv2.NORM_L1) for a, b in zip(thumbnails, thumbnails[1:], strict=False)])
+    unlikeness = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
+    signs = np.c_[roughness, unlikeness]
+    signs = np.log(signs + 0.02 * signs.mean(axis=0) + 1e-30)
+    trend = np.median(sliding_window_view(np.pad(signs, ((3, 3), (0, 0)), "reflect"), 7, axis=0), axis=-1)
+    departure = np.abs(signs - trend)
+    strangeness = (departure / (1.5 * np.median(departure, axis=0) + [0.01, 0.01, 0.1])).max(axis=1)
+    return [i for i in np.argsort(-strangeness)[:_SUSPECTS].tolist() if strangeness[i] > _STRANGE]

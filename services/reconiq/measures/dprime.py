@@ -1,0 +1,56 @@
+"""The detectability index of the non-prewhitening observer with an eye filter (NPWE).
+
+d′ = ∬W²T²E² / √(∬W²T²E⁴N), for lesion spectrum W, MTF T, eye filter E and noise spectrum N.
+"""
+
+import functools
+
+import numpy as np
+
+from reconiq.measures.intervals import jackknifed, positive_measure
+from reconiq.measures.noise import NoiseSpectrum
+from reconiq.measures.resolution import FREQUENCY_PER_MM, Resolution
+from reconiq.report import Measure, Task
+from reconiq.volume import FloatArray
+
+
+def eye_filter(frequency_per_mm: FloatArray) -> FloatArray:
+    """Peaks at 4 cycles a degree for a life-size image seen from 500 mm."""
+    return frequency_per_mm**1.3 * np.exp(-0.65 * (frequency_per_mm / 0.46) ** 2)
+
+
+def sphere_in_slice(radius_mm: FloatArray, task: Task, thickness_mm: float) -> FloatArray:
+    """The lesion in HU at these distances from its centre, averaged over a slice through that centre."""
+    chord_mm = np.sqrt(np.maximum(task.diameter_mm**2 - 4 * radius_mm**2, 0))
+    return task.contrast_hu * np.minimum(chord_mm / thickness_mm, 1)
+
+
+@functools.lru_cache(maxsize=32)
+def lesion_spectrum(task: Task, thickness_mm: float) -> FloatArray:
+    """W in HU mm² on `FREQUENCY_PER_MM`: the transform of the lesion's projection on one axis."""
+    step_mm = task.diameter_mm / 256
+    place_mm = (np.arange(128) + 0.5) * step_mm
+    projection = (
+        2 * step_mm * sphere_in_slice(np.hypot(place_mm, place_mm[:, None]), task, thickness_mm).sum(axis=0)
+    )
+    return 2 * step_mm * np.cos(2 * np.pi * FREQUENCY_PER_MM[:, None] * place_mm) @ projection
+
+
+def measure_dprime(
+    noise: NoiseSpectrum, resolution: Resolution, task: Task, thickness_mm: float
+) -> tuple[Measure, FloatArray]:
+    """d′, and the template's power gain on the noise's rings, by which one slice's d′ can be had."""
+    eye = eye_filter(FREQUENCY_PER_MM) ** 2
+    ring_area = (
+        2 * np.pi * FREQUENCY_PER_MM * FREQUENCY_PER_MM[1] * (noise.frequency_per_mm[-1] >= FREQUENCY_PER_MM)
+    )
+    signal = (
+        lesion_spectrum(task, thickness_mm) * np.vstack([resolution.mtf, resolution.replicates])
+    ) ** 2 * eye
+    # The template is known finely and the noise coarsely, so the noise is the one to interpolate.
+    spreading = np.array(
+        [np.interp(FREQUENCY_PER_MM, noise.frequency_per_mm, ring) for ring in np.eye(len(noise.ring_area))]
+    )
+    gain = (signal * eye * ring_area) @ spreading.T / noise.ring_area / (signal @ ring_area)[:, None] ** 2
+    value, *others = (gain @ (noise.nps_hu2_mm2 * noise.ring_area)) ** -0.5
+    return positive_measure(value, noise.log_spread(gain[0]), jackknifed(np.log(others))), gain[0]

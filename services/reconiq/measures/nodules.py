@@ -1,0 +1,67 @@
+"""The lesions, in millimetres, and how a scanner's slice and resolution render them.
+
+The two lung nodules are those of "Applying Self-Supervised Learning to Image Quality Assessment in
+Chest CT Imaging", given a third dimension. Each shape is 1 at its centre.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS
+from reconiq.measures.resolution import FREQUENCY_PER_MM
+from reconiq.volume import FloatArray, Image
+
+Shape = Callable[[FloatArray, FloatArray, FloatArray], FloatArray]
+
+CONTRAST_HU = 130.0  # the paper's peak of -870 HU, over air
+ROUND_RADIUS_MM = 4.0
+ELLIPSE_SIGMA_MM = (3.5, 1.05)  # the paper's 5 and 1.5 pixels of 0.7 mm
+ELLIPSE_ANGLES_DEG = (0, 45, 90, 135)
+
+
+def round_nodule(x_mm: FloatArray, y_mm: FloatArray, z_mm: FloatArray) -> FloatArray:
+    """The signal known exactly (SKE)."""
+    return np.maximum(1 - (x_mm**2 + y_mm**2 + z_mm**2) / ROUND_RADIUS_MM**2, 0) ** 4
+
+
+def elliptical_nodule(
+    x_mm: FloatArray, y_mm: FloatArray, z_mm: FloatArray, angle_deg: float = 0
+) -> FloatArray:
+    """The signal known statistically (SKS): a Gaussian cigar that lies in the slice at one of four angles."""
+    turned = (x_mm + 1j * y_mm) * np.exp(-1j * np.radians(angle_deg))
+    long_mm, short_mm = ELLIPSE_SIGMA_MM
+    return np.exp(-0.5 * ((turned.real / long_mm) ** 2 + (turned.imag**2 + z_mm**2) / short_mm**2))
+
+
+SHAPES: list[Shape] = [
+    round_nodule,
+    *(functools.partial(elliptical_nodule, angle_deg=a) for a in ELLIPSE_ANGLES_DEG),
+]
+
+
+def in_slice(shape: Shape, x_mm: FloatArray, y_mm: FloatArray, thickness_mm: float) -> FloatArray:
+    """The shape's mean over a slice through its centre."""
+    nodes, weights = np.polynomial.legendre.leggauss(12)
+    return shape(x_mm[..., None], y_mm[..., None], (nodes + 1) * thickness_mm / 4) @ weights / 2
+
+
+@functools.lru_cache(maxsize=32)
+def _spectra(thickness_mm: float) -> np.ndarray:
+    place_mm = (np.arange(2 * PATCH_PIXELS) - PATCH_PIXELS + 0.5) * PATCH_PIXEL_MM
+    return np.fft.rfft2(
+        [in_slice(shape, place_mm[None], place_mm[:, None], thickness_mm) for shape in SHAPES]
+    )
+
+
+def nodule_patches(mtf: FloatArray, thickness_mm: float, contrast_hu: float = CONTRAST_HU) -> Image:
+    """(5, row, column) in HU: the round nodule, then the elliptical one at each angle, as scanned.
+
+    A nodule pasted in sharp would stand out from a blurred background, and so reward blur.
+    """
+    size = 2 * PATCH_PIXELS
+    radius = np.hypot(np.fft.fftfreq(size, PATCH_PIXEL_MM)[:, None], np.fft.rfftfreq(size, PATCH_PIXEL_MM))
+    images = np.fft.irfft2(_spectra(thickness_mm) * np.interp(radius, FREQUENCY_PER_MM, mtf))
+    middle = slice(PATCH_PIXELS // 2, PATCH_PIXELS // 2 + PATCH_PIXELS)
+    return (contrast_hu * images[:, middle, middle]).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The CDAE + SVM observer: its patches, networks, fitting and export."""

@@ -1,0 +1,99 @@
+"""Lung patches for training, spread over more doses, kernels, thicknesses and pixel sizes than the data has."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import cv2
+import numpy as np
+
+from reconiq.measures.nodules import nodule_patches
+from reconiq.measures.patches import PATCH_PIXEL_MM, lung_patches
+from reconiq.measures.resolution import FREQUENCY_PER_MM
+from reconiq.measures.scan import Scan
+from reconiq.measures.section import Section
+from reconiq.volume import FloatArray, Image
+
+_VARIANTS = 12
+
+
+@dataclass(frozen=True)
+class Examples:
+    """hu: (patch, row, column), with no nodule. nodules: (condition, 5, row, column), as that condition shows them.
+
+    conditions and patients hold one number for each patch.
+    """
+
+    hu: Image
+    nodules: Image
+    conditions: np.ndarray
+    patients: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        offsets = np.cumsum([0, *(len(part.nodules) for part in parts)])
+        return cls(
+            np.concatenate([part.hu for part in parts]),
+            np.concatenate([part.nodules for part in parts]),
+            np.concatenate([part.conditions + offset for part, offset in zip(parts, offsets, strict=False)]),
+            np.concatenate([part.patients for part in parts]),
+        )
+
+    def labelled(
+        self, task: str, count: int, rng: np.random.Generator
+    ) -> tuple[Image, np.ndarray, np.ndarray]:
+        """Distinct patches, every other one with the `ske` or `sks` nodule; their labels; their patients."""
+        picks = rng.choice(len(self.hu), min(count, len(self.hu)), replace=False)
+        labels = np.arange(len(picks)) % 2
+        kinds = 0 if task == "ske" else rng.integers(1, self.nodules.shape[1], len(picks))
+        present = labels.astype(np.float32)[:, None, None]
+        return (
+            self.hu[picks] + present * self.nodules[self.conditions[picks], kinds],
+            labels,
+            self.patients[picks],
+        )
+
+
+def examples_from(scan: Scan, patient: int, count: int, rng: np.random.Generator) -> Examples:
+    """About `count` patches: a third as scanned, the rest as another protocol might have shown them."""
+    parts = []
+    for variant in range(_VARIANTS):
+        sections = [section for section in scan.lung_sections if section.lung.any()] or scan.lung_sections
+        sections = [sections[i] for i in rng.permutation(len(sections))[:6]]
+        mtf, thickness_mm = scan.resolution.mtf, scan.thickness_mm
+        if variant % 3:
+            sections, gain = _other_protocol(sections, rng)
+            mtf, thickness_mm = mtf * gain, thickness_mm * rng.uniform(0.6, 1.1)
+        hu = lung_patches(sections, max(200, count // _VARIANTS)).hu
+        hu = hu[rng.permutation(len(hu))[: count // _VARIANTS]]
+        nodules = nodule_patches(mtf, thickness_mm)[None]
+        parts.append(Examples(hu, nodules, np.zeros(len(hu), int), np.full(len(hu), patient)))
+    return Examples.joined(parts)
+
+
+def _other_protocol(sections: list[Section], rng: np.random.Generator) -> tuple[list[Section], FloatArray]:
+    """The slices at a lower dose, through a softer or sharper kernel, and that kernel's gain on the MTF."""
+    blur_mm, boost = (rng.uniform(0, 1.2), 0.0) if rng.random() < 0.6 else (0.0, rng.uniform(0, 1.5))
+    noise_hu = 120 * rng.random() ** 2
+    noise_peak_per_mm = rng.uniform(0.2, 0.8)
+    ramp = 0.5 if rng.random() < 0.8 else 0.0  # back-projected noise, or white
+
+    def gain(frequency: FloatArray) -> FloatArray:
+        sharpened = 1 + boost * (1 - np.exp(-((frequency / 0.4) ** 2)))
+        return sharpened * np.exp(-2 * (np.pi * blur_mm * frequency) ** 2)
+
+    shape, (row_mm, column_mm) = sections[0].hu.shape, sections[0].pixel_mm
+    frequency = np.hypot(np.fft.fftfreq(shape[0], row_mm)[:, None], np.fft.rfftfreq(shape[1], column_mm))
+    texture = frequency**ramp * np.exp(-0.25 * (frequency / noise_peak_per_mm) ** 2)
+    texture = (texture * noise_hu / np.sqrt(np.mean(texture**2))).astype(np.float32)
+    # The patch grid is fixed, so a coarser matrix shows only as interpolation between fewer samples.
+    coarsening = max(1.0, rng.uniform(0.3, 1.4) * PATCH_PIXEL_MM / row_mm)
+    size = (round(shape[1] / coarsening), round(shape[0] / coarsening))
+    pixel_mm = (row_mm * shape[0] / size[1], column_mm * shape[1] / size[0])
+    kernel = gain(frequency).astype(np.float32)
+
+    def rescanned(section: Section) -> Section:
+        noise = np.fft.rfft2(rng.standard_normal(shape, np.float32)) * texture
+        hu = np.fft.irfft2((np.fft.rfft2(section.hu) + noise) * kernel, shape)
+        return replace(section, hu=cv2.resize(hu, size, interpolation=cv2.INTER_CUBIC), pixel_mm=pixel_mm)
+
+    return [rescanned(section) for section in sections], gain(FREQUENCY_PER_MM)
