@@ -1,0 +1,119 @@
+"""Backfill by C-FIND and C-MOVE (DICOM PS3.4 annex C, study root)."""
+
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from datetime import date
+from pathlib import Path
+
+from pydicom import Dataset
+from pynetdicom.association import Association
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as FIND
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as MOVE
+from pynetdicom.status import STATUS_PENDING, code_to_category
+
+from reconiq.errors import Misconfigured, Unavailable
+from reconiq.pacs.association import Delivery
+from reconiq.pacs.listener import Listener
+from reconiq.pacs.peer import Peer
+from reconiq.pacs.retrieve.walk import Incomplete, Retrieved, walk
+from reconiq.pacs.settings import DicomSettings
+from reconiq.pacs.spool import name_of
+from reconiq.reading import routing
+
+_TIMEOUT_S = 600  # an archive may have to fetch an old study from slow storage
+_SUCCESS, _UNKNOWN_DESTINATION = 0x0000, 0xA801
+
+
+def studies(
+    peer: str, since: date, until: date, folder: Path, receiver: DicomSettings
+) -> Iterator[Retrieved]:
+    """`peer` is `AE_TITLE@host:port`, and must know the receiver's AE title, address and port.
+
+    Unless the receiver has an allow-list of its own, only the peer's host may send to it.
+    """
+    archive = _Archive(Peer.parse(peer), receiver.ae_title)
+    allow = receiver.allow or _addresses(archive.peer)
+    with Listener(receiver.model_copy(update={"allow": allow}), archive.receive):
+        yield from walk(archive, since, until, folder)
+
+
+class _Archive:
+    def __init__(self, peer: Peer, ae_title: str) -> None:
+        self.peer = peer
+        self._ae_title = ae_title
+        self._awaited: tuple[str, Path] | None = None  # a series' UID and its folder
+
+    def find_studies(self, day: date) -> list[str]:
+        matches = self._find(QueryRetrieveLevel="STUDY", StudyDate=f"{day:%Y%m%d}", StudyInstanceUID="")
+        return list(dict.fromkeys(filter(None, (match.get("StudyInstanceUID") for match in matches))))
+
+    def find_series(self, study_uid: str) -> dict[str, str | None]:
+        matches = self._find(
+            QueryRetrieveLevel="SERIES", StudyInstanceUID=study_uid, SeriesInstanceUID="", Modality=""
+        )
+        named = (match for match in matches if match.get("SeriesInstanceUID"))
+        return {match.SeriesInstanceUID: match.get("Modality") or None for match in named}
+
+    def fetch(self, study_uid: str, series_uid: str, folder: Path) -> None:
+        keys = _identifier(
+            QueryRetrieveLevel="SERIES", StudyInstanceUID=study_uid, SeriesInstanceUID=series_uid
+        )
+        self._awaited = series_uid, folder
+        try:
+            with self._call(MOVE) as association:
+                *_, (last, _) = association.send_c_move(keys, self._ae_title, MOVE)
+        finally:
+            self._awaited = None
+        if last.get("Status") == _UNKNOWN_DESTINATION:
+            raise Misconfigured(f"{self.peer.ae_title} does not know {self._ae_title} as a destination")
+        if not any(folder.iterdir()):
+            raise Incomplete(f"no image came; check the address that the PACS has for {self._ae_title}")
+        self._require_success(last, "C-MOVE")
+
+    def receive(self, delivery: Delivery) -> None:
+        """Anything that was not asked for is refused, so that its sender keeps it."""
+        if (awaited := self._awaited) is None:
+            raise Unavailable("this port takes only what a backfill has asked for")
+        series_uid, folder = awaited
+        arriving = folder.with_name(secrets.token_hex(8))
+        with arriving.open("wb") as file:
+            file.writelines(delivery.content)
+        if routing(arriving).series_uid != series_uid:
+            raise Unavailable("this port takes only what a backfill has asked for")
+        arriving.replace(folder / f"{name_of(delivery.sop_instance_uid)}.dcm")
+
+    def _find(self, **keys: str) -> list[Dataset]:
+        with self._call(FIND) as association:
+            responses = list(association.send_c_find(_identifier(**keys), FIND))
+        self._require_success(responses[-1][0], "C-FIND")
+        return [
+            match
+            for status, match in responses
+            if match and code_to_category(status.Status) == STATUS_PENDING
+        ]
+
+    def _require_success(self, response: Dataset, service: str) -> None:
+        if "Status" not in response:
+            raise Incomplete(
+                f"the PACS broke off the {service}; check that it lets {self._ae_title} query it"
+            )
+        if response.Status != _SUCCESS:
+            raise Incomplete(f"the PACS ended the {service} with status {response.Status:04X}")
+
+    def _call(self, sop_class: str) -> AbstractContextManager[Association]:
+        return self.peer.association([sop_class], calling_title=self._ae_title, timeout_s=_TIMEOUT_S)
+
+
+def _identifier(**keys: str) -> Dataset:
+    identifier = Dataset()
+    identifier.update(keys)
+    return identifier
+
+
+def _addresses(peer: Peer) -> list[str]:
+    try:
+        return [str(address[0]) for *_, address in socket.getaddrinfo(peer.host, peer.port)]
+    except OSError as error:
+        raise Unavailable(f"the host of {peer.ae_title} cannot be found") from error
