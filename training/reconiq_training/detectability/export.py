@@ -2,8 +2,6 @@
 
 import copy
 import io
-import logging
-import warnings
 
 import joblib
 import numpy as np
@@ -11,11 +9,9 @@ import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor, nn
 
-from reconiq.errors import InvalidBundle
-from reconiq.measures.patches import PATCH_PIXELS
-from reconiq.runtime.session import open_session
 from reconiq.scoring.detectability import GRAPH
 from reconiq.volume import Image
+from reconiq_training.onnx_export import check_parity, to_onnx
 
 TOLERANCE = 2e-3  # of a decision value, whose margin is 1: float32 rounding over thousands of support vectors
 
@@ -28,19 +24,21 @@ class RbfHead(nn.Module):
 
     def __init__(self, svms: list[Pipeline]) -> None:
         super().__init__()
-        units = svms[0][0].n_features_in_
         centre = svms[0][0].mean_
         weights, biases, duals = [], [], []
         for task, (scaler, svc) in enumerate(svms):
             metric = svc.gamma / scaler.scale_**2
-            support = scaler.inverse_transform(svc.support_vectors_) - centre
+            # The classes take turns, or the running sum would grow large and lose float32's last digits.
+            order = np.concatenate([np.linspace(0, 1, count) for count in svc.n_support_]).argsort(
+                kind="stable"
+            )
+            support = scaler.inverse_transform(svc.support_vectors_[order]) - centre
             weights.append(np.c_[2 * metric * support, np.broadcast_to(-metric, support.shape)])
             biases.append(-(support**2) @ metric)
-            duals.append(np.outer(svc.dual_coef_[0], np.eye(len(svms))[task]))
+            duals.append(np.outer(svc.dual_coef_[0, order], np.eye(len(svms))[task]))
         self.centre = nn.Parameter(torch.tensor(centre, dtype=torch.float32))
         self.exponent = _linear(np.vstack(weights), np.concatenate(biases))
         self.vote = _linear(np.vstack(duals).T, np.array([svc.intercept_[0] for _, svc in svms]))
-        assert self.exponent.in_features == 2 * units
 
     def forward(self, latent: Tensor) -> Tensor:
         centred = latent - self.centre
@@ -66,43 +64,15 @@ def export_observer(encoder: nn.Module, svms: dict[str, Pipeline], check_hu: Ima
     latent = encode(encoder, check_hu)
     decisions = np.column_stack([svm.decision_function(latent) for svm in svms.values()])
     encoder = copy.deepcopy(encoder).cpu()
-    files = {
-        "encoder.onnx": _to_onnx(encoder, "latent"),
-        GRAPH: _to_onnx(nn.Sequential(encoder, RbfHead(list(svms.values()))), "decisions"),
-    }
-    check_parity(files["encoder.onnx"], check_hu, latent, "torch")
-    check_parity(files[GRAPH], check_hu, decisions, "scikit-learn")
+    observer = nn.Sequential(encoder, RbfHead(list(svms.values())))
+    files = {}
+    for name, network, output, expected, source in (
+        ("encoder.onnx", encoder, "latent", latent, "torch"),
+        (GRAPH, observer, "decisions", decisions, "scikit-learn"),
+    ):
+        files[name] = to_onnx(network, (torch.tensor(check_hu[:2]),), ["patches_hu"], output, ({0: "patch"},))
+        check_parity(files[name], {"patches_hu": check_hu}, expected, source, TOLERANCE)
     for task, svm in svms.items():
         joblib.dump(svm, stream := io.BytesIO(), compress=3)
         files[f"svm_{task}.joblib"] = stream.getvalue()
     return files
-
-
-def check_parity(graph: bytes, patches_hu: Image, expected: np.ndarray, source: str) -> None:
-    gap = np.abs(open_session(graph).run(None, {"patches_hu": patches_hu})[0] - expected).max()
-    if not gap <= TOLERANCE:
-        raise InvalidBundle(f"export failed: ONNX differs from {source} by {gap:.2g}, more than {TOLERANCE}")
-
-
-def _to_onnx(network: nn.Module, output: str) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        program = torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, PATCH_PIXELS, PATCH_PIXELS),),
-            input_names=["patches_hu"],
-            output_names=[output],
-            dynamic_shapes=({0: "patch"},),
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    for part in (
-        model.graph,
-        *model.graph.node,
-        *model.graph.value_info,
-        *model.graph.input,
-        *model.graph.output,
-    ):
-        part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
-    return model.SerializeToString()

@@ -16,12 +16,6 @@ BATCH = 128
 _CHECKPOINT_STEPS = 500
 
 
-def best_device() -> torch.device:
-    """CUDA if there is one, in full float32: TF32 would make the export differ from what was trained."""
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def random_blobs(like: Tensor, generator: torch.Generator) -> Tensor:
     """Faint Gaussian blobs in HU near the centre, of random size, shape and angle. Half are empty."""
 
