@@ -113,7 +113,7 @@ def _denoised(image: Image, pixel_mm: float) -> Image:
 
 
 def _parted(image: Image, pixel_mm: float) -> _Section:
-    body = _body(image > -500, pixel_mm).view(np.uint8)
+    body = body_mask(image > -500, pixel_mm).view(np.uint8)
     inward, outward = (cv2.distanceTransform(side, cv2.DIST_L2, 5) for side in (body, 1 - body))
     steps = np.where(body, inward - 0.5, 0.5 - outward)
     depth_mm = cv2.GaussianBlur(np.clip(steps * pixel_mm, -30, 30), (0, 0), 1.2 / pixel_mm)
@@ -124,7 +124,7 @@ def _parted(image: Image, pixel_mm: float) -> _Section:
     return _Section(np.asarray(depth_mm, np.float32), np.where(deep, image, continued), outside)
 
 
-def _body(dense: Mask, pixel_mm: float) -> Mask:
+def body_mask(dense: Mask, pixel_mm: float) -> Mask:
     """The outlines of everything thicker than a couch's shell, filled."""
     size = 2 * round(2 / pixel_mm) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))

@@ -1,6 +1,7 @@
 """Project, expose and reconstruct."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from reconiq.errors import InvalidInput
 from reconiq.volume import Acquisition, Image, Modality, Plane, Spacing, Units, Volume
 from reconiq_training.simulation.anatomy import Subject
 from reconiq_training.simulation.exposure import expose
+from reconiq_training.simulation.lesions import Lesion, with_lesions
 from reconiq_training.simulation.projector import Geometry, Projector
 from reconiq_training.simulation.protocol import Algorithm, Pose, Protocol
 from reconiq_training.simulation.reconstruction import Reconstructor
@@ -60,7 +62,9 @@ def scan(
     slices: int = 8,
     step_mm: float | None = None,
     pose: Pose | None = None,
+    lesions: Sequence[Lesion] = (),
     seed: int = 0,
+    threads: int = 1,
 ) -> Volume:
     """Scan `subject` once. Slices have independent noise, even where they overlap.
 
@@ -68,13 +72,19 @@ def scan(
     """
     exposure = (seed, round(protocol.dose_mas * 1000), round(protocol.thickness_mm * 1000))
     pose = pose or Pose()
-    scanner = Scanner(subject, protocol, pose)
     positions = slice_positions(subject, slices, step_mm)
     voxels = np.empty((slices, protocol.pixels, protocol.pixels), np.int16)
-    for index, z_mm in enumerate(positions):
-        slab = subject.slab(z_mm - pose.slice_mm, protocol.thickness_mm)
-        voxels[index] = stored(scanner.image(scanner.project(slab), (*exposure, index)))
-    return as_volume(voxels, protocol, scanner.pixel_mm, positions)
+
+    def run(indices: NDArray[np.intp]) -> None:
+        scanner = Scanner(subject, protocol, pose)
+        for index in indices.tolist():
+            place = (positions[index] - pose.slice_mm, protocol.thickness_mm)
+            slab = with_lesions(subject.slab(*place), subject.pixel_mm, *place, lesions)
+            voxels[index] = stored(scanner.image(scanner.project(slab), (*exposure, index)))
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(run, np.array_split(np.arange(slices), min(threads, slices))))
+    return as_volume(voxels, protocol, subject.field_mm / protocol.pixels, positions)
 
 
 def as_volume(

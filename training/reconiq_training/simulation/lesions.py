@@ -1,0 +1,62 @@
+"""Lesions, added to the anatomy before it is projected."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from reconiq.measures.nodules import CONTRAST_HU, elliptical_nodule, round_nodule
+from reconiq.report import Task
+from reconiq.volume import FloatArray, Image
+
+_REACH_MM = 11.0
+_SUBSAMPLES, _LAYERS = 2, 16  # along each side of a pixel, and through the slice
+
+
+class Shape(StrEnum):
+    SPHERE = "sphere"  # the default task of `dprime`
+    ROUND = "round"  # the nodule of `auc_ske`
+    ELLIPTICAL = "elliptical"  # the nodule of `auc_sks`
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """Rows and columns are measured from the middle of the field, and z as the subject's is."""
+
+    shape: Shape
+    z_mm: float
+    row_mm: float
+    column_mm: float
+    angle_deg: float = 0.0
+
+    def hu(self, x_mm: FloatArray, y_mm: FloatArray, z_mm: FloatArray) -> FloatArray:
+        """What it adds at these offsets from its centre."""
+        if self.shape is Shape.ROUND:
+            return CONTRAST_HU * round_nodule(x_mm, y_mm, z_mm)
+        if self.shape is Shape.ELLIPTICAL:
+            return CONTRAST_HU * elliptical_nodule(x_mm, y_mm, z_mm, self.angle_deg)
+        return Task().contrast_hu * (x_mm**2 + y_mm**2 + z_mm**2 < Task().diameter_mm ** 2 / 4)
+
+
+def with_lesions(
+    slab_hu: Image, pixel_mm: float, z_mm: float, thickness_mm: float, lesions: Iterable[Lesion]
+) -> Image:
+    """A copy of the slab, in which each voxel has gained the lesions' mean over it."""
+    slab_hu = slab_hu.copy()
+    places_mm = (np.arange(len(slab_hu)) - (len(slab_hu) - 1) / 2) * pixel_mm
+    for lesion in lesions:
+        if abs(z_mm - lesion.z_mm) > _REACH_MM + thickness_mm / 2:
+            continue
+        offsets = [places_mm - lesion.row_mm, places_mm - lesion.column_mm]
+        rows, columns = (np.abs(offset) < _REACH_MM for offset in offsets)
+        y, x = (_samples(offset[np.abs(offset) < _REACH_MM], pixel_mm, _SUBSAMPLES) for offset in offsets)
+        z = _samples(np.array([z_mm - lesion.z_mm]), thickness_mm, _LAYERS)
+        fine = lesion.hu(x, y[:, None], z[:, None, None]).mean(axis=0)
+        voxels = fine.reshape(rows.sum(), _SUBSAMPLES, columns.sum(), _SUBSAMPLES)
+        slab_hu[np.ix_(rows, columns)] += voxels.mean(axis=(1, 3))
+    return slab_hu
+
+
+def _samples(centres_mm: FloatArray, width_mm: float, count: int) -> Image:
+    return (centres_mm[:, None] + ((np.arange(count) + 0.5) / count - 0.5) * width_mm).ravel().astype("f")

@@ -1,0 +1,48 @@
+"""One scan's scores beside the truth from repeated scans, condition by condition."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from reconiq.report import Measure
+from reconiq.scoring.scorer import Scorer
+from reconiq_training.simulation.protocol import Protocol
+from reconiq_training.validity.scans import Archive
+from reconiq_training.validity.truth import Observer, ground_truth
+
+
+@dataclass(frozen=True)
+class Trial:
+    subject: str
+    protocol: Protocol
+    truth: dict[str, float]
+    single: dict[str, Measure]
+    unmeasured: dict[str, str]
+
+
+def run_trial(
+    archive: Archive, protocol: Protocol, repeats: int, scorer: Scorer, observer: Observer
+) -> Trial:
+    """The single scan is none of the repeats: it has its own noise and its own position."""
+    pixel_mm = archive.subject.field_mm / protocol.pixels
+    truth = ground_truth(archive.repeats(protocol, repeats), pixel_mm, observer)
+    report = scorer.score(archive.rescan(protocol, 0))
+    return Trial(archive.name, protocol, truth, report.measures, report.unmeasured)
+
+
+def paired(trials: list[Trial], name: str) -> np.ndarray:
+    """(2, trial): the truth, and the single scan's value, where there are both."""
+    pairs = [(t.truth[name], t.single[name].value) for t in trials if name in t.truth and name in t.single]
+    return np.reshape(pairs, (-1, 2)).T
+
+
+def rank_correlation(trials: list[Trial], name: str) -> float | None:
+    truth, single = paired(trials, name)
+    return float(spearmanr(truth, single).statistic) if len(set(truth)) > 2 and len(set(single)) > 2 else None
+
+
+def errors(trials: list[Trial], name: str) -> np.ndarray:
+    """Differences for an AUC, and shares of the truth for the rest."""
+    truth, single = paired(trials, name)
+    return single - truth if name.startswith("auc") else single / truth - 1

@@ -1,0 +1,134 @@
+"""The study's scans, simulated once and kept in a work folder, so that scoring them again is cheap."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.volume import Image, Mask, Volume
+from reconiq_training.simulation.anatomy import Subject, body_mask
+from reconiq_training.simulation.lesions import Lesion, Shape, with_lesions
+from reconiq_training.simulation.protocol import Pose, Protocol
+from reconiq_training.simulation.scanner import Scanner, as_volume, scan, slice_positions, stored
+
+SHAPES = tuple(Shape)
+_SITES_APART_MM = 16.0
+_CLEARANCE_MM = 5.0
+
+
+class Repeats(NamedTuple):
+    """absent, present: (repeat, slice, row, column). Twins share their noise, and repeats do not.
+    tissue, fat: (slice, row, column), true well inside lean tissue, which d′ is about, and inside fat.
+    sites: a row of (repeat, slice, row, column, index into `SHAPES`) for each lesion.
+    """
+
+    absent: NDArray[np.int16]
+    present: NDArray[np.int16]
+    tissue: Mask
+    fat: Mask
+    sites: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Archive:
+    """One subject's scans. Delete the folder after changing the simulator."""
+
+    name: str
+    subject: Subject
+    folder: Path
+    slices: int
+
+    @cached_property
+    def home(self) -> Path:
+        """Named after the anatomy itself, so that another subject never finds these scans."""
+        outline = self.subject.slab(self.subject.length_mm / 2, 1.0)[::8, ::8] > -500
+        return self.folder / hashlib.sha256(outline.tobytes()).hexdigest()[:12]
+
+    def volume(self, voxels: NDArray[np.int16], protocol: Protocol) -> Volume:
+        positions = slice_positions(self.subject, self.slices)
+        return as_volume(voxels, protocol, self.subject.field_mm / protocol.pixels, positions)
+
+    def repeats(self, protocol: Protocol, count: int) -> Repeats:
+        """The subject lies still, so that the repeats differ in nothing but noise."""
+        return Repeats(
+            **self._kept(("repeats", protocol, count), lambda: self._repeat(protocol, count)._asdict())
+        )
+
+    def rescan(self, protocol: Protocol, seed: int) -> Volume:
+        """The subject, laid on the couch afresh."""
+
+        def simulate() -> dict[str, Any]:
+            made = scan(self.subject, protocol, slices=self.slices, pose=pose_of(seed), seed=seed)
+            return {"voxels": made.slices}
+
+        return self.volume(self._kept(("rescan", protocol, seed), simulate)["voxels"], protocol)
+
+    def _kept(self, recipe: tuple[Any, ...], simulate: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        key = hashlib.sha256(repr((recipe, self.slices)).encode()).hexdigest()[:16]
+        path = self.home / f"{key}.npz"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished = path.with_suffix(".part.npz")
+            np.savez(unfinished, **simulate())
+            unfinished.replace(path)
+        with np.load(path) as arrays:
+            return dict(arrays)
+
+    def _repeat(self, protocol: Protocol, count: int) -> Repeats:
+        subject, scanner = self.subject, Scanner(self.subject, protocol)
+        absent, present = np.empty((2, count, self.slices, protocol.pixels, protocol.pixels), np.int16)
+        (tissue, fat), sites = np.empty((2, *absent.shape[1:]), bool), []
+        noise_seed = int.from_bytes(hashlib.sha256(str(protocol).encode()).digest()[:4])
+        middle = (protocol.pixels - 1) / 2
+        for index, z_mm in enumerate(slice_positions(subject, self.slices)):
+            slab = subject.slab(z_mm, protocol.thickness_mm)
+            # Sites come from one thickness, so that every condition is tested on the same anatomy.
+            tissue[index], fat[index], lung = _regions(
+                subject.slab(z_mm, 5.0), protocol.pixels, scanner.pixel_mm
+            )
+            plain = scanner.project(slab)
+            for repeat in range(count):
+                rng = np.random.default_rng([index, repeat])
+                lesions = []
+                for row, column in _grid(protocol.pixels, scanner.pixel_mm, rng):
+                    nodule = Shape.ROUND if rng.random() < 0.65 else Shape.ELLIPTICAL
+                    if tissue[index, row, column] or lung[row, column]:
+                        shape = nodule if lung[row, column] else Shape.SPHERE
+                        place = (np.array([row, column]) - middle) * scanner.pixel_mm
+                        lesions.append(Lesion(shape, z_mm, *place, angle_deg=45.0 * rng.integers(4)))
+                        sites.append((repeat, index, row, column, SHAPES.index(shape)))
+                marked = with_lesions(slab, subject.pixel_mm, z_mm, protocol.thickness_mm, lesions)
+                seed = (noise_seed, index, repeat)
+                absent[repeat, index] = stored(scanner.image(plain, seed))
+                present[repeat, index] = stored(scanner.image(scanner.project(marked), seed))
+        return Repeats(absent, present, tissue, fat, np.array(sites).reshape(-1, 5))
+
+
+def pose_of(seed: int) -> Pose:
+    """Within 5 mm along the couch, 8 mm across it and 3°. Ten seeds in a row share their slabs."""
+    row_mm, column_mm, turn_deg = np.random.default_rng(seed).uniform(-1, 1, 3) * (8, 8, 3)
+    return Pose(10 * ((0.5 + seed // 10 * (math.sqrt(5) - 1) / 2) % 1) - 5, row_mm, column_mm, turn_deg)
+
+
+def _grid(pixels: int, pixel_mm: float, rng: np.random.Generator) -> list[tuple[int, int]]:
+    step = math.ceil(_SITES_APART_MM / pixel_mm)
+    rows, columns = (range(step + rng.integers(step), pixels - step, step) for _ in range(2))
+    return [(row, column) for row in rows for column in columns]
+
+
+def _regions(slab_hu: Image, pixels: int, pixel_mm: float) -> list[Mask]:
+    """Lean tissue, fat and lung, from the subject itself rather than from any scan of it."""
+    hu = cv2.resize(slab_hu, (pixels, pixels), interpolation=cv2.INTER_AREA)
+    smooth = cv2.GaussianBlur(hu, (0, 0), 1.5 / pixel_mm)
+    lung = body_mask(hu > -500, pixel_mm) & (smooth < -600)
+    return [
+        cv2.distanceTransform(region.view(np.uint8), cv2.DIST_L2, 5) * pixel_mm > _CLEARANCE_MM
+        for region in ((hu > -40) & (hu < 400), (hu > -170) & (hu <= -40), lung)
+    ]

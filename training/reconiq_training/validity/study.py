@@ -1,0 +1,46 @@
+"""Run the study's parts over every subject."""
+
+import itertools
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from reconiq.cores import usable_cores
+from reconiq.scoring.detectability import DetectabilityAssessor
+from reconiq.scoring.scorer import LocalScorer
+from reconiq_training.validity.advice import Ladder, climb
+from reconiq_training.validity.agreement import Trial, run_trial
+from reconiq_training.validity.coverage import Coverage, coverage
+from reconiq_training.validity.design import Design, Part
+from reconiq_training.validity.scans import Archive
+
+
+@dataclass(frozen=True)
+class Findings:
+    model: str
+    trials: list[Trial] = field(default_factory=list)
+    coverage: dict[str, dict[str, Coverage]] = field(default_factory=dict)  # by subject, then by measure
+    ladders: list[Ladder] = field(default_factory=list)
+
+
+def run_study(
+    archives: list[Archive], design: Design, assessor: DetectabilityAssessor, parts: Collection[Part]
+) -> Findings:
+    scorer, findings = LocalScorer([assessor]), Findings(assessor.version)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        if Part.AGREEMENT in parts:
+            findings.trials.extend(
+                pool.map(
+                    lambda job: run_trial(*job, design.repeats, scorer, assessor.score_patches),
+                    itertools.product(archives, design.conditions),
+                )
+            )
+        if Part.COVERAGE in parts:
+            for archive in archives:
+                rescans = itertools.product([archive], range(design.rescans))
+                reports = pool.map(lambda job: scorer.score(job[0].rescan(design.rescanned, job[1])), rescans)
+                findings.coverage[archive.name] = coverage(list(reports))
+        if Part.ADVICE in parts:
+            ladders = itertools.product(archives, design.ladders)
+            findings.ladders.extend(pool.map(lambda job: climb(*job, design.ladder_mas, scorer), ladders))
+    return findings

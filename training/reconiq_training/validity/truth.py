@@ -1,0 +1,72 @@
+"""What repeated scans show. No noise spectrum, MTF, edge or lung mask of the product's is used here."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from scipy import fft
+from scipy.stats import mannwhitneyu
+
+from reconiq.measures.dprime import eye_filter
+from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS
+from reconiq.volume import FloatArray, Image
+from reconiq_training.simulation.lesions import Shape
+from reconiq_training.validity.scans import SHAPES, Repeats
+
+Observer = Callable[[Image], FloatArray]
+"""Patches in HU to a decision value for each of the round and the elliptical nodule."""
+
+_SIGNAL_REACH_MM = 8.0
+_FEWEST_SITES = 20
+
+
+def ground_truth(repeats: Repeats, pixel_mm: float, observer: Observer) -> dict[str, float]:
+    """By the name of the single-scan measure that each value tests."""
+    truth = {"noise_hu": _noise(repeats), "dprime": true_dprime(repeats, pixel_mm)}
+    if repeats.fat.any():
+        truth["noise_in_fat_hu"] = _noise(repeats._replace(tissue=repeats.fat))
+    for column, (name, shape) in enumerate({"auc_ske": Shape.ROUND, "auc_sks": Shape.ELLIPTICAL}.items()):
+        sites = _sites(repeats, shape)
+        if len(sites) >= _FEWEST_SITES:
+            present, absent = (
+                observer(np.array([_patch(scans[r, s], y, x, pixel_mm) for r, s, y, x in sites]))[:, column]
+                for scans in (repeats.present, repeats.absent)
+            )
+            truth[name] = float(mannwhitneyu(present, absent).statistic) / len(sites) ** 2
+    return truth
+
+
+def true_dprime(repeats: Repeats, pixel_mm: float) -> float:
+    """The NPWE observer, run on the images: its mean response to the spheres over its spread on noise.
+
+    Its template is the mean reconstructed sphere, so it has whatever blur a faint lesion really gets.
+    """
+    reach, pixels = int(_SIGNAL_REACH_MM / pixel_mm), repeats.absent.shape[-1]
+    change = repeats.present - repeats.absent
+    spheres = [
+        change[r, s, y - reach : y + reach + 1, x - reach : x + reach + 1]
+        for r, s, y, x in _sites(repeats, Shape.SPHERE)
+    ]
+    signal = np.roll(np.pad(np.mean(spheres, axis=0), (0, pixels - 2 * reach - 1)), -reach, axis=(0, 1))
+    frequency = np.hypot(fft.fftfreq(pixels, pixel_mm)[:, None], fft.rfftfreq(pixels, pixel_mm))
+    template = fft.rfft2(signal) * eye_filter(frequency) ** 2
+    return float(np.vdot(signal, fft.irfft2(template))) / _noise(repeats, template.conj())
+
+
+def _noise(repeats: Repeats, template: np.ndarray | None = None) -> float:
+    """The standard deviation from scan to scan, pooled over the lean tissue."""
+    images = repeats.absent.astype(np.float32)
+    if template is not None:
+        images = fft.irfft2(fft.rfft2(images) * template.astype(np.complex64))
+    return float(np.sqrt(images[:, repeats.tissue].var(axis=0, ddof=1).mean()))
+
+
+def _sites(repeats: Repeats, shape: Shape) -> list[list[int]]:
+    return repeats.sites[repeats.sites[:, 4] == SHAPES.index(shape), :4].tolist()
+
+
+def _patch(image: np.ndarray, row: int, column: int, pixel_mm: float) -> Image:
+    scale = PATCH_PIXEL_MM / pixel_mm
+    to_image = np.c_[scale * np.eye(2), np.array([column, row]) - scale * (PATCH_PIXELS - 1) / 2]
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpAffine(image, to_image, (PATCH_PIXELS, PATCH_PIXELS), flags=flags), np.float32)
