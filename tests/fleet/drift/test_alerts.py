@@ -26,6 +26,12 @@ def test_a_fall_in_dose_is_dated_sized_and_not_blamed_on_the_headers(fleet):
     assert alert.message.endswith("since 3 March 2026. The headers show no change.")
 
 
+def test_a_gross_shift_is_shown_at_its_full_size(fleet):
+    fleet.scan(range(30))
+    fleet.scan(range(30, 50), dose=0.25)
+    assert fleet.charts()[0].levels["noise_hu"].change == approx(1.0, abs=0.06)
+
+
 def test_an_alert_names_the_header_that_changed(fleet):
     fleet.scan(range(20), software="VA10")
     fleet.scan(range(20, 45), software="VA20")

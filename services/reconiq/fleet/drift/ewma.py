@@ -25,6 +25,7 @@ SMOOTHING = 0.1
 FALSE_ALARM_TAIL = 1.5e-4  # for each exam, measure and direction
 _FEWEST_VALUES = 15
 _GROWTH_STEP = 10
+_RECENTRINGS = 30
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,20 @@ def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, 
     weights = present * (1 - SMOOTHING) ** ages / inflation[window] ** 2
     weights /= np.where(present.any(axis=1), weights.sum(axis=1), np.nan)[:, None]
 
-    smoothed = np.sum(weights * np.nan_to_num(np.clip(residuals, -bound, bound))[window], axis=1)
     variance = model.sd**2 * np.sum(weights**2, axis=1)
     variance += model.variance(np.einsum("pw,pwc->pc", weights, design[window]))
-    return smoothed, -stdtrit(model.degrees_of_freedom, FALSE_ALARM_TAIL) * np.sqrt(variance)
+    limit = -stdtrit(model.degrees_of_freedom, FALSE_ALARM_TAIL) * np.sqrt(variance)
+
+    def mean_about(centre: FloatArray) -> FloatArray:
+        offsets = np.clip(residuals[window] - centre[:, None], -bound[window], bound[window])
+        return centre + np.sum(weights * np.nan_to_num(offsets), axis=1)
+
+    smoothed = mean_about(np.zeros(len(epoch)))
+    # Clipping keeps a few odd patients from raising an alert, but would understate a real shift.
+    beyond = np.abs(smoothed) >= limit
+    for _ in range(_RECENTRINGS if beyond.any() else 0):
+        smoothed = np.where(beyond, mean_about(smoothed), smoothed)
+    return smoothed, limit
 
 
 def step_evidence(standardized: FloatArray) -> FloatArray:

@@ -53,14 +53,14 @@ def changes_among(points: Sequence[Point]) -> list[HeaderChange]:
 
 def latest(connection: Connection, chart_id: int, count: int, until: datetime | None = None) -> list[Point]:
     """In acquisition order."""
-    query = _plotted(chart_id).order_by(chart_points.c.acquired_at.desc(), chart_points.c.exam.desc())
+    query = _plotted(chart_id).order_by(chart_points.c.acquired_at.desc(), chart_points.c.result_id.desc())
     if until:
         query = query.where(chart_points.c.acquired_at <= until)
     return list(connection.execute(query.limit(count)))[::-1]
 
 
 def earliest(connection: Connection, chart_id: int, count: int, since: datetime | None = None) -> list[Point]:
-    query = _plotted(chart_id).order_by(chart_points.c.acquired_at, chart_points.c.exam)
+    query = _plotted(chart_id).order_by(chart_points.c.acquired_at, chart_points.c.result_id)
     if since:
         query = query.where(chart_points.c.acquired_at >= since)
     return list(connection.execute(query.limit(count)))
@@ -83,8 +83,8 @@ def _plotted(chart_id: int) -> Select[Any]:
     return select(chart_points).where(chart_points.c.chart_id == chart_id, chart_points.c.plotted == true())
 
 
-def _order(point: Point) -> tuple[datetime, str]:
-    return point.acquired_at, point.exam
+def _order(point: Point) -> tuple[datetime, int]:
+    return point.acquired_at, point.result_id
 
 
 def _sound(connection: Connection, chart_id: int, points: Sequence[Point]) -> np.ndarray:

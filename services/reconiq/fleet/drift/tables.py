@@ -62,7 +62,7 @@ chart_points = sa.Table(
     sa.Column("f50_per_mm", sa.Double),
     sa.Column("perceptual", sa.Double),
     sa.Column("headers", sa.JSON, nullable=False),
-    sa.Index(None, "chart_id", "plotted", "acquired_at", "exam"),
+    sa.Index(None, "chart_id", "plotted", "acquired_at", "result_id"),
     sa.Index(None, "exam", "chart_id"),
     sa.Index(None, "reconstruction_id", "acquired_at"),
 )

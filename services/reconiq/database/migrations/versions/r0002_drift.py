@@ -90,9 +90,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("result_id", name=op.f("pk_chart_points")),
     )
     op.create_index(
-        op.f("ix_chart_points_chart_id_plotted_acquired_at_exam"),
+        op.f("ix_chart_points_chart_id_plotted_acquired_at_result_id"),
         "chart_points",
-        ["chart_id", "plotted", "acquired_at", "exam"],
+        ["chart_id", "plotted", "acquired_at", "result_id"],
         unique=False,
     )
     op.create_index(op.f("ix_chart_points_exam_chart_id"), "chart_points", ["exam", "chart_id"], unique=False)

@@ -1,0 +1,113 @@
+import json
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from reconiq.database.schema import now
+from reconiq.errors import Unavailable
+from reconiq.fleet import outbox
+from reconiq.fleet.drift.alerts import acknowledge
+from reconiq.fleet.drift.metrics import DriftCollector
+from reconiq.fleet.drift.monitor import reset_baseline
+from reconiq.fleet.drift.settings import DriftSettings
+from reconiq.fleet.drift.webhook import notify_next
+from reconiq.fleet.result import Origin
+from tests.programs import free_port
+
+STATION = 'CT "1" <!channel>'
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.posts.append(
+            (self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        )
+        self.send_response(self.server.status)
+        self.end_headers()
+
+
+@pytest.fixture
+def hook():
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.posts, server.status = [], 204
+        url = f"http://127.0.0.1:{server.server_port}/hook"
+        server.settings = DriftSettings(webhook_url=url, webhook_token="t0ken")
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def drift(fleet, **options):
+    fleet.scan(range(24), station=STATION, **options)
+    fleet.scan(range(24, 38), station=STATION, dose=0.4, **options)
+    return fleet.alerts()[0]
+
+
+def test_each_change_of_status_is_posted_once(fleet, hook):
+    alert = drift(fleet)
+    for act in (
+        lambda: None,
+        lambda: acknowledge(fleet.database, alert.id, note="seen on Mrs Doe's scan"),
+        lambda: reset_baseline(fleet.database, alert.chart_id),
+    ):
+        act()
+        while notify_next(fleet.database, hook.settings):
+            pass
+
+    assert [body["status"] for _, body in hook.posts] == ["firing", "acknowledged", "resolved"]
+    headers, body = hook.posts[0]
+    assert (headers["Authorization"], body["scanner"], body["message"]) == (
+        "Bearer t0ken",
+        STATION,
+        alert.message,
+    )
+    assert "<" not in body["text"] and "Doe" not in str(hook.posts)
+
+
+def test_an_alert_outlasts_an_outage_and_arrives_as_it_then_stands(fleet, hook, monkeypatch):
+    alert = drift(fleet)
+    with pytest.raises(Unavailable, match="cannot be reached") as error:
+        notify_next(fleet.database, DriftSettings(webhook_url=f"http://127.0.0.1:{free_port()}/secret"))
+    assert "secret" not in str(error.value)
+
+    hook.status = 503
+    monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(hours=1))
+    with pytest.raises(Unavailable, match="503"):
+        notify_next(fleet.database, hook.settings)
+    reset_baseline(fleet.database, alert.chart_id)
+
+    hook.status = 200
+    monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(days=30))
+    while notify_next(fleet.database, hook.settings):
+        pass
+    assert [body["status"] for _, body in hook.posts] == ["firing", "resolved"]
+    assert not any(fleet.read(outbox.outstanding).values())
+
+
+def scraped(fleet):
+    registry = CollectorRegistry()
+    registry.register(DriftCollector(fleet.database))
+    families = text_string_to_metric_families(generate_latest(registry).decode())
+    return {family.name: family.samples for family in families}
+
+
+def test_prometheus_sees_an_alert_until_it_is_acknowledged(fleet):
+    alert = drift(fleet)
+    metrics = scraped(fleet)
+    assert [(sample.labels["scanner"], sample.value) for sample in metrics["reconiq_drift_alert"]] == [
+        (STATION, 1)
+    ]
+    beyond = {sample.labels["measure"] for sample in metrics["reconiq_drift_severity"] if sample.value >= 1}
+    assert beyond == {"dprime", "noise_hu"}
+    acknowledge(fleet.database, alert.id)
+    assert [sample.value for sample in scraped(fleet)["reconiq_drift_alert"]] == [0]
+
+
+def test_a_backfill_notifies_nobody(fleet, hook):
+    drift(fleet, origin=Origin.BACKFILL)
+    assert not notify_next(fleet.database, hook.settings)
+    assert [sample.value for sample in scraped(fleet)["reconiq_drift_alert"]] == [0]
