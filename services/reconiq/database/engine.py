@@ -19,8 +19,8 @@ _POSTGRESQL_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_ti
 class Database:
     """`location` is an SQLite file or a `postgresql://` URL. Nothing is opened until it is used."""
 
-    def __init__(self, location: Path | str) -> None:
-        url = _url(location)
+    def __init__(self, location: Path | str, password: str | None = None) -> None:
+        url = _url(location).set(password=password)
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = sa.create_engine(
             url,

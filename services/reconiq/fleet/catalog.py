@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from reconiq.database.engine import Database
 from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound
+from reconiq.fleet.drift.merging import follow_merges
 from reconiq.fleet.tables import SCANNER_TAGS, protocols, results, scanners
 from reconiq.volume import Acquisition
 
@@ -38,6 +39,16 @@ class Catalog:
         with self._database.read() as connection:
             return self._get(connection, entry_id)
 
+    def named(self, text: str) -> sa.Row[Any]:
+        """The entry of this name, in any letter case, or else of this id."""
+        entries = [entry for entry in self.all() if entry.name.casefold().split() == text.casefold().split()]
+        if len(entries) > 1:
+            ids = ", ".join(f"{entry.id} ({entry.modality})" for entry in entries)
+            raise InvalidInput(f"several {self._table.name} have that name; give one of the ids {ids}")
+        if not (entries or (text.isdecimal() and len(text) < 19)):
+            raise NotFound(f"no {self._noun} has that name")
+        return entries[0] if entries else self.get(int(text))
+
     def rename(self, entry_id: int, name: str) -> None:
         name = " ".join(name.split())
         if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
@@ -59,6 +70,7 @@ class Catalog:
             aliases = (table.c.id == source.id) | (table.c.merged_into == source.id)
             connection.execute(table.update().where(aliases).values(merged_into=target.id, result_count=0))
             self.count(connection, target.id, source.result_count)
+            follow_merges(connection)
 
     def enter(self, connection: sa.Connection, identity: list[str | None], **values: str | None) -> int:
         """Note a result of the entry with this identity, in any letter case or spacing; return its id."""

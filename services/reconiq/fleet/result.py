@@ -1,11 +1,12 @@
 """A result on its way into the store, and as it comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from reconiq.report import Anatomy, Report
+from reconiq.report import Anatomy, Report, Status
 from reconiq.volume import Acquisition, Plane, Volume
 
 
@@ -67,6 +68,17 @@ class ScoredSeries:
     accession_number: str | None = field(default=None, repr=False)  # only its keyed hash is stored
 
 
+def shortfall(reports: Sequence[Report], images: int) -> str | None:
+    """Why a sounder copy of these images could give more than these reports do, if it could."""
+    for report in reports:
+        if report.status is Status.FAILED:
+            return report.reason
+    unused = images - sum(report.slices for report in reports)
+    if unused > 0 and all(report.status is Status.SCORED for report in reports):
+        return f"{unused} of its {images} images could not be used"
+    return None
+
+
 @dataclass(frozen=True)
 class Result:
     id: int
@@ -98,6 +110,7 @@ class Result:
         return {
             "id": self.id,
             "version": self.version,
+            "current": self.current,
             "stack": self.label or None,
             "study_uid": self.study_uid,
             "scanner": self.scanner,

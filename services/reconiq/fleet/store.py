@@ -1,7 +1,7 @@
 """Storing results, replacing them when more of a series arrives, and finding them again."""
 
 import hmac
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
@@ -36,13 +36,16 @@ class ResultStore:
     def save(self, series: ScoredSeries, *, rescore: bool = False) -> list[int]:
         """Make these the series' current results and return their ids, or none if they add nothing.
 
-        Results from more images replace those from fewer. Results from as many replace them only to
-        `rescore`, so storing the same series twice changes nothing.
+        They replace results from fewer images, or from as many of which fewer could be read. Equally full
+        ones are replaced only to `rescore`, so storing the same series twice changes nothing.
         """
         with self.database.write(lock=LOCK) as connection:
             old = _current(connection, series.series_uid)
-            if not _improves(old, series.images, rescore):
-                return []
+            if old:
+                before = _fullness(old[0].images, ((row.status, row.report["slices"]) for row in old))
+                after = _fullness(series.images, ((s.report.status, s.report.slices) for s in series.stacks))
+                if after < before or (after == before and not rescore):
+                    return []
             for row in old:
                 self._count(connection, row._mapping, -1)
             retired = results.c.id.in_([row.id for row in old])
@@ -55,11 +58,6 @@ class ResultStore:
             for follow in self._followers:
                 follow(connection, new, [row.id for row in old])
             return ids
-
-    def would_save(self, series_uid: str, images: int, *, rescore: bool = False) -> bool:
-        """Whether it is worth scoring this many images of a series."""
-        with self.database.read() as connection:
-            return _improves(_current(connection, series_uid), images, rescore)
 
     def get(self, result_id: int) -> Result:
         """One result, current or replaced, with its evidence."""
@@ -177,7 +175,8 @@ def _predecessor(old: list[sa.Row[Any]], stacks: list[Stack], index: int) -> int
     return old[index].id if unclaimed else None
 
 
-def _improves(old: list[sa.Row[Any]], images: int, rescore: bool) -> bool:
-    if not old or images > old[0].images:
-        return True
-    return images == old[0].images and rescore
+def _fullness(images: int, reports: Iterable[tuple[str, int]]) -> tuple[int, int, int]:
+    """By which results are ranked, from each stack's status and slices: the greater is the fuller."""
+    stacks = list(reports)
+    scored = sum(slices for status, slices in stacks if status == Status.SCORED)
+    return images, scored, -sum(status == Status.FAILED for status, _ in stacks)

@@ -38,7 +38,7 @@ class Claim:
     series_uid: str
     token: str
     attempt: int
-    after_crash: bool  # the previous worker never gave it back
+    earlier_failure: str | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Entry:
     reason: str | None
 
 
+_CRASHED = "the worker died while scoring it, perhaps for lack of memory"
 _ENTRIES = sa.select(*(series.c[name] for name in Entry.__annotations__))
 _OWED = series.c.state.in_([State.WAITING, State.SCORING])
 
@@ -75,25 +76,26 @@ class Backlog:
         with self._database.read() as connection:
             return list(connection.execute(query.where(_OWED, series.c.due_at <= now() - overdue)))
 
-    def mark_dispatched(self, series_uids: list[str]) -> None:
-        for series_uid in series_uids:  # one row at a time, so as never to deadlock with a gateway's batch
-            self._update(series.c.series_uid == series_uid, dispatched=True)
+    def mark_dispatched(self, series_uid: str) -> None:
+        self._update(series.c.series_uid == series_uid, dispatched=True)
 
-    def claim(self, series_uid: str) -> Claim | None:
+    def claim(self, series_uid: str, *, retries: bool = True) -> Claim | None:
         """Take a series, if it is still due. The attempt is counted first, in case it kills the worker."""
         this, token = series.c.series_uid == series_uid, secrets.token_hex(8)
         with self._database.write() as connection:
             due = sa.select(series).where(this, _OWED, series.c.due_at <= now()).with_for_update()
-            if (row := connection.execute(due).first()) is None:
+            if (row := connection.execute(due).first()) is None or (row.attempts and not retries):
                 return None
             taken = {"claim": token, "attempts": row.attempts + 1, "due_at": now() + LEASE}
             connection.execute(
                 series.update().where(this).values(state=State.SCORING, dispatched=False, **taken)
             )
-        return Claim(series_uid, token, row.attempts + 1, row.state == State.SCORING)
+        return Claim(
+            series_uid, token, row.attempts + 1, _CRASHED if row.state == State.SCORING else row.reason
+        )
 
-    def renew(self, claim: Claim) -> None:
-        self._update(_held(claim), due_at=now() + LEASE)
+    def renew(self, claim: Claim) -> bool:
+        return self._update(_held(claim), due_at=now() + LEASE)
 
     def finish(self, claim: Claim, images: int, note: str | None = None) -> None:
         self._release(claim, State.DONE, due_at=now(), images=images, reason=note)
@@ -102,8 +104,8 @@ class Backlog:
         attempts = claim.attempt if counted else claim.attempt - 1
         self._release(claim, State.WAITING, due_at=now() + wait, reason=reason, attempts=attempts)
 
-    def quarantine(self, claim: Claim, reason: str) -> None:
-        self._release(claim, State.QUARANTINED, due_at=now(), reason=reason)
+    def quarantine(self, claim: Claim, images: int, reason: str) -> None:
+        self._release(claim, State.QUARANTINED, due_at=now(), images=images, reason=reason)
 
     def retry(self, series_uid: str) -> None:
         """Give a quarantined series a fresh set of attempts."""
@@ -141,7 +143,7 @@ class Backlog:
     def dropped(self) -> dict[str, int]:
         """How many objects of each kind other than CT and MR images were accepted and not kept."""
         with self._database.read() as connection:
-            return {kind: count for kind, count in connection.execute(sa.select(dropped).order_by("kind"))}
+            return {row.kind: row.objects for row in connection.execute(sa.select(dropped).order_by("kind"))}
 
     def _release(self, claim: Claim, state: State, **values: object) -> None:
         self._update(_held(claim), state=state, claim=None, **values)

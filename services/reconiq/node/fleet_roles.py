@@ -1,0 +1,125 @@
+"""The roles that share the database: gateway, worker and web. Scoring roles never import this."""
+
+import threading
+from contextlib import ExitStack
+from datetime import timedelta
+from functools import partial
+
+import sqlalchemy as sa
+from prometheus_client import REGISTRY
+from prometheus_client.registry import Collector
+
+from reconiq import logs
+from reconiq.errors import Unavailable
+from reconiq.fleet.drift.metrics import DriftCollector
+from reconiq.fleet.drift.webhook import notify_next
+from reconiq.fleet.store import ResultStore
+from reconiq.node.loop import Loop
+from reconiq.node.settings import Role, Settings
+from reconiq.node.stores import cluster_extra, open_database, open_spool, open_store
+from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.intake import Intake
+from reconiq.pacs.listener import Listener
+from reconiq.pacs.metrics import BacklogCollector, SpoolCollector
+from reconiq.pacs.remote import RemoteScorer
+from reconiq.pacs.reports.sending import Reporter
+from reconiq.pacs.retention import Retention
+from reconiq.pacs.spool import Spool
+from reconiq.pacs.worker import Worker
+from reconiq.scoring.live import LiveScorer
+from reconiq.scoring.scorer import Scorer
+from reconiq.web.server import WebServer
+
+log = logs.get_logger(__name__)
+_POLL_S = 0.2
+
+
+def await_store(settings: Settings, stack: ExitStack, stop: threading.Event) -> ResultStore | None:
+    """Wait out a database server that is down or not yet migrated, answering probes meanwhile."""
+    database = open_database(settings)
+    stack.callback(database.close)
+    problems: list[str] = []
+    with ExitStack() as probes:
+        while True:
+            try:
+                return open_store(settings, database)
+            except Unavailable as error:
+                if database.is_sqlite:
+                    raise
+                if not problems:
+                    probes.enter_context(WebServer(settings.http, ready=lambda: ["waiting for the database"]))
+                if problems != [str(error)]:
+                    log.warning("waiting for the database", reason=str(error))
+                problems = [str(error)]
+            if stop.wait(1):
+                return None
+
+
+def database_problems(store: ResultStore) -> list[str]:
+    try:
+        with store.database.read() as connection:
+            connection.execute(sa.select(1))
+    except Unavailable:
+        return ["the database cannot be reached"]
+    return []
+
+
+def start(
+    settings: Settings, store: ResultStore, scorer: LiveScorer | RemoteScorer | None, stack: ExitStack
+) -> int | None:
+    """Start what the roles need beside HTTP and gRPC. Returns the DICOM port, if there is one."""
+    _collect(stack, BacklogCollector(Backlog(store.database)))
+    if Role.WEB in settings.role:
+        _collect(stack, DriftCollector(store.database))
+    if not {Role.GATEWAY, Role.WORKER} & set(settings.role):
+        return None
+    spool, quiet = open_spool(settings), timedelta(seconds=settings.quiet_seconds)
+    _collect(stack, SpoolCollector(spool))
+    stack.enter_context(Loop("sweeping", spool.sweep, 600))
+    if Role.WORKER in settings.role and scorer:
+        _start_duties(settings, store, spool, Retention(store.database, spool, settings.spool, quiet), stack)
+        _start_worker(settings, store, spool, scorer, stack)
+    if Role.GATEWAY in settings.role:
+        return stack.enter_context(
+            Listener(settings.dicom, Intake(store.database, spool, quiet).receive)
+        ).port
+    return None
+
+
+def _start_worker(
+    settings: Settings, store: ResultStore, spool: Spool, scorer: LiveScorer | RemoteScorer, stack: ExitStack
+) -> None:
+    loop = partial(
+        Loop, "scoring", threads=settings.worker.concurrency, grace_s=settings.worker.grace_seconds
+    )
+    if settings.redis.url is None:
+        stack.enter_context(loop(Worker(store, spool, scorer, settings.worker).work_next, _POLL_S))
+        return
+    with cluster_extra():
+        from reconiq.pacs.cache import CachedScorer
+        from reconiq.pacs.dispatch import OVERDUE, Dispatcher, connect
+    client, lifetime = (
+        connect(settings.redis.url.get_secret_value()),
+        timedelta(hours=settings.redis.cache_hours),
+    )
+    cached: Scorer = CachedScorer(scorer, client, lifetime) if lifetime else scorer
+    worker = Worker(store, spool, cached, settings.worker)
+    dispatcher = stack.enter_context(Dispatcher(client, Backlog(store.database), worker, settings.worker))
+    stack.enter_context(Loop("dispatching", dispatcher.dispatch, _POLL_S))
+    stack.enter_context(loop(partial(worker.work_next, OVERDUE), 1))
+    stack.callback(worker.stop)
+
+
+def _start_duties(
+    settings: Settings, store: ResultStore, spool: Spool, retention: Retention, stack: ExitStack
+) -> None:
+    stack.enter_context(Loop("retention", retention.purge_next, 2))
+    stack.enter_context(Loop("adopting", retention.adopt_strays, 3600))
+    stack.enter_context(Loop("alerting", partial(notify_next, store.database, settings.drift), 1))
+    reporter = Reporter(store, spool, settings.reports, settings.dicom.ae_title)
+    stack.enter_context(Loop("reporting", reporter.send_next, 0.5))
+
+
+def _collect(stack: ExitStack, collector: Collector) -> None:
+    REGISTRY.register(collector)
+    stack.callback(REGISTRY.unregister, collector)

@@ -1,0 +1,83 @@
+"""One process: start its roles, say where they listen, and stop them in good order."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from reconiq import logs
+from reconiq.node.settings import Role, Settings
+from reconiq.web.server import WebServer
+
+if TYPE_CHECKING:
+    from reconiq.fleet.store import ResultStore
+    from reconiq.pacs.remote import RemoteScorer
+    from reconiq.scoring.live import LiveScorer
+
+log = logs.get_logger(__name__)
+
+
+def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str, str]], object]) -> None:
+    """Serve until `stop` is set. Each role imports only what it needs, so that a scoring one stays small.
+
+    HTTP opens last, so ready means that every port is open, and closes last, so probes see the draining.
+    """
+    roles = set(settings.role)
+    serves_grpc = bool(settings.families) or Role.WEB in roles
+    settings.http.check(settings.http.host, "HTTP")
+    if serves_grpc:
+        settings.grpc.check(settings.grpc.host, "gRPC")
+    if Role.GATEWAY in roles:
+        settings.dicom.check()
+
+    with ExitStack() as outer, ExitStack() as stack:
+        addresses: dict[str, str] = {}
+        store, checks = None, [lambda: ["stopping"] * stop.is_set()]
+        scorer = live = _live_scorer(settings, settings.families, outer) if settings.families else None
+        if roles & {Role.GATEWAY, Role.WORKER, Role.WEB}:
+            from reconiq.node import fleet_roles
+
+            if (store := fleet_roles.await_store(settings, outer, stop)) is None:
+                return
+            checks.append(lambda: fleet_roles.database_problems(store))
+            scorer = full_scorer(settings, live, outer) if Role.WORKER in roles or settings.scoring else live
+            if (port := fleet_roles.start(settings, store, scorer, stack)) is not None:
+                addresses["dicom"] = f"{settings.dicom.ae_title}@{settings.dicom.host}:{port}"
+        pages = store if Role.WEB in roles else None
+        if serves_grpc:
+            from reconiq.rpc.server import GrpcServer
+
+            addresses["grpc"] = stack.enter_context(GrpcServer(settings.grpc, live, _services(pages))).address
+        web = WebServer(settings.http, pages, lambda: [each for check in checks for each in check()], scorer)
+        addresses["http"] = outer.enter_context(web).url
+        log.info("ready", roles=settings.role, **addresses)
+        announce(addresses)
+        stop.wait()
+        log.info("stopping")
+
+
+def full_scorer(
+    settings: Settings, live: "LiveScorer | None", stack: ExitStack
+) -> "LiveScorer | RemoteScorer":
+    """One that takes every measure: the services if they are named, else models in this process."""
+    if settings.scoring:
+        from reconiq.pacs.remote import RemoteScorer
+        from reconiq.rpc.client import Client
+
+        return RemoteScorer(stack.enter_context(Client(**settings.scoring.model_dump())))
+    families = [Role.DETECTABILITY.value, Role.PERCEPTUAL.value]
+    return live if live and settings.families == families else _live_scorer(settings, families, stack)
+
+
+def _live_scorer(settings: Settings, families: list[str], stack: ExitStack) -> "LiveScorer":
+    from reconiq.scoring.live import LiveScorer
+
+    return stack.enter_context(LiveScorer(settings.data_dir / "models", families, settings.device))
+
+
+def _services(store: "ResultStore | None") -> dict[Any, object]:
+    if store is None:
+        return {}
+    from reconiq.fleet.servicer import SERVICE, ResultsServicer
+
+    return {SERVICE: ResultsServicer(store)}

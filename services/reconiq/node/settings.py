@@ -1,0 +1,60 @@
+"""Every setting of `reconiq serve`. Each package describes its own section."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from reconiq.database.settings import DatabaseSettings
+from reconiq.fleet.drift.settings import DriftSettings
+from reconiq.pacs.reports.settings import ReportSettings
+from reconiq.pacs.settings import DicomSettings, RedisSettings, SpoolSettings, WorkerSettings
+from reconiq.rpc.settings import ClientSettings, GrpcSettings
+from reconiq.web.settings import WebSettings
+
+
+class Role(StrEnum):
+    GATEWAY = "gateway"
+    WORKER = "worker"
+    DETECTABILITY = "detectability"
+    PERCEPTUAL = "perceptual"
+    WEB = "web"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    role: list[Role] = Field(list(Role), min_length=1, description="The roles that this process runs.")
+    data_dir: Path = Field(Path("reconiq-data"), description="Holds the database, spool and promoted models.")
+    quiet_seconds: float = Field(
+        30, ge=0, le=86400, description="A series is complete once no image of it has come for this long."
+    )
+    device: str = Field("cpu", description="`cpu`, `cuda` or `cuda:N`.")
+    log_level: LogLevel = Field(LogLevel.INFO, description="`debug`, `info`, `warning` or `error`.")
+
+    dicom: DicomSettings = Field(default_factory=DicomSettings)
+    http: WebSettings = Field(default_factory=WebSettings)
+    grpc: GrpcSettings = Field(default_factory=GrpcSettings)
+    spool: SpoolSettings = Field(default_factory=SpoolSettings)
+    worker: WorkerSettings = Field(default_factory=WorkerSettings)
+    drift: DriftSettings = Field(default_factory=DriftSettings)
+    reports: ReportSettings = Field(default_factory=ReportSettings)
+    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
+    redis: RedisSettings = Field(default_factory=RedisSettings)
+    scoring: ClientSettings | None = None
+
+    @property
+    def spool_folder(self) -> Path:
+        return self.spool.folder or self.data_dir / "spool"
+
+    @property
+    def families(self) -> list[str]:
+        """The families of measures that this process serves over gRPC."""
+        return [role.value for role in (Role.DETECTABILITY, Role.PERCEPTUAL) if role in self.role]

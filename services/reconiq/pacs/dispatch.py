@@ -1,0 +1,73 @@
+"""Handing due series to workers through Dramatiq on Redis.
+
+A message holds only a series UID, and is only a hint. The backlog decides whether the series is still
+due, and workers also take up whatever has waited there too long. So Redis may lose or repeat anything.
+"""
+
+from datetime import timedelta
+from typing import Self
+
+import dramatiq
+import redis
+from dramatiq.brokers.redis import RedisBroker
+
+from reconiq import logs
+from reconiq.errors import Misconfigured, Unavailable
+from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.settings import WorkerSettings
+from reconiq.pacs.worker import Worker
+
+log = logs.get_logger(__name__)
+OVERDUE = timedelta(seconds=5)
+"""After this, a series' message is presumed lost."""
+
+_WINDOW = 64  # the backlog's head is all that Redis holds, so its memory stays flat
+
+
+def connect(url: str) -> redis.Redis:
+    try:
+        return redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=2)
+    except ValueError:
+        raise Misconfigured("redis.url should read redis://:password@host:6379/0") from None
+
+
+class Dispatcher:
+    """As a context manager, it passes messages to `worker`."""
+
+    def __init__(
+        self, client: redis.Redis, backlog: Backlog, worker: Worker, settings: WorkerSettings
+    ) -> None:
+        self._backlog, self._worker, self._settings = backlog, worker, settings
+        # Retries and time limits are the backlog's business. The raised chance, in millionths, is that of
+        # sweeping up after dead workers on any one command.
+        broker = RedisBroker(client=client, middleware=[], namespace="reconiq", maintenance_chance=50_000)
+        self._actor = dramatiq.actor(
+            self._work, actor_name="score_series", queue_name="series", broker=broker
+        )
+        self._consumer = dramatiq.Worker(broker, worker_threads=settings.concurrency, worker_timeout=250)
+        self._consumer.queue_prefetch = settings.concurrency  # leave the rest for workers that are idle
+
+    def dispatch(self) -> None:
+        fresh = [row.series_uid for row in self._backlog.due(_WINDOW) if not row.dispatched]
+        try:
+            for series_uid in fresh:
+                self._backlog.mark_dispatched(series_uid)
+                self._actor.send(series_uid)
+        except redis.RedisError as error:
+            raise Unavailable(
+                f"Redis cannot be used ({type(error).__name__}); polling the database"
+            ) from error
+
+    def __enter__(self) -> Self:
+        self._consumer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.stop(timeout=int(self._settings.grace_seconds * 1000))
+
+    def _work(self, series_uid: str) -> None:
+        """Never raises, or Dramatiq would keep the message for a week."""
+        try:
+            self._worker.work(series_uid)
+        except Exception:
+            log.exception("job failed")

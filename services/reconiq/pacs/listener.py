@@ -1,0 +1,154 @@
+"""The DICOM port: who may connect, and a thread for each, so that a stalled peer holds up no other."""
+
+import socket
+import ssl
+import threading
+from contextlib import suppress
+from typing import Self
+
+from prometheus_client import Counter, Gauge
+
+from reconiq import logs
+from reconiq.errors import InvalidInput, Misconfigured
+from reconiq.pacs.association import Sink, serve
+from reconiq.pacs.negotiation import Proposal, Rejection
+from reconiq.pacs.settings import DicomSettings, Sender
+from reconiq.pacs.wire import ABORT, RELEASE_RESPONSE, Broken, Wire
+
+log = logs.get_logger(__name__)
+OPEN = Gauge("reconiq_dicom_associations", "Associations open now.")
+REJECTED = Counter("reconiq_dicom_rejections", "Associations that were turned away.", ["reason"])
+REQUEST_SECONDS = 10
+GRACE_SECONDS = 5
+MAX_NEWCOMERS = 256
+
+
+class Listener:
+    """Binds when made, and serves as a context manager."""
+
+    def __init__(self, settings: DicomSettings, sink: Sink) -> None:
+        settings.check()
+        self._settings, self._sink = settings, sink
+        self._senders = [Sender.parse(entry) for entry in settings.allow] or [Sender(None, None)]
+        self._tls = _tls_context(settings)
+        host = settings.host.strip("[]")
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server(
+                (host, settings.port), family=family, backlog=512, dualstack_ipv6=host == "::"
+            )
+        except OSError as error:
+            raise Misconfigured(f"DICOM cannot listen on port {settings.port}: {error.strerror}") from error
+        self.port: int = self._socket.getsockname()[1]
+        self._changed = threading.Condition()
+        self._newcomers: dict[socket.socket, None] = {}  # not yet associated, the oldest first
+        self._associated: set[socket.socket] = set()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._accept, name="dicom", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Give open associations a moment to end. An image cut off was not acknowledged, so it is resent."""
+        self._stopping.set()
+        _hang_up(self._socket)
+        self._socket.close()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._associated, GRACE_SECONDS)
+            for connection in (*self._newcomers, *self._associated):
+                _hang_up(connection)
+            self._changed.wait_for(lambda: not self._associated, GRACE_SECONDS)
+
+    def _accept(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                connection, (host, *_) = self._socket.accept()
+                if self._tls:
+                    connection = self._tls.wrap_socket(
+                        connection, server_side=True, do_handshake_on_connect=False
+                    )
+            except OSError:  # stopping, or out of file descriptors
+                self._stopping.wait(0.05)
+                continue
+            with self._changed:
+                if len(self._newcomers) >= MAX_NEWCOMERS:  # silent peers must not crowd out a real one
+                    oldest = next(iter(self._newcomers))
+                    del self._newcomers[oldest]
+                    _hang_up(oldest)
+                self._newcomers[connection] = None
+            threading.Thread(
+                target=self._attend, args=(connection, host), name="association", daemon=True
+            ).start()
+
+    def _attend(self, connection: socket.socket, host: str) -> None:
+        with logs.request(), connection:
+            try:
+                connection.settimeout(REQUEST_SECONDS)
+                if isinstance(connection, ssl.SSLSocket):
+                    connection.do_handshake()
+                self._converse(connection, host)
+            except OSError as error:
+                log.info("connection failed", peer=host, reason=error.strerror or type(error).__name__)
+            except Exception:
+                log.exception("association failed", peer=host)
+            finally:
+                with self._changed:
+                    self._newcomers.pop(connection, None)
+                    self._associated.discard(connection)
+                    self._changed.notify_all()
+
+    def _converse(self, connection: socket.socket, host: str) -> None:
+        wire, farewell, proposal = Wire(connection), ABORT, None
+        try:
+            proposal = Proposal(wire.association_request())
+            if rejection := self._admit(connection, host, proposal):
+                REJECTED.labels(reason := rejection.name.lower()).inc()
+                log.warning("association rejected", peer=host, sender=proposal.calling_title, reason=reason)
+                farewell = rejection.encode()
+                return
+            with OPEN.track_inprogress():
+                connection.settimeout(self._settings.idle_seconds)
+                wire.send(proposal.acceptance())
+                serve(wire, proposal, self._sink, self._settings.max_object_mib)
+            farewell = RELEASE_RESPONSE
+        except (Broken, InvalidInput) as error:
+            # Load balancers probe the port all day without associating.
+            (log.warning if proposal else log.debug)("association aborted", peer=host, reason=str(error))
+        finally:
+            wire.close(farewell)
+
+    def _admit(self, connection: socket.socket, host: str, proposal: Proposal) -> Rejection | None:
+        if not any(
+            each.title in (None, proposal.calling_title) and each.is_at(host) for each in self._senders
+        ):
+            return Rejection.UNKNOWN_SENDER
+        if self._settings.require_called_title and proposal.called_title != self._settings.ae_title:
+            return Rejection.WRONG_CALLED_TITLE
+        with self._changed:
+            if len(self._associated) >= self._settings.max_associations:
+                return Rejection.TOO_MANY_ASSOCIATIONS
+            self._newcomers.pop(connection, None)
+            self._associated.add(connection)
+        return None
+
+
+def _hang_up(connection: socket.socket) -> None:
+    """Wake whichever thread is blocked on it, and leave any TLS state for that thread to tear down."""
+    with suppress(OSError):
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+def _tls_context(settings: DicomSettings) -> ssl.SSLContext | None:
+    if settings.tls_certificate is None:
+        return None
+    try:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=settings.client_ca)
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+    except OSError as error:
+        raise Misconfigured(
+            f"the DICOM certificate, key or client_ca is unusable: {error.strerror}"
+        ) from error
+    context.verify_mode = ssl.CERT_REQUIRED if settings.client_ca else ssl.CERT_NONE
+    return context

@@ -1,0 +1,88 @@
+"""DIMSE commands (PS3.7) and the Part 10 header, as bytes.
+
+These few elements are packed directly, because building data sets for them costs more than
+receiving an image does.
+"""
+
+import io
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+from pydicom.filereader import data_element_generator
+
+from reconiq.errors import InvalidInput
+from reconiq.pacs.negotiation import IMPLEMENTATION_UID
+
+C_STORE, C_ECHO = 0x0001, 0x0030
+_RESPONSE, _NO_DATA_SET = 0x8000, 0x0101
+_SOP_CLASS, _FIELD, _MESSAGE_ID, _RESPONDING_TO = 0x0002, 0x0100, 0x0110, 0x0120
+_DATA_SET_TYPE, _STATUS, _ERROR_COMMENT, _SOP_INSTANCE = 0x0800, 0x0900, 0x0902, 0x1000
+
+
+class Outcome(IntEnum):
+    SUCCESS = 0x0000
+    PROCESSING_FAILURE = 0x0110
+    UNRECOGNIZED_OPERATION = 0x0211
+    OUT_OF_RESOURCES = 0xA700
+    CANNOT_UNDERSTAND = 0xC000
+    TOO_LARGE = 0xC001  # not A7xx, which senders retry
+
+
+@dataclass(frozen=True)
+class Command:
+    field: int
+    message_id: int
+    has_data_set: bool
+    sop_class_uid: str
+    sop_instance_uid: str
+
+    @classmethod
+    def decode(cls, encoded: bytes) -> Self:
+        try:
+            elements = data_element_generator(io.BytesIO(encoded), True, True)
+            values = {int(element.tag): element.value or b"" for element in elements}
+            field, message_id, kind = (
+                struct.unpack("<H", values[tag])[0] for tag in (_FIELD, _MESSAGE_ID, _DATA_SET_TYPE)
+            )
+            uids = [
+                values.get(tag, b"")[:128].decode("latin-1").strip("\0 ")
+                for tag in (_SOP_CLASS, _SOP_INSTANCE)
+            ]
+        except Exception as error:  # the parser's errors share no base class
+            raise InvalidInput("a DIMSE command is malformed") from error
+        return cls(field, message_id, kind != _NO_DATA_SET, *uids)
+
+    def response(self, outcome: Outcome, comment: str = "") -> bytes:
+        values = {
+            _SOP_CLASS: _padded(self.sop_class_uid),
+            _FIELD: struct.pack("<H", self.field | _RESPONSE),
+            _RESPONDING_TO: struct.pack("<H", self.message_id),
+            _DATA_SET_TYPE: struct.pack("<H", _NO_DATA_SET),
+            _STATUS: struct.pack("<H", outcome),
+            _ERROR_COMMENT: _padded(comment.encode("ascii", "replace").decode()[:64], b" "),
+            _SOP_INSTANCE: _padded(self.sop_instance_uid),
+        }
+        body = b"".join(
+            struct.pack("<HHI", 0, tag, len(value)) + value for tag, value in values.items() if value
+        )
+        return struct.pack("<HHII", 0, 0, 4, len(body)) + body
+
+    def file_header(self, transfer_syntax: str) -> bytes:
+        """The preamble and file meta information that make the data set a file (PS3.10 section 7.1)."""
+        uids = {
+            0x02: self.sop_class_uid,
+            0x03: self.sop_instance_uid,
+            0x10: transfer_syntax,
+            0x12: IMPLEMENTATION_UID,
+        }
+        body = struct.pack("<HH2s2xI2s", 2, 1, b"OB", 2, b"\0\1")
+        for element, text in uids.items():
+            value = _padded(text)
+            body += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
+        return struct.pack("<128x4sHH2sHI", b"DICM", 2, 0, b"UL", 4, len(body)) + body
+
+
+def _padded(text: str, padding: bytes = b"\0") -> bytes:
+    return text.encode("latin-1") + padding * (len(text) % 2)

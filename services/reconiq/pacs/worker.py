@@ -1,0 +1,146 @@
+"""Taking a complete series from the backlog to a stored result, or to quarantine."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from prometheus_client import Counter, Histogram
+
+from reconiq import logs
+from reconiq.errors import Misconfigured, ReconiqError, Unavailable
+from reconiq.fleet.query import Query
+from reconiq.fleet.result import shortfall
+from reconiq.fleet.store import ResultStore
+from reconiq.pacs.backlog import LEASE, Backlog, Claim
+from reconiq.pacs.series import adds_nothing, score_series
+from reconiq.pacs.settings import WorkerSettings
+from reconiq.pacs.spool import Spool
+from reconiq.report import Status
+from reconiq.scoring.scorer import Scorer
+
+log = logs.get_logger(__name__)
+OUTCOMES = ("stored", "unchanged", "superseded", "postponed", "failed", "quarantined")
+JOBS = Counter("reconiq_series_jobs", "Attempts at a received series, by how they ended.", ["outcome"])
+SECONDS = Histogram(
+    "reconiq_series_seconds",
+    "From claim to stored result.",
+    buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600),
+)
+_JOBS = {outcome: JOBS.labels(outcome) for outcome in OUTCOMES}
+_OUTAGE_WAIT = timedelta(seconds=3)
+
+
+class Worker:
+    """Any number of threads may call it; `settings.concurrency` of them score at once."""
+
+    def __init__(self, store: ResultStore, spool: Spool, scorer: Scorer, settings: WorkerSettings) -> None:
+        self._store, self._spool, self._scorer, self._settings = store, spool, scorer, settings
+        self._backlog = Backlog(store.database)
+        self._slots = threading.Semaphore(settings.concurrency)
+        self._retrying = threading.Lock()
+        self._stopping = False
+
+    def stop(self) -> None:
+        """Take no more series."""
+        self._stopping = True
+
+    def work_next(self, overdue: timedelta = timedelta(0)) -> bool:
+        """Work on the series that has waited longest, and return whether there was one."""
+        return any(self.work(row.series_uid) for row in self._backlog.due(16, overdue=overdue))
+
+    def work(self, series_uid: str) -> bool:
+        """Work on this series, unless it is no longer due."""
+        with self._slots, self._claimed(series_uid) as claim:
+            if claim is None:
+                return False
+            with logs.request(), self._leased(claim):
+                started = time.monotonic()
+                outcome = self._attempt(claim)
+                _JOBS[outcome].inc()
+                seconds = round(time.monotonic() - started, 3)
+                if outcome == "stored":
+                    SECONDS.observe(seconds)
+                log.info(f"series {outcome}", series_uid=series_uid, attempt=claim.attempt, seconds=seconds)
+            return True
+
+    @contextmanager
+    def _claimed(self, series_uid: str) -> Iterator[Claim | None]:
+        """Retries run one at a time, so a series that kills the process takes no other to quarantine."""
+        claim = None if self._stopping else self._backlog.claim(series_uid, retries=False)
+        if claim is not None or self._stopping or not self._retrying.acquire(blocking=False):
+            yield claim
+            return
+        try:
+            yield self._backlog.claim(series_uid)
+        finally:
+            self._retrying.release()
+
+    @contextmanager
+    def _leased(self, claim: Claim) -> Iterator[None]:
+        finished = threading.Event()
+        timeout_s = self._settings.timeout_seconds
+        deadline = time.monotonic() + timeout_s
+
+        def renew() -> None:
+            while not finished.wait(min(LEASE.total_seconds() / 4, timeout_s)):
+                with suppress(Unavailable):
+                    if time.monotonic() > deadline:
+                        self._quarantine(claim, f"scoring it took more than {timeout_s:g} s")
+                    if not self._backlog.renew(claim):
+                        return
+
+        threading.Thread(target=renew, name="lease", daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+    def _attempt(self, claim: Claim) -> str:
+        try:
+            if claim.attempt > self._settings.attempts:
+                return self._quarantine(claim, str(claim.earlier_failure))
+            return self._score(claim)
+        except (Unavailable, Misconfigured) as error:  # no fault of this series
+            log.warning("outage", reason=str(error))
+            self._backlog.postpone(claim, str(error), _OUTAGE_WAIT, counted=False)
+            return "postponed"
+        except ReconiqError as error:
+            reason = str(error)
+        except Exception as error:
+            log.exception("scoring failed")
+            reason = f"internal error ({type(error).__name__}); see request id {logs.request_id()} in the log"
+        if claim.attempt >= self._settings.attempts:
+            return self._quarantine(claim, reason)
+        wait_s = min(self._settings.retry_seconds * 3 ** (claim.attempt - 1), 3600)
+        self._backlog.postpone(claim, reason, timedelta(seconds=wait_s))
+        return "failed"
+
+    def _score(self, claim: Claim) -> str:
+        series_uid = claim.series_uid
+        images = len(self._spool.names(series_uid))
+        current = list(self._store.find(Query(series_uid=series_uid)))
+        if current and adds_nothing(current, images):
+            kept = f"a later set of {images} images did not replace the result from {current[0].images}"
+            self._backlog.finish(claim, images, kept if images < current[0].images else None)
+            return "unchanged"
+        with self._spool.checkout(series_uid) as paths:
+            if not paths:
+                raise ReconiqError("its images are not in this worker's spool; do all roles share one?")
+            series = score_series(series_uid, paths, self._scorer)
+        intact = {path.name for path in paths} <= set(self._spool.names(series_uid))
+        if not (intact and self._backlog.renew(claim)):  # images came or went meanwhile: it will be due again
+            return "superseded"
+        stored = self._store.save(series)
+        reports = [stack.report for stack in series.stacks]
+        problem = shortfall(reports, series.images)
+        if problem and not any(report.status is Status.SCORED for report in reports):
+            raise ReconiqError(problem)
+        self._backlog.finish(claim, series.images, problem)
+        return "stored" if stored else "unchanged"
+
+    def _quarantine(self, claim: Claim, reason: str) -> str:
+        self._backlog.quarantine(claim, len(self._spool.names(claim.series_uid)), reason)
+        log.error("giving up", series_uid=claim.series_uid, reason=reason)
+        return "quarantined"
