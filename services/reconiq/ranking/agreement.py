@@ -1,0 +1,87 @@
+"""How far raters agree with themselves, with each other and with the model."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from scipy.stats import binomtest
+
+from reconiq.ranking.vote import Choice, Vote
+from reconiq.report import Measure
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Two verdicts on each of `pairs` pairs. A figure that needs more of them is None.
+
+    same: the share with one verdict, ties included, and its 95% Wilson interval.
+    decided: the same share, of the pairs on which neither verdict was a tie.
+    kappa: Cohen's κ. A pair's images have no order, so by chance each is preferred equally often.
+    """
+
+    pairs: int
+    same: Measure | None
+    decided: Measure | None
+    kappa: float | None
+
+    @classmethod
+    def of(cls, verdicts: Sequence[tuple[int, int]]) -> "Agreement":
+        same = _share([a == b for a, b in verdicts])
+        if same is None:
+            return cls(0, None, None, None)
+        ties_a, ties_b = (column.count(0) / len(column) for column in zip(*verdicts, strict=True))
+        chance = ties_a * ties_b + (1 - ties_a) * (1 - ties_b) / 2
+        kappa = (same.value - chance) / (1 - chance) if chance < 1 else None
+        return cls(len(verdicts), same, _share([a == b for a, b in verdicts if a and b]), kappa)
+
+
+@dataclass(frozen=True)
+class Rater:
+    """`left` is the share of decided votes for the left image: one half, unless the rater favours a side."""
+
+    name: str
+    votes: int
+    ties: int
+    left: Measure | None
+    repeats: Agreement
+    with_model: Measure | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    raters: list[Rater]
+    between: dict[tuple[str, str], Agreement]
+
+
+def summarise(votes: Iterable[Vote], leads: Mapping[str, float | None]) -> Summary:
+    """`leads` is the model's score difference by pair. Only a rater's first vote on a pair counts towards
+    agreement with others, and only the first two towards repeats, so that no pair is counted twice."""
+    cast: dict[str, list[Vote]] = defaultdict(list)
+    verdicts: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for vote in votes:
+        cast[vote.rater].append(vote)
+        verdicts[vote.rater][vote.pair_id].append(vote.preference)
+    raters = [_rater(name, cast[name], verdicts[name], leads) for name in sorted(cast)]
+    between = {
+        (a, b): Agreement.of([(verdicts[a][pair][0], verdicts[b][pair][0]) for pair in shared])
+        for a, b in combinations(sorted(cast), 2)
+        if (shared := verdicts[a].keys() & verdicts[b].keys())
+    }
+    return Summary(raters, between)
+
+
+def _rater(
+    name: str, votes: list[Vote], verdicts: dict[str, list[int]], leads: Mapping[str, float | None]
+) -> Rater:
+    left = [vote.choice == Choice.LEFT for vote in votes if vote.preference]
+    repeats = Agreement.of([(said[0], said[1]) for said in verdicts.values() if len(said) > 1])
+    model = [said[0] * lead > 0 for pair, said in verdicts.items() if said[0] and (lead := leads.get(pair))]
+    return Rater(name, len(votes), len(votes) - len(left), _share(left), repeats, _share(model))
+
+
+def _share(outcomes: list[bool]) -> Measure | None:
+    if not outcomes:
+        return None
+    test = binomtest(sum(outcomes), len(outcomes))
+    return Measure(test.statistic, *test.proportion_ci(method="wilson"))

@@ -1,0 +1,133 @@
+"""Pairs from scans: two corruptions of a slice, or two reconstructions of it."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from reconiq.errors import InvalidInput
+from reconiq.measures.survey import take_survey
+from reconiq.perception.corruptions import corrupt, random_recipe
+from reconiq.perception.display import Window, window_of
+from reconiq.ranking.pictures import Pair, Picture
+from reconiq.volume import Image, Modality, Plane, Spacing, Units, Volume
+
+SAME_ANATOMY = 0.99  # correlation of two slices, once shrunk enough to hide noise and sharpness
+_SHRUNK_PIXELS = 48
+_FEWEST_TO_REFORMAT = 64
+
+
+def check_showable(volume: Volume, *, text_free: bool) -> None:
+    """Raise `InvalidInput` if the images may show text. `text_free` vouches for those with no tag to say."""
+    if volume.acquisition.burned_in_text:
+        raise InvalidInput("it has burned-in text")
+    if volume.units is Units.DISPLAY and not text_free:
+        raise InvalidInput("a picture file cannot say whether it shows text; if none does, add --text-free")
+
+
+def corrupted_pairs(volume: Volume, subject: str, count: int, seed: int = 0) -> Iterator[Pair]:
+    """Pairs of random corruptions, each with its clean slice as the reference."""
+    if volume.modality is Modality.CT and volume.units is not Units.HU:
+        raise InvalidInput("CT is corrupted in HU, which a picture file has lost")
+    survey = take_survey(volume)
+    slices = survey.sample(count)
+    rng = np.random.default_rng([seed, zlib.crc32(volume.image(slices[0]).tobytes())])
+    voxels = volume.voxels() if _is_isotropic_mr(volume) else None
+    for number in range(count):
+        if voxels is not None and volume.spacing and (axis := number % 3):
+            clean, spacing = _reformat(voxels, volume.spacing, axis, rng)
+        else:
+            clean, spacing = volume.image(slices[number % len(slices)]), volume.spacing or Spacing(None, 1, 1)
+        window = window_of(clean, volume.units, survey.anatomy)
+        one, other = (
+            corrupt(clean, volume.modality, random_recipe(volume.modality, rng), rng, survey.anatomy)
+            for _ in range(2)
+        )
+        shown = [_picture(image, window, spacing) for image in (one, other, clean)]
+        if shown[0].id != shown[1].id:
+            yield Pair(shown[0], shown[1], shown[2], volume.modality, subject)
+
+
+def reconstruction_pairs(
+    volumes: Sequence[Volume], subject: str, count: int, reference: Volume | None = None
+) -> Iterator[Pair]:
+    """Up to `count` pairs for each two of one exam's volumes, where they show the same slice."""
+    for volume, other in combinations(volumes, 2):
+        if not _alike(volume, other):
+            continue
+        survey = take_survey(volume)
+        for index in survey.sample(count):
+            image = volume.image(index)
+            twin = _same_slice(other, volume, index)
+            clean = _same_slice(reference, volume, index) if reference else None
+            if twin is None or (reference and clean is None):
+                continue
+            # MR signal has no fixed scale, and a brighter side would be a clue to its source.
+            shown = [
+                _picture(each, window_of(each, volume.units, survey.anatomy), volume.spacing)
+                for each in (image, twin, clean)
+                if each is not None
+            ]
+            if shown[0].id != shown[1].id:
+                yield Pair(shown[0], shown[1], shown[2] if reference else None, volume.modality, subject)
+
+
+def _alike(a: Volume, b: Volume) -> bool:
+    sizes = [(each.spacing.row_mm, each.spacing.column_mm) for each in (a, b) if each.spacing]
+    return (a.modality, a.units, a.shape[1:]) == (b.modality, b.units, b.shape[1:]) and (
+        len(sizes) < 2 or np.allclose(sizes[0], sizes[1], rtol=0.005)
+    )
+
+
+def _same_slice(source: Volume, like: Volume, index: int) -> Image | None:
+    """The slice of `source` at the place of `like`'s, if it shows the same anatomy."""
+    if not _alike(source, like):
+        return None
+    if source.positions_mm and like.positions_mm:
+        gaps_mm = np.abs(np.subtract(source.positions_mm, like.positions_mm[index]))
+        nearest = int(gaps_mm.argmin())
+        if gaps_mm[nearest] > min(source.thickness_mm or 1, like.thickness_mm or 1) / 2:
+            return None
+    elif len(source) == len(like):
+        nearest = index
+    else:
+        return None
+    image = source.image(nearest)
+    size = (_SHRUNK_PIXELS, _SHRUNK_PIXELS)
+    a, b = (
+        cv2.resize(np.maximum(each, -1000), size, interpolation=cv2.INTER_AREA).ravel()
+        for each in (image, like.image(index))
+    )
+    return image if a.std() and b.std() and np.corrcoef(a, b)[0, 1] >= SAME_ANATOMY else None
+
+
+def _is_isotropic_mr(volume: Volume) -> bool:
+    spacing = volume.spacing
+    return (
+        (volume.modality, volume.plane) == (Modality.MR, Plane.AXIAL)
+        and len(volume) >= _FEWEST_TO_REFORMAT
+        and bool(spacing and spacing.slice_mm and spacing.slice_mm <= 1.5 * spacing.row_mm)
+    )
+
+
+def _reformat(voxels: Image, spacing: Spacing, axis: int, rng: np.random.Generator) -> tuple[Image, Spacing]:
+    """A coronal (axis 1) or sagittal (axis 2) slice from the middle third, head up."""
+    index = rng.integers(voxels.shape[axis] // 3, 2 * voxels.shape[axis] // 3 + 1)
+    across_mm = spacing.column_mm if axis == 1 else spacing.row_mm
+    return voxels.take(index, axis)[::-1], Spacing(None, spacing.slice_mm or across_mm, across_mm)
+
+
+def _picture(image: Image, window: Window, spacing: Spacing | None) -> Picture:
+    grey = window.displayed(image)
+    if spacing and abs(spacing.row_mm / spacing.column_mm - 1) > 0.02:  # a screen's pixels are square
+        finest = min(spacing.row_mm, spacing.column_mm)
+        grey = cv2.resize(
+            grey,
+            None,
+            fx=spacing.column_mm / finest,
+            fy=spacing.row_mm / finest,
+            interpolation=cv2.INTER_CUBIC,
+        )
+    return Picture.of(grey)

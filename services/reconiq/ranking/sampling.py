@@ -1,0 +1,72 @@
+"""Which pairs a rater sees next: mostly those that the model is least sure of."""
+
+import random
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.ranking.tables import pairs, votes
+
+REPEAT_SHARE = 0.1
+RANDOM_SHARE = 0.2  # a model that is sure and wrong would otherwise never be corrected
+LEAST_SURE = 20  # drawn from, so that raters overlap without seeing one fixed order
+REPEAT_GAP = 10  # votes between two showings, so that the second is not answered from memory
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """One showing of a pair. It names images by content, so it tells a rater nothing of their source."""
+
+    id: str
+    pair: str
+    left: str
+    right: str
+    reference: str | None
+
+
+def next_ballots(
+    connection: sa.Connection,
+    rater: str,
+    modality: str,
+    count: int,
+    *,
+    waiting: Collection[str] = (),
+    rng: random.Random | None = None,
+) -> list[Ballot]:
+    """Up to `count` ballots, none for a pair that is `waiting` on the rater's screen. None means done."""
+    rng = rng or random.Random()
+    taken = list(waiting)
+    ballots = []
+    for _ in range(count):
+        offered = sa.select(pairs).where(pairs.c.modality == modality, pairs.c.id.not_in(taken))
+        row = _draw(connection, offered, rater, rng)
+        if row is None:
+            break
+        taken.append(row.id)
+        left, right = rng.sample([row.first, row.second], 2)
+        ballots.append(Ballot(f"v{secrets.token_hex(12)}", row.id, left, right, row.reference))
+    return ballots
+
+
+def _draw(
+    connection: sa.Connection, offered: sa.Select[Any], rater: str, rng: random.Random
+) -> sa.Row[Any] | None:
+    own = sa.select(votes.c.pair_id).where(votes.c.rater == rater)
+    unseen = offered.where(pairs.c.id.not_in(own))
+    least_sure = unseen.order_by(sa.func.abs(pairs.c.lead).nulls_last(), pairs.c.id).limit(LEAST_SURE)
+    candidates = connection.execute(least_sure).all()
+    if not candidates:
+        return None
+    roll = rng.random()
+    if roll < REPEAT_SHARE:
+        once = own.group_by(votes.c.pair_id).having(sa.func.count() == 1)
+        recent = own.order_by(votes.c.id.desc()).limit(REPEAT_GAP)
+        pool = offered.where(pairs.c.id.in_(once), pairs.c.id.not_in(recent))
+    elif roll < REPEAT_SHARE + RANDOM_SHARE:
+        pool = unseen
+    else:
+        return rng.choice(candidates)
+    return connection.execute(pool.order_by(sa.func.random()).limit(1)).first() or rng.choice(candidates)

@@ -1,0 +1,87 @@
+"""Pairs and votes in the node's database. Nothing is kept in memory, so any replica can serve any rater."""
+
+import hmac
+from collections.abc import Iterable
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from reconiq.database.engine import Database, upsert
+from reconiq.database.secrets import secret
+from reconiq.errors import NotFound
+from reconiq.ranking.pictures import Pair, digest
+from reconiq.ranking.tables import images, pairs, votes
+from reconiq.ranking.vote import Vote
+
+
+class RankingStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def subject(self, identity: str) -> str:
+        """The label for an exam or a person. It is keyed, since an ID is easily guessed from a plain hash."""
+        return digest("s", hmac.digest(self._key, identity.encode(), "sha256"))
+
+    @cached_property
+    def _key(self) -> bytes:
+        return secret(self.database, "ranking subjects")
+
+    def add(self, pair: Pair) -> bool:
+        """Whether the pair is new."""
+        first, second = pair.in_order
+        row = {"id": pair.id, "first": first, "second": second, "modality": pair.modality}
+        row |= {"subject": pair.subject, **({"reference": pair.reference.id} if pair.reference else {})}
+        with self.database.write() as connection:
+            _insert_new(connection, images, [{"id": each.id, "png": each.png} for each in pair.pictures])
+            return bool(_insert_new(connection, pairs, [row]))
+
+    def cast(self, cast: Iterable[Vote]) -> int:
+        """Store all these votes or none, and count those whose ballot had not been cast before."""
+        with self.database.write() as connection:
+            return _insert_new(connection, votes, [vars(vote) for vote in cast])
+
+    def withdraw(self, rater: str, ballot: str) -> None:
+        with self.database.write() as connection:
+            connection.execute(votes.delete().where(votes.c.rater == rater, votes.c.ballot == ballot))
+
+    def png(self, image_id: str) -> bytes:
+        with self.database.read() as connection:
+            png = connection.scalar(sa.select(images.c.png).where(images.c.id == image_id))
+        if png is None:
+            raise NotFound("there is no such image")
+        return bytes(png)
+
+    def pair(self, pair_id: str) -> sa.Row[Any]:
+        with self.database.read() as connection:
+            row = connection.execute(sa.select(pairs).where(pairs.c.id == pair_id)).first()
+        if row is None:
+            raise NotFound("there is no such pair")
+        return row
+
+    def voted_pairs(self) -> dict[str, sa.Row[Any]]:
+        with self.database.read() as connection:
+            rows = connection.execute(sa.select(pairs).where(pairs.c.id.in_(sa.select(votes.c.pair_id))))
+            return {row.id: row for row in rows}
+
+    def pair_counts(self) -> dict[str, int]:
+        """By modality."""
+        query = sa.select(pairs.c.modality, sa.func.count()).group_by(pairs.c.modality)
+        with self.database.read() as connection:
+            return dict(connection.execute(query.order_by(pairs.c.modality)).all())
+
+    def votes(self) -> list[Vote]:
+        """In the order that they were stored."""
+        query = sa.select(*(votes.c[field.name] for field in fields(Vote))).order_by(votes.c.id)
+        with self.database.read() as connection:
+            return [Vote(*row) for row in connection.execute(query)]
+
+    def vote_count(self, rater: str) -> int:
+        with self.database.read() as connection:
+            return connection.execute(sa.select(sa.func.count()).where(votes.c.rater == rater)).scalar_one()
+
+
+def _insert_new(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> int:
+    insert = upsert(connection, table).on_conflict_do_nothing().returning(table.c.id)
+    return len(connection.execute(insert, rows).all()) if rows else 0

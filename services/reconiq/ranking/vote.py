@@ -1,0 +1,44 @@
+"""What a rater said of one pair."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from reconiq.errors import InvalidInput
+
+LONGEST_RATER = 60
+
+
+class Choice(StrEnum):
+    LEFT = "left"
+    RIGHT = "right"
+    TIE = "tie"
+
+
+@dataclass(frozen=True)
+class Vote:
+    ballot: str
+    pair_id: str
+    rater: str
+    swapped: bool
+    choice: Choice
+    voted_at: datetime | None
+
+    @property
+    def preference(self) -> int:
+        """1 for the pair's first image, −1 for its second and 0 for a tie, whichever side each was on."""
+        if self.choice == Choice.TIE:
+            return 0
+        return 1 if (self.choice == Choice.LEFT) != self.swapped else -1
+
+
+def rater_name(text: str) -> str:
+    """One spelling for a rater, however the name was capitalised or spaced."""
+    name = " ".join(unicodedata.normalize("NFC", text).lower().split())
+    if not (re.match(r"\w", name) and len(name) <= LONGEST_RATER and name.isprintable()):
+        raise InvalidInput(
+            f"a rater's name starts with a letter or digit and has at most {LONGEST_RATER} characters"
+        )
+    return name

@@ -1,0 +1,1 @@
+"""The HTTP listener: probes, metrics, the dashboard and the ranking app."""

@@ -1,0 +1,84 @@
+"""What every request passes through, in or out: limits, access, a request id and security headers."""
+
+import time
+from urllib.parse import urlencode
+
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from prometheus_client import Histogram
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from reconiq import logs
+from reconiq.web.access import Access, is_forged
+
+PROBES = {"/healthz", "/readyz"}
+MAX_TARGET_BYTES = 4096
+# The hash is that of an empty <style>, which plotly.js adds and then fills through the CSS object model.
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
+    "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+HEADERS = {
+    "content-security-policy": CONTENT_SECURITY_POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+SECONDS = Histogram("reconiq_http_request_seconds", "Time to answer an HTTP request.", ["status"])
+
+log = logs.get_logger(__name__)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+        self._rate = RateLimitItemPerMinute(access.settings.requests_per_minute)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] in PROBES:  # a kubelet calls by address, with no credentials
+            return await self._app(scope, receive, send)
+        request = Request(scope)
+        started = time.perf_counter()
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in (HEADERS | {logs.REQUEST_ID_HEADER: request_id}).items():
+                    headers.setdefault(name, value)
+                SECONDS.labels(message["status"]).observe(time.perf_counter() - started)
+            await send(message)
+
+        with logs.request(request.headers.get(logs.REQUEST_ID_HEADER)) as request_id:
+            try:
+                await (self._refusal(request) or self._app)(scope, receive, with_headers)
+            except Exception:  # Starlette has already answered 500; uvicorn would log the exception's text
+                log.exception("request failed", method=request.method)
+
+    def _refusal(self, request: Request) -> Response | None:
+        access, path, query = self._access, request.scope["path"], request.scope["query_string"]
+        if not self._limiter.hit(self._rate, request.client.host if request.client else ""):
+            text = f"More than {self._rate.amount} requests in a minute; try again shortly."
+            return PlainTextResponse(text, 429, {"retry-after": "60"})
+        if len(path) + len(query) > MAX_TARGET_BYTES:
+            return PlainTextResponse(f"The address is longer than {MAX_TARGET_BYTES} bytes.", 414)
+        # Prometheus scrapes by address, so credentials stand in for the name there.
+        if not (access.knows_host(request) or (path == "/metrics" and access.has_credentials)):
+            return PlainTextResponse("This host name is not in the web server's allowed_hosts.", 400)
+        if not access.has_certificate(request):
+            return PlainTextResponse("A client certificate is needed.", 403)
+        if is_forged(request):
+            return PlainTextResponse("Requests from other sites may change nothing here.", 403)
+        if path == "/login" or path.startswith("/static/") or access.has_token(request):
+            return None
+        if "text/html" in request.headers.get("accept", ""):
+            target = f"{path}?{query.decode('latin-1')}".rstrip("?") if request.method == "GET" else "/"
+            return RedirectResponse(f"/login?{urlencode({'next': target})}", 303)
+        return PlainTextResponse("A bearer token is needed.", 401, {"www-authenticate": "Bearer"})

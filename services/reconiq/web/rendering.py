@@ -1,0 +1,94 @@
+"""Templates, and how they spell times and numbers. Everything put in one is escaped."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from reconiq.fleet.drift import ewma
+from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.presentation.labels import MEASURES
+
+PLOTLY_URL = f"/static/plotly-{version('plotly')}.js"
+NONE = "–"
+
+
+def render(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
+    has_login = request.app.state.access.settings.tokens_file is not None
+    page = _templates.get_template(template).render(values, status=status, has_login=has_login)
+    return HTMLResponse(page, status)
+
+
+def see(address: str) -> RedirectResponse:
+    """After a form: reloading the next page must not send it again."""
+    return RedirectResponse(address, 303)
+
+
+def when(time: datetime | None) -> str:
+    """A scanner's time is shown as it stated it; one of ours, in the server's zone."""
+    if time is None:
+        return NONE
+    local = time.astimezone() if time.tzinfo else time
+    return f"{local.day} {local:%b %Y, %H:%M %Z}".strip()
+
+
+def _ago(time: datetime | None) -> str:
+    if time is None:
+        return NONE
+    minutes = (datetime.now(UTC) - time).total_seconds() / 60
+    for unit, size in (("day", 1440), ("hour", 60), ("minute", 1)):
+        if (count := int(minutes / size)) >= 1:
+            return f"{count} {unit}{'s' * (count > 1)} ago"
+    return "just now"
+
+
+def _figure(value: float | None, measure: str) -> str:
+    return NONE if value is None else f"{value:z.{MEASURES[measure].digits}f}".replace("-", "−")
+
+
+def _signed(value: float, spec: str = ".0%") -> str:
+    return f"{value:+z{spec}}".replace("-", "−")
+
+
+def _change(change: float, measure: str) -> str:
+    return _signed(change, ".0%" if FOLLOWED[measure].logarithmic else ".2f")
+
+
+def _plain(value: object, unit: str = "") -> str:
+    """A header's value, which may be absent."""
+    if value is None or value == "":
+        return NONE
+    return f"{f'{round(value, 2):g}' if isinstance(value, float) else value} {unit}".strip()
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("reconiq.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {
+    "MEASURES": MEASURES,
+    "FOLLOWED": FOLLOWED,
+    "MIN_BASELINE": ewma.MIN_BASELINE,
+    "NONE": NONE,
+    "PLOTLY_URL": PLOTLY_URL,
+}
+_templates.filters |= {
+    "when": when,
+    "ago": _ago,
+    "day": lambda time: f"{time.day} {time:%b %Y}",
+    "figure": _figure,
+    "signed": _signed,
+    "change": _change,
+    "plain": _plain,
+    "grouped": "{:,}".format,
+    "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+    "percent": "{:.0%}".format,
+    "sentence": lambda text: text if text.startswith("d′") else text[:1].upper() + text[1:],
+}

@@ -1,0 +1,127 @@
+"""The listener. Without a store of results it serves probes and metrics alone, and imports little."""
+
+import asyncio
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from reconiq.errors import Misconfigured
+from reconiq.web.access import CERTIFIED, Access
+from reconiq.web.guard import Guard
+from reconiq.web.settings import WebSettings
+
+if TYPE_CHECKING:
+    from reconiq.fleet.store import ResultStore
+    from reconiq.scoring.scorer import Scorer
+
+MAX_BODY_BYTES = 64 * 1024
+MAX_CONNECTIONS = 512
+FIRST_REQUEST_SECONDS = 30
+GRACE_SECONDS = 5
+
+
+class WebServer:
+    """Binds when made, and serves from a thread between `start` and `stop`.
+
+    ready: says what is not ready; nothing means ready.
+    scorer: lets the ranking app offer first the pairs that the model is least sure of.
+    """
+
+    def __init__(
+        self,
+        settings: WebSettings,
+        store: "ResultStore | None" = None,
+        ready: Callable[[], list[str]] = list,
+        scorer: "Scorer | None" = None,
+    ) -> None:
+        settings.check(settings.host, "HTTP")
+        access = Access(settings)
+        routes = _probes(ready)
+        if store is not None:
+            from reconiq.web.app import create_app
+
+            routes.append(Mount("", create_app(store, access, scorer)))
+        config = uvicorn.Config(
+            Guard(Starlette(routes=routes, max_body_size=MAX_BODY_BYTES), access),
+            http=_Protocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # an address may hold whatever a user typed
+            server_header=False,
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+            ssl_certfile=settings.tls_certificate,
+            ssl_keyfile=settings.tls_key,
+            ssl_ca_certs=settings.client_ca,
+            # Probes have no certificate, so the handshake only verifies one and the guard demands it.
+            ssl_cert_reqs=ssl.CERT_OPTIONAL if settings.client_ca else ssl.CERT_NONE,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise Misconfigured(
+                f"the HTTP certificate, key or client_ca is unusable: {error.strerror}"
+            ) from error
+        listener = _listen(settings.host.strip("[]"), settings.port)
+        self.port: int = listener.getsockname()[1]
+        name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]", "::1": "[::1]"}.get(settings.host)
+        self.url = f"{'https' if config.ssl else 'http'}://{name or settings.host}:{self.port}"
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=[[listener]], name="http", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class _Protocol(H11Protocol):
+    """uvicorn neither passes on the client's certificate nor drops a peer that never asks for anything."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.app_state = {CERTIFIED: bool(transport.get_extra_info("peercert"))}
+        self.loop.call_later(FIRST_REQUEST_SECONDS, lambda: self.cycle or transport.close())
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except OSError as error:
+        raise Misconfigured(f"HTTP cannot listen on port {port}: {error.strerror}") from error
+
+
+def _probes(ready: Callable[[], list[str]]) -> list[BaseRoute]:
+    async def alive(_: Request) -> Response:
+        return PlainTextResponse("alive\n")
+
+    def readiness(_: Request) -> Response:
+        problems = ready()
+        return PlainTextResponse("\n".join(problems or ["ready"]) + "\n", 503 if problems else 200)
+
+    def metrics(_: Request) -> Response:
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return [Route("/healthz", alive), Route("/readyz", readiness), Route("/metrics", metrics)]
