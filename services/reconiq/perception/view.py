@@ -5,7 +5,7 @@ intensity scale, matrix size and background.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -13,14 +13,14 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.perception.display import CT_WINDOWS, WHITE, least_squares_gain, tissue_level
 from reconiq.report import Anatomy
-from reconiq.volume import Image, Modality, Units
+from reconiq.volume import Image, Modality, Units, Volume
 
 VIEW_VERSION = 1  # bundles state the one that they were trained on
 CELL_PIXELS = {Modality.CT: 16, Modality.MR: 8}  # the scorers judge square cells of this side
 
-_CT_PIXEL_MM = dict.fromkeys(Anatomy, 0.75) | {Anatomy.HEAD: 0.45}  # as in the radiologists' images
+CT_PIXEL_MM = dict.fromkeys(Anatomy, 0.75) | {Anatomy.HEAD: 0.45}  # as in the radiologists' images
 _MR_PIXEL_MM = 1.0
-_SIDE_WITHOUT_SPACING = {Modality.CT: 512, Modality.MR: 240}
+SIDE_WITHOUT_SPACING = {Modality.CT: 512, Modality.MR: 240}
 _SIDE_RANGE = (96, 768)
 _SMALLEST_MATRIX = 32
 _FEWEST_CELLS = 8
@@ -36,6 +36,11 @@ class Presentation:
     units: Units
     anatomy: Anatomy = Anatomy.UNKNOWN
     pixel_mm: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, volume: Volume, anatomy: Anatomy) -> Self:
+        spacing = volume.spacing
+        return cls(volume.modality, volume.units, anatomy, spacing and (spacing.row_mm, spacing.column_mm))
 
 
 class View(NamedTuple):
@@ -73,9 +78,9 @@ def view_of(image: Image, shown: Presentation, reference: Image | None = None) -
 def _standard_size(shape: tuple[int, ...], shown: Presentation, cell: int) -> tuple[int, int]:
     """(width, height), in whole cells."""
     if shown.pixel_mm is None or (shown.modality is Modality.CT and shown.units is not Units.HU):
-        size = np.multiply(shape, _SIDE_WITHOUT_SPACING[shown.modality] / max(shape))
+        size = np.multiply(shape, SIDE_WITHOUT_SPACING[shown.modality] / max(shape))
     else:
-        standard_mm = _CT_PIXEL_MM[shown.anatomy] if shown.modality is Modality.CT else _MR_PIXEL_MM
+        standard_mm = CT_PIXEL_MM[shown.anatomy] if shown.modality is Modality.CT else _MR_PIXEL_MM
         size = np.multiply(shape, shown.pixel_mm) / standard_mm
         size *= np.clip(size.max(), *_SIDE_RANGE) / size.max()
     # The offset keeps round fields of view off the tie, where a header's last digit would decide.

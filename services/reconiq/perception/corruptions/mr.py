@@ -26,9 +26,10 @@ def _filtered(image: Complex, response: NDArray[Any]) -> Complex:
 
 
 def undersampling(image: Complex, severity: float, rng: Generator) -> Complex:
-    """Zero random samples outside the centre of k-space, up to an acceleration of 1.5."""
-    kept = rng.random(image.shape) < 1 / (1 + 0.5 * severity)
-    return _filtered(image, kept | (np.hypot(*_frequencies(image)) < 0.04))
+    """Zero random points or lines outside the centre of k-space, up to an acceleration of 1.5."""
+    rows, columns = _frequencies(image)
+    radius = (np.hypot(rows, columns), np.abs(rows), np.abs(columns))[rng.choice(3, p=[0.6, 0.2, 0.2])]
+    return _filtered(image, (rng.random(radius.shape) < 1 / (1 + 0.5 * severity)) | (radius < 0.03))
 
 
 def apodization(image: Complex, severity: float, rng: Generator) -> Complex:
@@ -64,8 +65,9 @@ def motion(image: Complex, severity: float, rng: Generator) -> Complex:
 def ghosting(image: Complex, severity: float, rng: Generator) -> Complex:
     """Periodic motion repeats the image along the phase-encoding direction, at up to half its brightness."""
     axis = int(rng.integers(2))
-    step = round(image.shape[axis] * rng.uniform(0.12, 0.4))
-    return image + 0.5 * severity * (np.roll(image, step, axis) - np.roll(image, -step, axis))
+    step = round(image.shape[axis] * rng.uniform(0.1, 0.4))
+    ahead, behind = 0.5 * severity * rng.choice([-1, 1], size=2) * rng.permutation([1, rng.random()])
+    return image + ahead * np.roll(image, step, axis) + behind * np.roll(image, -step, axis)
 
 
 def ringing(image: Complex, severity: float, rng: Generator) -> Complex:

@@ -1,0 +1,106 @@
+"""Would a radiologist prefer it: `perceptual` and `perceptual_reference`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reconiq.cores import slice_pool
+from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
+from reconiq.measures.survey import Survey, take_survey
+from reconiq.perception.model import PerceptualModel, probability
+from reconiq.perception.reference import check_reference
+from reconiq.perception.series import SliceScore, sampled_slices, series_measure, worst_slices
+from reconiq.perception.validated import validation_warnings
+from reconiq.perception.view import Presentation, view_of
+from reconiq.report import Curve, Evidence, Report, Task
+from reconiq.runtime.bundle import Bundle
+from reconiq.volume import FloatArray, Modality, Units, Volume
+
+WITHOUT_REFERENCE, WITH_REFERENCE = "perceptual", "perceptual_reference"
+
+
+class PerceptualAssessor:
+    def __init__(self, ct: Bundle, mr: Bundle, device: str = "cpu") -> None:
+        self._models = {
+            Modality.CT: PerceptualModel(ct, Modality.CT, device),
+            Modality.MR: PerceptualModel(mr, Modality.MR, device),
+        }
+
+    def assess(self, survey: Survey, task: Task, reference: Volume | None) -> Report:
+        model = self._models[survey.volume.modality]
+        report = Report(models={model.name: model.version})
+        if reference is None:
+            report.unmeasured[WITH_REFERENCE] = "no reference was given"
+        else:
+            report = report.merged(self._findings(survey, reference))
+        report = report.merged(self._findings(survey, None))
+        if report.measures:
+            report.warnings.extend(validation_warnings(survey.volume, survey.anatomy))
+        return report
+
+    def preference(self, first: Volume, second: Volume, reference: Volume | None = None) -> float:
+        """The chance that `first` is preferred to `second`."""
+        if first.modality is not second.modality:
+            raise InvalidInput(f"{first.modality} cannot be ranked against {second.modality}")
+        scores = []
+        for volume in (first, second):
+            if reference is not None:
+                check_reference(volume, reference)
+            (measure,) = self._measured(take_survey(volume), reference).measures.values()
+            scores.append(measure.value)
+        return probability(*scores)
+
+    def score_displayed(
+        self, images: Sequence[FloatArray], modality: Modality, reference: FloatArray | None = None
+    ) -> list[float]:
+        """Scores of single images as displayed, from 0 (black) to 255 (white)."""
+        model, shown = self._models[modality], Presentation(modality, Units.DISPLAY)
+        truth = None if reference is None else np.ascontiguousarray(reference, np.float32)
+        scores = []
+        for image in images:
+            if truth is not None and truth.shape != image.shape:
+                raise InvalidInput(
+                    f"the reference's shape is {truth.shape}, but the image's is {image.shape}"
+                )
+            scores.append(model.score(view_of(np.ascontiguousarray(image, np.float32), shown, truth)))
+        return scores
+
+    def _findings(self, survey: Survey, reference: Volume | None) -> Report:
+        try:
+            if reference is not None:
+                check_reference(survey.volume, reference)
+            return self._measured(survey, reference)
+        except (Unmeasurable, InvalidInput) as error:
+            return Report(unmeasured={WITHOUT_REFERENCE if reference is None else WITH_REFERENCE: str(error)})
+
+    def _measured(self, survey: Survey, reference: Volume | None) -> Report:
+        volume, model = survey.volume, self._models[survey.volume.modality]
+        pixel_mm = volume.spacing and survey.pose.pixel_mm(volume.spacing)
+        shown = Presentation(volume.modality, volume.units, survey.anatomy, pixel_mm)
+        reasons = []
+
+        def score(index: int) -> SliceScore | None:
+            try:
+                truth = None if reference is None else survey.upright(reference.image(index))
+                view = view_of(survey.upright(survey.image(index)), shown, truth)
+            except DamagedSlice as error:
+                raise Unmeasurable(f"slice {index + 1} of the reference cannot be read: {error}") from error
+            except Unmeasurable as error:
+                reasons.append(str(error))
+                return None
+            return SliceScore(model.score(view), float(view.body.sum()))
+
+        indices = list(dict.fromkeys(sampled_slices(survey) + survey.suspects))
+        found = slice_pool().map(score, indices) if len(indices) > 1 else map(score, indices)
+        scores = {index: one for index, one in zip(indices, found, strict=True) if one}
+        if not scores:
+            raise Unmeasurable(min(reasons, default="the series shows no patient"))
+        if reference is None:
+            name, measure = WITHOUT_REFERENCE, series_measure(survey, scores, model.repeat_sd["image"])
+        else:
+            name, measure = WITH_REFERENCE, series_measure(survey, scores, model.repeat_sd["reference"])
+            measure = replace(measure, high=min(measure.high, 0))
+        profile = Curve([*sorted(scores)], [scores[index].score for index in sorted(scores)])
+        evidence = Evidence(profiles={name: profile}, worst_slices=worst_slices(survey, scores, score))
+        return Report(measures={name: measure}, evidence=evidence)

@@ -1,0 +1,1 @@
+"""Training the perceptual scorers, and the study of Johnson et al., ISMRM 2019, 4770."""

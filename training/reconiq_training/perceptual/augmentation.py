@@ -1,0 +1,49 @@
+"""Changes to a slice that leave its quality alone."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from reconiq.perception.display import tissue_level
+from reconiq.volume import Image, Modality, Units
+from reconiq_training.perceptual.rankings import Picture
+
+
+def posed(picture: Picture, seed: int) -> Picture:
+    """Flipped, transposed, and moved against the grid of cells. A seed gives the same pose to every image."""
+    rng = np.random.default_rng(seed)
+    flips, transpose, shift = np.flatnonzero(rng.integers(2, size=2)), rng.integers(2), rng.integers(-8, 9, 2)
+
+    def moved(image: Image) -> Image:
+        padded = np.pad(np.flip(image, tuple(flips)), 8, mode="symmetric")
+        image = padded[8 + shift[0] :, 8 + shift[1] :][: image.shape[0], : image.shape[1]]
+        return np.ascontiguousarray(image.T if transpose else image)
+
+    image, shown, reference = picture
+    if transpose and shown.pixel_mm:
+        shown = replace(shown, pixel_mm=shown.pixel_mm[::-1])
+    return Picture(moved(image), shown, None if reference is None else moved(reference))
+
+
+def background_masked(picture: Picture) -> Picture:
+    """As vendors and defacing tools leave it: nothing but a constant outside the patient."""
+    image, shown, _ = picture
+    threshold, air = (-500, -1024) if shown.units is Units.HU else (0.15 * tissue_level(image), 0)
+    tissue = cv2.morphologyEx(
+        (image > threshold).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)
+    )
+    outlines, _ = cv2.findContours(tissue, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    largest = sorted(outlines, key=cv2.contourArea)[-1:]
+    inside = cv2.drawContours(np.zeros_like(tissue), largest, -1, 1, cv2.FILLED)
+    return Picture(np.where(inside, image, np.float32(air)), shown)
+
+
+def on_finer_matrix(picture: Picture, factor: float) -> Picture:
+    """The same field of view, interpolated onto more pixels."""
+    image, shown, _ = picture
+    finer = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_LANCZOS4)
+    if shown.pixel_mm:
+        row_mm, column_mm = np.multiply(shown.pixel_mm, image.shape) / finer.shape
+        shown = replace(shown, pixel_mm=(row_mm, column_mm))
+    return Picture(np.abs(finer) if shown.modality is Modality.MR else finer, shown)

@@ -1,0 +1,60 @@
+"""Networks as the files of a bundle, and back."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from reconiq.errors import InvalidBundle
+from reconiq.perception.model import IMAGE_GRAPH, REFERENCE_GRAPH
+from reconiq.perception.view import View
+from reconiq.runtime.bundle import Bundle
+from reconiq_training.onnx_export import check_parity, to_onnx
+from reconiq_training.perceptual.networks import Architecture, Form, Network, build
+
+GRAPHS = {Form.IMAGE: IMAGE_GRAPH, Form.REFERENCE: REFERENCE_GRAPH}
+WEIGHTS = "weights.npz"  # plain arrays, so that fine-tuning unpickles nothing
+_PARITY_TOLERANCE = 2e-3  # log-odds; float32 rounding through the logarithms
+
+
+@torch.no_grad()
+def onnx_graph(network: Network, trials: Sequence[View]) -> bytes:
+    """For any number of images, of any size in whole cells. It must agree with torch on the trial views."""
+    cell = network.cell_pixels
+    batch, rows, columns = (torch.export.Dim(name, min=2) for name in ("batch", "rows", "columns"))
+    count = 2 if network.form is Form.IMAGE else 3
+    pixels = {0: batch, 2: cell * rows, 3: cell * columns}
+    image, reference = torch.rand(2, 3, 1, 5 * cell, 7 * cell).unbind()
+    examples = (image.clone(), torch.ones(3, 1, 5, 7), reference.clone())
+    shapes = (pixels, {0: batch, 2: rows, 3: columns}, pixels)
+    graph = to_onnx(network, examples[:count], list(View._fields[:count]), "score", shapes[:count])
+    for inputs in (view.inputs() for view in trials):
+        expected = network(*map(torch.from_numpy, inputs.values())).numpy()
+        check_parity(graph, inputs, expected, "torch", _PARITY_TOLERANCE)
+    return graph
+
+
+def weights_file(networks: Mapping[Form, Network]) -> bytes:
+    arrays = {
+        f"{form}/{name}": tensor.numpy()
+        for form, network in networks.items()
+        for name, tensor in network.state_dict().items()
+    }
+    np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **arrays)
+    return file.getvalue()
+
+
+def load_network(bundle: Bundle, form: Form) -> Network:
+    try:
+        inputs = bundle.manifest.inputs
+        network = build(Architecture(inputs["architecture"]), form, inputs["cell_pixels"])
+        with np.load(io.BytesIO(bundle.file(WEIGHTS)), allow_pickle=False) as arrays:
+            network.load_state_dict(
+                {name: torch.tensor(arrays[f"{form}/{name}"]) for name in network.state_dict()}
+            )
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise InvalidBundle(
+            f"the {bundle.manifest.name} bundle holds no perceptual network: {error}"
+        ) from error
+    return network.eval()

@@ -1,0 +1,152 @@
+"""From sources of labels to a trained, cross-validated and exported bundle."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from reconiq.cores import usable_cores
+from reconiq.errors import InvalidInput
+from reconiq.perception.view import CELL_PIXELS
+from reconiq.runtime.bundle import Bundle
+from reconiq.volume import Modality
+from reconiq_training.devices import best_device
+from reconiq_training.perceptual import evaluation, ranknet
+from reconiq_training.perceptual.evaluation import Scored
+from reconiq_training.perceptual.export import load_network
+from reconiq_training.perceptual.ladders import ladder
+from reconiq_training.perceptual.networks import Architecture, Form, Network, build
+from reconiq_training.perceptual.networks.bands import BandNetwork
+from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, restricted
+from reconiq_training.perceptual.ranknet import Lesson, Schedule
+from reconiq_training.perceptual.ratings import REFERENCE, RatingsTable
+from reconiq_training.perceptual.scans import CleanSlice, clean_slices
+from reconiq_training.perceptual.smoothing import smoothed
+from reconiq_training.perceptual.votes import VotesTable
+
+Keep = Callable[[Candidate[Any]], bool]
+
+
+@dataclass(frozen=True)
+class Job:
+    """tables: people's labels. scans: folders of clean scans to corrupt. start: a bundle to fine-tune.
+
+    ladders: how many model-labelled rankings to make from the scans and the tables' references.
+    credits: what the manifest says of the data.
+    """
+
+    modality: Modality
+    tables: Sequence[RatingsTable | VotesTable] = ()
+    scans: Sequence[Path] = ()
+    start: Bundle | None = None
+    architecture: Architecture = Architecture.BANDS
+    schedules: dict[Form, Schedule] = field(default_factory=lambda: dict.fromkeys(Form, Schedule()))
+    ladders: int = 600
+    folds: int = 5
+    seed: int = 0
+    credits: Sequence[dict[str, str]] = ()
+
+    def untrained(self, form: Form) -> Network:
+        if self.start:
+            return load_network(self.start, form)
+        return build(self.architecture, form, CELL_PIXELS[self.modality])
+
+    def clean_slices(self) -> list[CleanSlice]:
+        sources = [clean_slices(folder, self.modality) for folder in self.scans]
+        clean = list(itertools.chain(*sources, *(table.clean_slices() for table in self.tables)))
+        if self.scans and not clean:
+            raise InvalidInput(f"no {self.modality} series was found among the scans")
+        return clean
+
+    def lessons(self, clean: Sequence[CleanSlice]) -> dict[Form, list[Lesson]]:
+        """Every ranking, described for each form as soon as it is made: the pictures would not fit in memory."""
+        networks = {form: self.untrained(form) for form in Form}
+
+        def describe(ranking: Ranking[Picture], forms: Sequence[Form] = tuple(Form)) -> dict[Form, Lesson]:
+            return {form: ranknet.described(networks[form], ranking) for form in forms}
+
+        def climb(number: int, source: CleanSlice) -> dict[Form, Lesson]:
+            # With a reference, ladders are nearly in order from the start, so a third of them will do.
+            forms = [Form.IMAGE] if number % 3 else list(Form)
+            return describe(ladder(*source, seed=self.seed * self.ladders + number), forms)
+
+        made = [describe(ranking) for table in self.tables for ranking in table.rankings()]
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            made += pool.map(climb, range(self.ladders), _evenly(clean, self.seed))
+        return {form: restricted([one[form] for one in made if form in one], lambda _: True) for form in Form}
+
+    def trained(self, form: Form, lessons: Sequence[Lesson]) -> Network:
+        network = self.untrained(form)
+        if not self.start:
+            network.initialise(torch.Generator().manual_seed(self.seed))
+            network.adapt(
+                [one.samples[0].description for lesson in lessons for one in lesson.candidates[::4]]
+            )
+        if isinstance(network, BandNetwork) and form is Form.IMAGE:
+            lessons = [smoothed(lesson) for lesson in lessons]
+        ranknet.fit(network.to(best_device()), lessons, replace(self.schedules[form], seed=self.seed))
+        return network.cpu()
+
+    def held_out(self, form: Form, lessons: Sequence[Lesson], folds: Sequence[Keep]) -> list[list[Scored]]:
+        """For each fold, every lesson as scored by a network trained without that fold's candidates."""
+
+        def without(fold: Keep) -> list[Scored]:
+            network = self.trained(form, restricted(lessons, lambda one: not fold(one)))
+            return [scored_by(network, lesson, any(map(fold, lesson.candidates))) for lesson in lessons]
+
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(pool.map(without, folds))
+
+    def cross_validated(self, form: Form, lessons: Sequence[Lesson]) -> list[Scored]:
+        """Each candidate as scored by a network that never saw its subject. Empty if there is only one."""
+        folds = evaluation.folds_of(lessons, self.folds, self.seed)
+        if len(folds) < 2:
+            return []
+        by_fold = self.held_out(form, lessons, [lambda one, fold=fold: one.subject in fold for fold in folds])  # type: ignore[misc]
+        number = {subject: index for index, fold in enumerate(folds) for subject in fold}
+        return [
+            Scored(
+                lesson,
+                np.array(
+                    [by_fold[number[one.subject]][row].scores[at] for at, one in enumerate(lesson.candidates)]
+                ),
+            )
+            for row, lesson in enumerate(lessons)
+        ]
+
+    def on_unseen_methods(self, form: Form, lessons: Sequence[Lesson]) -> dict[str, Any] | None:
+        """Accuracy on the pairs that hold a method, such as a denoiser, when it was left out of training."""
+        rated = [lesson for lesson in lessons if lesson.labels is Labels.PEOPLE]
+        methods = sorted({one.kind for lesson in rated for one in lesson.candidates} - {"", REFERENCE})
+        if len(methods) < 3:
+            return None
+        by_method = self.held_out(
+            form, lessons, [lambda one, kind=kind: one.kind == kind for kind in methods]
+        )  # type: ignore[misc]
+        scored = []
+        for method, every in zip(methods, by_method, strict=True):
+            for one in every:
+                holds = one.column("kind") == method
+                verdict = one.ranking.verdict * (holds[:, None] | holds)
+                scored.append(Scored(replace(one.ranking, verdict=verdict), one.scores))
+        return evaluation.accuracy(scored)
+
+
+def scored_by(network: Network, lesson: Lesson, wanted: bool = True) -> Scored:
+    return Scored(
+        lesson,
+        ranknet.scores(network, lesson.candidates) if wanted else np.full(len(lesson.candidates), np.nan),
+    )
+
+
+def _evenly(clean: Sequence[CleanSlice], seed: int) -> Iterator[CleanSlice]:
+    """Slices without end, with a like share for each subject however many slices it has."""
+    by_subject: dict[str, list[CleanSlice]] = {}
+    for index in np.random.default_rng(seed).permutation(len(clean)):
+        by_subject.setdefault(clean[index].subject, []).append(clean[index])
+    return itertools.chain.from_iterable(zip(*map(itertools.cycle, by_subject.values()), strict=False))

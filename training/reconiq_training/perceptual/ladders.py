@@ -1,0 +1,48 @@
+"""Model-labelled rankings: of two doses of one corruption on one slice, the smaller is preferred."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reconiq.perception.corruptions import CORRUPTIONS, corrupt
+from reconiq_training.perceptual.augmentation import background_masked, on_finer_matrix, posed
+from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
+
+CLEARLY_DIFFERENT = 0.35  # in severity
+CLEAN, UNCHANGED = "clean", "unchanged"
+_LOG_ODDS_PER_SEVERITY = 12.0
+_RUNGS = ((0.08, 0.3), (0.35, 0.6), (0.7, 1.0))
+
+
+def corrupted(picture: Picture, kind: str, severity: float, seed: int) -> Picture:
+    image, shown, _ = picture
+    damaged = corrupt(image, shown.modality, {kind: severity}, np.random.default_rng(seed), shown.anatomy)
+    return Picture(damaged, shown, image)
+
+
+def ladder(subject: str, cohort: str, picture: Picture, seed: int, kinds: int = 3) -> Ranking[Picture]:
+    """A clean slice, three rungs each of a few corruptions, and a tie with a change that should not count."""
+    rng = np.random.default_rng(seed)
+    picture = posed(picture, seed)
+    picture = picture._replace(reference=picture.image)
+    twin = background_masked(picture) if rng.random() < 0.6 else on_finer_matrix(picture, rng.uniform(1.2, 2))
+    candidates = [
+        Candidate(subject, [picture], kind=CLEAN, grade=0.0, cohort=cohort),
+        Candidate(subject, [twin], kind=UNCHANGED, grade=0.0),
+    ]
+    for kind in map(str, rng.permutation(list(CORRUPTIONS[picture.shown.modality]))[:kinds]):
+        pattern = int(rng.integers(2**32))
+        for severity in (rng.uniform(*rung) for rung in _RUNGS):
+            sample = corrupted(picture, kind, severity, pattern)
+            candidates.append(Candidate(subject, [sample], kind=kind, grade=-severity))
+    return ranked_by_severity(candidates)
+
+
+def ranked_by_severity(candidates: Sequence[Candidate[Picture]]) -> Ranking[Picture]:
+    """Different corruptions are never compared: no rule says how much blur is worth how much noise."""
+    kind = np.array([candidate.kind for candidate in candidates])
+    grade = np.array([candidate.grade for candidate in candidates])
+    comparable = (kind[:, None] == kind) | (kind[:, None] == CLEAN) | (kind == CLEAN)
+    gap = np.where(comparable, grade[:, None] - grade, np.nan)
+    verdict = np.where(np.abs(gap) >= CLEARLY_DIFFERENT, np.sign(gap), 0)
+    return Ranking(list(candidates), preference_of_gap(_LOG_ODDS_PER_SEVERITY * gap), verdict, Labels.MODEL)

@@ -1,0 +1,102 @@
+"""A fixed, bias-free bank of derivative filters over four octaves, summarised for each cell of an image.
+
+Every summary is unchanged by flipping or transposing the image.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reconiq_training.perceptual.networks.base import body_mean
+
+FEATURES = 40
+BANDS = 13
+_FLOOR = 0.002**2  # about half a grey level of an 8-bit screen, so quantisation is not seen
+_FINE_STEP = 4  # pixels in the blocks that a cell's statistics are taken over
+
+
+def _filters() -> Tensor:
+    """Slope across and down, curvature across and down, and a chequer; each has unit gain for white noise."""
+    smooth, slope, bend = torch.tensor([[1.0, 2, 1], [-1, 0, 1], [1, -2, 1]])
+    pairs = [(smooth, slope), (slope, smooth), (smooth, bend), (bend, smooth), (bend, bend)]
+    filters = torch.stack([torch.outer(*pair) for pair in pairs])
+    return (filters / filters.square().sum((1, 2), keepdim=True).sqrt())[:, None]
+
+
+class FilterBank(nn.Module):
+    filters: Tensor
+    halver: Tensor
+    merge: Tensor
+
+    def __init__(self, cell_pixels: int) -> None:
+        super().__init__()
+        self.blocks = cell_pixels // _FINE_STEP
+        binomial = torch.tensor([1.0, 3, 3, 1]) / 8
+        merge = torch.tensor([[0.5, 0.5, 0, 0, 0], [0, 0, 0.5, 0.5, 0], [0, 0, 0, 0, 1]])
+        self.register_buffer("filters", _filters(), persistent=False)
+        self.register_buffer("halver", torch.outer(binomial, binomial)[None, None], persistent=False)
+        self.register_buffer(
+            "merge", torch.block_diag(merge, merge, merge)[..., None, None], persistent=False
+        )
+
+    def forward(self, image: Tensor, body: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's `FEATURES` log-statistics, and its mean squares in `BANDS` bands."""
+        energies = []
+        for octave in range(4):
+            padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
+            response = functional.conv2d(padded, self.filters)
+            energies.append(_pooled(response * response, _FINE_STEP >> octave))
+            if octave == 2:
+                block_grey = image
+            if octave < 3:
+                image = functional.conv2d(padded, self.halver, stride=2)
+        by_direction = torch.cat(energies[:3], 1)
+        by_block = functional.conv2d(by_direction, self.merge)
+        coarse = functional.conv2d(_pooled(energies[3], self.blocks // 2), self.merge[:3, :5])
+        bands = torch.cat([_pooled(by_block, self.blocks), coarse], 1)
+        grey = _pooled(block_grey, self.blocks)
+
+        # The mean of the logarithms follows the noise between edges; the maximum follows the edges.
+        log_blocks = torch.log(by_block + _FLOOR)
+        directed = torch.log(_pooled(by_direction, self.blocks) + _FLOOR)
+        lean = directed[:, [0, 2, 5, 7, 10, 12]] - directed[:, [1, 3, 6, 8, 11, 13]]
+        # Motion and undersampling lean every cell the same way; which way is an accident of storage.
+        lean = lean * torch.tanh(3 * body_mean(lean[:, [1, 3]], body).sum(1, keepdim=True))
+        features = [
+            torch.log(bands + _FLOOR),
+            _pooled(log_blocks, self.blocks),
+            functional.max_pool2d(log_blocks, self.blocks),
+            lean,
+            grey,
+            functional.max_pool2d(block_grey, self.blocks),
+            -functional.max_pool2d(-block_grey, self.blocks),
+            _shading(grey, body).expand_as(grey),
+        ]
+        return torch.cat(features, 1), torch.cat([bands, grey * grey], 1)
+
+
+def noise_floors(cells: Tensor, body: Tensor) -> Tensor:
+    """Log energy of the quietest cells: in the finest band, and in bright tissue at the coarsest.
+
+    The first is the noise; the second is the mottle and ripple that motion leaves in white matter.
+    Takes (batch, cell, feature) and (batch, cell, 1), and gives (batch, 2), each near 0 for a clean head.
+    """
+    finest, coarsest, grey = cells[..., 0:1], cells[..., 10:11], cells[..., 36:37]
+    bright = body * torch.sigmoid(20 * (grey - 0.4))
+    noise = -0.5 * torch.log((body * torch.exp(-2 * finest)).sum(1) / body.sum(1))
+    mottle = -torch.log((bright * torch.exp(-coarsest)).sum(1) / bright.sum(1))
+    return torch.cat([noise + 8, mottle + 7], 1)
+
+
+def _pooled(values: Tensor, side: int) -> Tensor:
+    return functional.avg_pool2d(values, side) if side > 1 else values
+
+
+def _shading(grey: Tensor, body: Tensor) -> Tensor:
+    """How steeply brightness climbs from one side of the patient to the other."""
+    slopes = []
+    for axis in (2, 3):
+        position = torch.ones_like(grey).cumsum(axis)
+        position = position - body_mean(position, body)
+        slopes.append(body_mean(position * grey, body).square() / (body_mean(position.square(), body) + 0.1))
+    return torch.sqrt(slopes[0] + slopes[1] + 1e-4)

@@ -1,0 +1,93 @@
+"""Labelled images in the one form that training takes, whether from votes, ratings or rules."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from reconiq.perception.view import Presentation, View, view_of
+from reconiq.volume import FloatArray, Image
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Labels(StrEnum):
+    PEOPLE = "people"
+    MODEL = "model"  # made by a rule, such as "more of a corruption is worse"
+
+
+class Picture(NamedTuple):
+    """One slice, before it is prepared for a scorer."""
+
+    image: Image
+    shown: Presentation
+    reference: Image | None = None
+
+    def view(self, *, with_reference: bool) -> View:
+        return view_of(self.image, self.shown, self.reference if with_reference else None)
+
+
+@dataclass(frozen=True)
+class Candidate(Generic[T]):
+    """An image or volume that was ranked.
+
+    samples: first the `served` slices that scoring would take, then augmented ones.
+    kind: the method or corruption that made it, if known.
+    grade: its mean rating, or minus the severity of its corruption.
+    smoothing: how far beyond the ideal its noise was rated as suppressed.
+    cohort: names the clean scans that should all score about alike.
+    """
+
+    subject: str
+    samples: list[T]
+    served: int = 1
+    kind: str = ""
+    grade: float = np.nan
+    smoothing: float = np.nan
+    cohort: str = ""
+
+
+@dataclass(frozen=True)
+class Ranking(Generic[T]):
+    """`preferred[i, j]` is the chance that i is preferred to j: 0.5 for a tie, NaN if never compared.
+
+    `verdict[i, j]` is what accuracy is counted against: +1 or −1, or 0 for a pair that is not counted.
+    """
+
+    candidates: list[Candidate[T]]
+    preferred: FloatArray
+    verdict: FloatArray
+    labels: Labels
+
+    def only(self, keep: Callable[[Candidate[T]], bool]) -> "Ranking[T]":
+        kept = [index for index, candidate in enumerate(self.candidates) if keep(candidate)]
+        both = np.ix_(kept, kept)
+        return Ranking(
+            [self.candidates[i] for i in kept], self.preferred[both], self.verdict[both], self.labels
+        )
+
+    def converted(self, convert: Callable[[T], U | None]) -> "Ranking[U]":
+        """Without the samples that convert to None, or the candidates left with none to serve."""
+        candidates = []
+        for candidate in self.candidates:
+            samples = [convert(sample) for sample in candidate.samples]
+            served = sum(sample is not None for sample in samples[: candidate.served])
+            kept = [sample for sample in samples if sample is not None]
+            candidates.append(Candidate(**vars(replace(candidate, served=served)) | {"samples": kept}))
+        return Ranking(candidates, self.preferred, self.verdict, self.labels).only(lambda one: one.served > 0)
+
+
+def restricted(rankings: Collection[Ranking[T]], keep: Callable[[Candidate[T]], bool]) -> list[Ranking[T]]:
+    """The rankings cut down to the candidates to keep, without those that then compare nothing."""
+    cut = [ranking.only(keep) for ranking in rankings]
+    return [ranking for ranking in cut if np.isfinite(ranking.preferred).any()]
+
+
+def preference_of_gap(log_odds: FloatArray) -> FloatArray:
+    """Chances from the differences between candidates. None is compared with itself."""
+    chances = 0.5 + 0.5 * np.tanh(log_odds / 2)
+    np.fill_diagonal(chances, np.nan)
+    return chances

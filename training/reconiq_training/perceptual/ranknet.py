@@ -1,0 +1,150 @@
+"""Siamese training: cross-entropy on the difference of two scores (Burges et al., 2005)."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from reconiq.errors import InvalidInput, Unmeasurable
+from reconiq_training.perceptual.networks import Form, Network
+from reconiq_training.perceptual.networks.base import Description
+from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking
+
+
+class Described(NamedTuple):
+    """A slice after a network's fixed first step. `area` is its weight in the score of a volume."""
+
+    description: Description
+    area: float
+
+
+Lesson = Ranking[Described]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The first `pretraining` share of the steps sees only model labels, if there are both kinds."""
+
+    steps: int = 2000
+    learning_rate: float = 6e-3
+    weight_decay: float = 0.05
+    pretraining: float = 0.3
+    people_weight: float = 0.5
+    cohort_weight: float = 0.02  # pulls clean scans of different subjects towards one score
+    pull_to_start: float = 0.0  # for fine-tuning: the cost of leaving the first weights
+    slices_per_batch: int = 44  # of each kind of label
+    seed: int = 0
+
+
+@torch.no_grad()
+def described(network: Network, ranking: Ranking[Picture]) -> Lesson:
+    """Leaves out slices that show too little, and those without the reference that the network needs."""
+    with_reference = network.form is Form.REFERENCE
+
+    def describe(picture: Picture) -> Described | None:
+        if with_reference and picture.reference is None:
+            return None
+        try:
+            view = picture.view(with_reference=with_reference)
+        except Unmeasurable:
+            return None
+        inputs = {name: torch.from_numpy(part) for name, part in view.inputs().items()}
+        return Described(network.compact(network.describe(**inputs)), float(view.body.sum()))
+
+    return ranking.converted(describe)
+
+
+def fit(network: Network, lessons: Sequence[Lesson], schedule: Schedule) -> None:
+    by_labels = {labels: [one for one in lessons if one.labels is labels] for labels in Labels}
+    by_labels = {labels: group for labels, group in by_labels.items() if group}
+    if not by_labels:
+        raise InvalidInput("there are no pairs of images to learn from")
+    rng = np.random.default_rng(schedule.seed)
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    start = [parameter.detach().clone() for parameter in trained]
+    optimiser = torch.optim.AdamW(trained, weight_decay=schedule.weight_decay, fused=True)
+    network.train()
+    for step in range(schedule.steps):
+        progress = step / schedule.steps
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(20 * progress + 0.1, 1 - progress)
+        loss = torch.zeros((), device=start[0].device)
+        for labels, group in by_labels.items():
+            if labels is Labels.MODEL or len(by_labels) == 1:
+                loss = loss + _batch_loss(network, group, schedule, rng)
+            elif progress >= schedule.pretraining:
+                loss = loss + schedule.people_weight * _batch_loss(network, group, schedule, rng)
+        if schedule.pull_to_start:
+            moved = sum((now - then).square().sum() for now, then in zip(trained, start, strict=True))
+            loss = loss + schedule.pull_to_start * moved
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(trained, 1.0)
+        optimiser.step()
+    network.eval()
+
+
+@torch.no_grad()
+def scores(network: Network, candidates: Sequence[Candidate[Described]]) -> np.ndarray:
+    """Each candidate's score as serving would give it: the mean of its slices, weighted by area."""
+    served = [candidate.samples[: candidate.served] for candidate in candidates]
+    return np.array(
+        [np.average(_judged(network, own).cpu(), weights=[one.area for one in own]) for own in served]
+    )
+
+
+def _batch_loss(
+    network: Network, lessons: Sequence[Lesson], schedule: Schedule, rng: np.random.Generator
+) -> Tensor:
+    samples: list[Described] = []
+    owners: list[int] = []
+    candidates: list[Candidate[Described]] = []
+    pairs = []
+    while len(samples) < schedule.slices_per_batch:
+        lesson = lessons[rng.integers(len(lessons))]
+        chosen = rng.permutation(len(lesson.candidates))[:14]
+        draws = rng.random(6)  # shared, so that the candidates of one slice come in the same pose
+        preferred = lesson.preferred[np.ix_(chosen, chosen)]
+        first, second = np.nonzero(np.triu(np.isfinite(preferred)))
+        pairs.append(np.stack([first + len(candidates), second + len(candidates), preferred[first, second]]))
+        for candidate in (lesson.candidates[index] for index in chosen):
+            for draw in draws[: candidate.served]:
+                samples.append(candidate.samples[int(draw * len(candidate.samples))])
+                owners.append(len(candidates))
+            candidates.append(candidate)
+    judged = _judged(network, samples)
+    shares = (np.arange(len(candidates))[:, None] == owners) * np.array([sample.area for sample in samples])
+    score = judged.new_tensor(shares / shares.sum(1, keepdims=True)) @ judged
+    left, right, target = judged.new_tensor(np.concatenate(pairs, 1))
+    gap = score[left.long()] - score[right.long()]
+    loss = functional.binary_cross_entropy_with_logits(gap, target, reduction="sum") / max(len(gap), 1)
+    return loss + schedule.cohort_weight * _spread_within_cohorts(score, candidates)
+
+
+def _spread_within_cohorts(score: Tensor, candidates: Iterable[Candidate[Described]]) -> Tensor:
+    """Pairs within a slice leave each subject's level free: the abstract's floating offset."""
+    members = defaultdict(list)
+    for index, candidate in enumerate(candidates):
+        members[candidate.cohort].append(index)
+    spreads = (score[group].var() for cohort, group in members.items() if cohort and len(group) > 1)
+    return sum(spreads, score.new_zeros(()))
+
+
+def _judged(network: Network, samples: Sequence[Described]) -> Tensor:
+    device = network.log_steepness.device
+    parts = zip(*(sample.description for sample in samples), strict=True)
+    return network.judge(*(_stacked(part, device) for part in parts))
+
+
+def _stacked(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    """Batches of one as one batch, padded with zeros."""
+    stack = torch.zeros(
+        len(parts), *np.max([part.shape[1:] for part in parts], axis=0).astype(int), device=device
+    )
+    for slot, part in zip(stack, parts, strict=True):
+        slot[tuple(map(slice, part.shape[1:]))] = part[0]
+    return stack

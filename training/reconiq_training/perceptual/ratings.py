@@ -1,0 +1,124 @@
+"""Rankings from a table of people's ratings: a row for each image, or for each image and reader."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from reconiq.errors import InvalidInput, ReconiqError
+from reconiq.measures.survey import Survey, take_survey
+from reconiq.perception.reference import check_reference
+from reconiq.reading import read_volume
+from reconiq.reading.tables import Row, column_name, read_table
+from reconiq.volume import Modality
+from reconiq_training.perceptual.augmentation import posed
+from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
+from reconiq_training.perceptual.scans import CleanSlice, as_served, corruptible, in_every_plane
+
+REFERENCE = "reference"
+_RATING_COLUMNS = ("rating", "score", "mos", "structure")
+_LOG_ODDS_PER_SD = 2.0
+_POSES = 2
+
+
+@dataclass(frozen=True)
+class RatingsTable:
+    """Images that share a reference are compared with each other; so are all those without one.
+
+    With `ideal_noise`, the `noise` column says how far noise was suppressed, and an image loses a little
+    for going beyond the ideal.
+    """
+
+    path: Path
+    modality: Modality
+    column: str | None = None
+    ideal_noise: float | None = None
+
+    def rankings(self) -> Iterator[Ranking[Picture]]:
+        groups, column = self._groups()
+        spread = np.std([_mean(rows, column) for images in groups.values() for rows in images.values()])
+        if not spread:
+            raise InvalidInput(f"every image has the same {column}, so there is nothing to rank")
+        for images in groups.values():
+            row = next(iter(images.values()))[0]
+            reference = self._survey(row, REFERENCE) if row[REFERENCE] else None
+            candidates = [self._candidate(rows, column, reference) for rows in images.values()]
+            grade = np.array([candidate.grade for candidate in candidates])
+            merit = grade / spread - 0.04 * np.nan_to_num([candidate.smoothing for candidate in candidates])
+            if reference:
+                # By rule, not by rating, and so never counted: no image should outscore its reference.
+                served = as_served(reference)
+                candidates.append(Candidate(_subject(row), _posed(served), len(served), REFERENCE))
+                grade, merit = np.append(grade, np.nan), np.append(merit, merit.max() + 0.5)
+            preferred = preference_of_gap(_LOG_ODDS_PER_SD * (merit[:, None] - merit))
+            verdict = np.nan_to_num(np.sign(np.round(grade[:, None] - grade, 6)))
+            yield Ranking(candidates, preferred, verdict, Labels.PEOPLE)
+
+    def clean_slices(self) -> Iterator[CleanSlice]:
+        """The references or, where there are none, the rated scans themselves."""
+        for reference, images in self._groups()[0].items():
+            rows = [same[0] for same in images.values()]
+            for row in rows[:1] if reference else rows:
+                for picture in in_every_plane(self._survey(row, REFERENCE if reference else "image"), 2):
+                    yield CleanSlice(_subject(row), "rated", corruptible(picture))
+
+    def _groups(self) -> tuple[dict[str, dict[str, list[Row]]], str]:
+        """Rows by reference and by image, and the name of the ratings' column."""
+        rows, column = self._rows()
+        groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows:
+            if row[column]:  # a reader may have skipped an image
+                groups[row[REFERENCE]][_named(row, "image")].append(row)
+        if not groups:
+            raise InvalidInput(f"the table's {column} column is empty")
+        return groups, column
+
+    def _rows(self) -> tuple[list[Row], str]:
+        column = column_name(self.column or _RATING_COLUMNS[0])
+        for name in [column] if self.column else _RATING_COLUMNS:
+            for image in ("image", "file"):
+                with contextlib.suppress(InvalidInput):
+                    return read_table(self.path, [image, name]), name
+        return read_table(self.path, ["image", column]), column  # raises with the cause
+
+    def _survey(self, row: Row, column: str) -> Survey:
+        try:
+            return take_survey(read_volume(beside(self.path, _named(row, column)), modality=self.modality))
+        except ReconiqError as error:
+            raise row.error(f"its {column} cannot be used: {error}") from error
+
+    def _candidate(self, rows: list[Row], column: str, reference: Survey | None) -> Candidate[Picture]:
+        row, survey = rows[0], self._survey(rows[0], "image")
+        if reference:
+            try:
+                check_reference(survey.volume, reference.volume)
+            except InvalidInput as error:
+                raise row.error(str(error)) from error
+        served = as_served(survey, reference)
+        samples = _posed(served) if len(served) == 1 or reference else served + in_every_plane(survey, 8)
+        smoothing = np.nan if self.ideal_noise is None else max(_mean(rows, "noise") - self.ideal_noise, 0)
+        return Candidate(_subject(row), samples, len(served), row["method"], _mean(rows, column), smoothing)
+
+
+def beside(table: Path, name: str) -> Path:
+    """The file that a table names, perhaps with Windows' separators."""
+    return table.parent / name.replace("\\", "/")
+
+
+def _posed(served: list[Picture]) -> list[Picture]:
+    return served + [posed(picture, seed) for seed in range(_POSES) for picture in served]
+
+
+def _named(row: Row, column: str) -> str:
+    return row[column] or row["file"]
+
+
+def _subject(row: Row) -> str:
+    return row["subject"] or row[REFERENCE] or _named(row, "image")
+
+
+def _mean(rows: list[Row], column: str) -> float:
+    return float(np.mean([row.number(column) for row in [row for row in rows if row[column]] or rows]))
