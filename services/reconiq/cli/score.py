@@ -1,0 +1,172 @@
+"""`reconiq score`."""
+
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reconiq.errors import InvalidInput
+from reconiq.report import Report, Status, Task
+
+if TYPE_CHECKING:
+    from reconiq.reading import Found
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+def _credential(text: str, name: str) -> Any:
+    return _option("Scoring on a server", text, envvar=f"RECONIQ_{name}", dir_okay=False)
+
+
+_LACKS, _OUTPUT, _MEASURES = "What a file lacks", "Output", "Measures"
+
+
+@app.command()
+def score(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Files, folders or zips of DICOM, NIfTI, MetaImage, .npy or PNG.", metavar="PATH..."
+        ),
+    ],
+    as_json: Annotated[bool, _option(_OUTPUT, "Print one JSON report a line.", "--json")] = False,
+    as_csv: Annotated[bool, _option(_OUTPUT, "Print one CSV row a report.", "--csv")] = False,
+    evidence: Annotated[
+        bool, _option(_OUTPUT, "Add curves, profiles and sites to --json.", "--evidence")
+    ] = False,
+    html: Annotated[
+        Path | None, _option(_OUTPUT, "Also write an illustrated report here.", dir_okay=False)
+    ] = None,
+    modality: Annotated[str | None, _option(_LACKS, "For files that name none.", metavar="CT|MR")] = None,
+    spacing: Annotated[
+        str | None, _option(_LACKS, "In mm: PIXEL, or ROW,COLUMN, or SLICE,ROW,COLUMN.", metavar="MM")
+    ] = None,
+    hu_offset: Annotated[float | None, _option(_LACKS, "What was added to HU to make the values.")] = None,
+    reference: Annotated[Path | None, _option(_MEASURES, "One volume to compare every image with.")] = None,
+    lesion_mm: Annotated[float, _option(_MEASURES, "Diameter of the lesion for d′.")] = Task.diameter_mm,
+    contrast_hu: Annotated[float, _option(_MEASURES, "Contrast of the lesion for d′.")] = Task.contrast_hu,
+    bundle: Annotated[
+        list[Path] | None, _option(_MEASURES, "A model bundle's folder, in place of the built-in one.")
+    ] = None,
+    device: Annotated[str, _option(_MEASURES, "Where the models run.", metavar="cpu|cuda")] = "cpu",
+    server: Annotated[
+        str | None, _option("Scoring on a server", "Send pixels there to be scored.", metavar="HOST:PORT")
+    ] = None,
+    resume: Annotated[
+        Path | None, _option("Scoring on a server", "Keep reports in this file, and ask only for the rest.")
+    ] = None,
+    token_file: Annotated[Path | None, _credential("Holds the access token.", "TOKEN_FILE")] = None,
+    ca_file: Annotated[Path | None, _credential("Signs the server's certificate.", "CA_FILE")] = None,
+    certificate_file: Annotated[
+        Path | None, _credential("This client's certificate.", "CERTIFICATE_FILE")
+    ] = None,
+    key_file: Annotated[Path | None, _credential("That certificate's key.", "KEY_FILE")] = None,
+) -> None:
+    """Score CT and MR series: one report for each DICOM stack and each other image file.
+
+    Exits with 0 if something was scored and nothing failed, with 1 if not, and with 2 for wrong usage.
+    """
+    for clash, message in (
+        (as_json and as_csv, "choose --json or --csv, not both"),
+        (evidence and not as_json, "--evidence needs --json"),
+        (resume and not server, "--resume needs --server"),
+        (server and (bundle or device != "cpu"), "a server uses its own models and device"),
+        (html and html.suffix.lower() not in (".html", ".htm"), "--html names a file that ends in .html"),
+        (html and not html.parent.is_dir(), "the folder for --html does not exist"),
+    ):
+        if clash:
+            raise typer.BadParameter(message)
+    from reconiq.reading import read
+    from reconiq.scoring import api
+    from reconiq.scoring.scorer import Scorer
+
+    given: dict[str, Any] = {"modality": modality, "spacing": _numbers(spacing), "hu_offset": hu_offset}
+    try:
+        task, found = Task(lesion_mm, contrast_hu), read(paths, **given)
+    except InvalidInput as error:
+        raise typer.BadParameter(str(error)) from error
+    against = api.read_reference(reference, **given)
+    statuses = Counter[Status]()
+    with ExitStack() as stack:
+        scorer: Scorer
+        if server:
+            from reconiq.rpc.client import Client
+            from reconiq.rpc.resume import Resuming
+
+            client = Client(
+                server,
+                token_file=token_file,
+                ca_file=ca_file,
+                certificate_file=certificate_file,
+                key_file=key_file,
+            )
+            stack.enter_context(client)
+            scorer = Resuming(client, resume) if resume else client
+        else:
+            scorer = api.default_scorer(bundle or (), device)
+        scored = api.score_each(found, scorer, task=task, reference=against, at_once=4 if server else None)
+        reports = _counted(_illustrated(scored, html) if html else (report for _, report in scored), statuses)
+        _print(reports, as_json=as_json, as_csv=as_csv, evidence=evidence)
+    raise typer.Exit(int(bool(statuses[Status.FAILED]) or not statuses[Status.SCORED]))
+
+
+def _numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(word) for word in re.split(r"[\s,x×]+", text.strip())]
+    except ValueError as error:
+        raise typer.BadParameter("--spacing is one to three numbers, such as 2.5,0.7,0.7") from error
+
+
+def _illustrated(scored: Iterable[tuple["Found", Report]], file: Path) -> Iterator[Report]:
+    from reconiq.presentation.page import ReportPage
+
+    page = ReportPage()
+    for found, report in scored:
+        page.add(report, found.volume)
+        yield report
+    try:
+        file.write_text(page.html(), encoding="utf-8")
+    except OSError as error:
+        raise InvalidInput(f"the HTML report cannot be written: {error.strerror}") from error
+
+
+def _counted(reports: Iterator[Report], statuses: Counter[Status]) -> Iterator[Report]:
+    """Tally the reports and, on a terminal, show that work goes on while each is awaited."""
+    while True:
+        with ExitStack() as waiting:
+            if sys.stderr.isatty():
+                from rich.console import Console
+
+                done = ", ".join(f"{count} {status}" for status, count in statuses.items())
+                waiting.enter_context(
+                    Console(stderr=True).status(f"Scoring ({done} so far)" if done else "Reading")
+                )
+            report = next(reports, None)
+        if report is None:
+            return
+        statuses[report.status] += 1
+        yield report
+
+
+def _print(reports: Iterable[Report], *, as_json: bool, as_csv: bool, evidence: bool) -> None:
+    if as_json:
+        for report in reports:
+            print(json.dumps(report.to_json(evidence=evidence)), flush=True)
+    elif as_csv:
+        from reconiq.presentation.csv_table import report_row, write_csv
+
+        write_csv(map(report_row, reports), typer.get_text_stream("stdout", "utf-8", "replace"))
+    else:
+        from reconiq.presentation.terminal import print_reports
+
+        print_reports(reports)

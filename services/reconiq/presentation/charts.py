@@ -1,0 +1,55 @@
+"""A curve as inline SVG. It takes its colour from the page, and needs no script or style sheet."""
+
+import math
+from html import escape
+
+import numpy as np
+
+from reconiq.report import Curve
+
+CURVE_AXES = {
+    "mtf": ("Resolution (MTF)", "cycles/mm", "MTF"),
+    "nps": ("Noise power spectrum", "cycles/mm", "HU² mm²"),
+}
+_WIDTH, _HEIGHT = 400, 240
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 386, 12, 196
+_MOST_DOTS = 24
+
+
+def curve_svg(curve: Curve, x_label: str, y_label: str) -> str:
+    points = sorted((x, y) for x, y in zip(*curve, strict=True) if math.isfinite(x + y))
+    if not points:
+        return ""
+    xs, ys = np.transpose(points)
+    x_ticks, y_ticks = _ticks(xs.min(), xs.max()), _ticks(ys.min(), ys.max())
+    across = np.interp([*xs, *x_ticks], x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1).tolist()
+    down = np.interp([*ys, *y_ticks], y_ticks[[0, -1]], [_BOTTOM, _TOP]).round(1).tolist()
+    line = list(zip(across[: len(points)], down, strict=False))
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" font-size="11" '
+        f'fill="currentColor" text-anchor="middle" aria-label="{escape(y_label)} against {escape(x_label)}">'
+    ]
+    for tick, y in zip(y_ticks, down[len(points) :], strict=True):
+        parts += [
+            f'<path d="M{_LEFT} {y}H{_RIGHT}" stroke="currentColor" opacity="0.15"/>',
+            f'<text x="{_LEFT - 7}" y="{y + 4:g}" text-anchor="end">{tick:zg}</text>',
+        ]
+    for tick, x in zip(x_ticks, across[len(points) :], strict=True):
+        parts.append(f'<text x="{x}" y="{_BOTTOM + 17}">{tick:zg}</text>')
+    parts += [
+        f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 6}">{escape(x_label)}</text>',
+        f'<text transform="translate(12 {(_TOP + _BOTTOM) // 2}) rotate(-90)">{escape(y_label)}</text>',
+        f'<g class="curve"><polyline points="{" ".join(f"{x},{y}" for x, y in line)}" fill="none" '
+        'stroke="currentColor" stroke-width="2" stroke-linejoin="round"/>',
+        *(f'<circle cx="{x}" cy="{y}" r="3"/>' for x, y in line if len(line) <= _MOST_DOTS),
+    ]
+    return "".join([*parts, "</g></svg>"])
+
+
+def _ticks(low: float, high: float) -> np.typing.NDArray[np.float64]:
+    """About five round numbers that enclose the range."""
+    if high - low < 1e-4 * max(abs(high), 1e-6):
+        low, high = low - 1, high + 1
+    decade = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= (high - low) / 6)
+    return np.arange(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1, dtype=float) * step

@@ -1,0 +1,54 @@
+"""CSV that a spreadsheet opens as data, never as formulas."""
+
+import csv
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from reconiq.presentation.labels import MEASURES
+from reconiq.report import Report
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsWrite
+
+
+def write_csv(
+    rows: Iterable[Mapping[str, Any]], stream: "SupportsWrite[str]", columns: Sequence[str] | None = None
+) -> None:
+    """Row by row. The columns default to the first row's keys."""
+    rows = iter(rows)
+    first = list(itertools.islice(rows, 1))
+    columns = columns or (list(first[0]) if first else [])
+    writer = csv.writer(stream)
+    if columns:
+        writer.writerow(map(_inert, columns))
+    for row in itertools.chain(first, rows):
+        writer.writerow(_inert(row.get(column)) for column in columns)
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, str) and (
+        value.lstrip()[:1] in tuple("=+-@＝＋－＠") or value[:1] in ("\t", "\r", "\n")
+    ):
+        return f"'{value}"
+    return value
+
+
+def report_row(report: Report) -> dict[str, Any]:
+    """The same columns for every report; a measure that was not taken is left empty."""
+    row = {
+        key: getattr(report, key)
+        for key in ("source", "series_uid", "modality", "slices", "status", "reason", "anatomy")
+    }
+    for name in MEASURES:
+        measure = report.measures.get(name)
+        row[name] = measure and measure.value
+        row |= {f"{name}_{end}": measure and getattr(measure, end) for end in ("low", "high")}
+    return row | {
+        "task_diameter_mm": report.task and report.task.diameter_mm,
+        "task_contrast_hu": report.task and report.task.contrast_hu,
+        "worst_slices": " ".join(map(str, report.evidence.worst_slices)),
+        "warnings": " | ".join(report.warnings),
+        "unmeasured": " | ".join(f"{name}: {reason}" for name, reason in report.unmeasured.items()),
+        "models": " | ".join(f"{name} {version}" for name, version in report.models.items()),
+    }

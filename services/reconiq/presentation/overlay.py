@@ -1,0 +1,79 @@
+"""A slice as a picture, marked where the measures were taken."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import DamagedSlice
+from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS
+from reconiq.report import Report, Site
+from reconiq.volume import Image, Units, Volume
+
+# Red, green and blue, told apart in every common kind of colour blindness.
+SITE_COLOURS = {"noise": (0, 200, 140), "patches": (86, 180, 233), "edges": (255, 170, 0)}
+SITE_MEANINGS = {"patches": "lung patches", "edges": "skin edge", "noise": "noise regions"}
+_SUBPIXEL_BITS = 3
+
+
+def key_slice(report: Report) -> int:
+    """The slice on which the most kinds of measure were taken, and of those the nearest to the middle."""
+    kinds = Counter(
+        index for sites in report.evidence.sites.values() for index in {site.slice for site in sites}
+    )
+    middle = report.slices // 2
+    return max(sorted(kinds), key=lambda index: (kinds[index], -abs(index - middle)), default=middle)
+
+
+def overlay(
+    volume: Volume, index: int, sites: Mapping[str, Sequence[Site]] | None = None, *, side_pixels: int = 512
+) -> NDArray[np.uint8] | None:
+    """(row, column, RGB) in true proportion. None for a damaged slice, or one that may show burned-in text."""
+    if volume.acquisition.burned_in_text:
+        return None
+    try:
+        grey = _windowed(volume.image(index), volume.units)
+    except DamagedSlice:
+        return None
+    pixel_mm = np.array([volume.spacing.column_mm, volume.spacing.row_mm] if volume.spacing else [1.0, 1.0])
+    extent_mm = pixel_mm * grey.shape[::-1]
+    per_mm = side_pixels / extent_mm.max()
+    size = np.maximum(1, np.rint(extent_mm * per_mm)).astype(int)
+    scale = size / grey.shape[::-1]
+    grey = cv2.resize(
+        grey, size.tolist(), interpolation=cv2.INTER_AREA if scale.min() < 1 else cv2.INTER_CUBIC
+    )
+    picture = np.repeat(grey[..., None], 3, axis=2)
+    unit = 2**_SUBPIXEL_BITS
+    for kind, colour in SITE_COLOURS.items():
+        for site in (sites or {}).get(kind, ()):
+            if site.slice != index:
+                continue
+            centre = ((np.array([site.column, site.row]) + 0.5) * scale - 0.5) * unit
+            if kind == "patches":  # the middle half, since whole patches overlap into a lattice
+                half = PATCH_PIXELS * PATCH_PIXEL_MM / 4 * per_mm * unit
+                corners = np.rint([centre - half, centre + half]).astype(int).tolist()
+                cv2.rectangle(picture, *corners, colour, 1, cv2.LINE_8, _SUBPIXEL_BITS)
+            else:
+                at = np.rint(centre).astype(int).tolist()
+                cv2.circle(picture, at, 2 * unit, colour, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)
+    return picture
+
+
+def overlay_png(
+    volume: Volume, index: int, sites: Mapping[str, Sequence[Site]] | None = None
+) -> bytes | None:
+    picture = overlay(volume, index, sites)
+    return None if picture is None else cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
+
+
+def _windowed(image: Image, units: Units) -> NDArray[np.uint8]:
+    if units is Units.HU:  # steeper through soft tissue, so that lung and liver both show
+        shades = np.interp(image, [-1050, -160, 240, 1200], [0, 85, 225, 255])
+    elif units is Units.DISPLAY:
+        shades = image.clip(0, 255)
+    else:
+        shades = np.interp(image, np.percentile(image, [0.5, 99.5]), [0, 255])
+    return np.rint(shades).astype(np.uint8)

@@ -1,0 +1,94 @@
+"""Reports as one HTML file that needs nothing else to show."""
+
+import base64
+from dataclasses import dataclass
+
+import cv2
+import jinja2
+
+from reconiq.presentation import labels
+from reconiq.presentation.charts import CURVE_AXES, curve_svg
+from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice, overlay
+from reconiq.presentation.terminal import described
+from reconiq.report import Report, Status
+from reconiq.volume import Volume
+
+_MOST_ILLUSTRATED = 200  # pictures of more series than this make a file that browsers choke on
+_WORST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class _Section:
+    report: Report
+    facts: list[str]
+    key_picture: tuple[int, str | None]
+    worst_pictures: list[tuple[int, str]]
+    charts: list[tuple[str, str]]
+
+
+class ReportPage:
+    """Takes its pictures as each report arrives, so that no volume need be kept."""
+
+    def __init__(self) -> None:
+        self._reports: list[Report] = []
+        self._sections: list[_Section] = []
+
+    def add(self, report: Report, volume: Volume | None) -> None:
+        if report.status is Status.SCORED and volume is not None and len(self._sections) < _MOST_ILLUSTRATED:
+            self._sections.append(_section(report, volume))
+        self._reports.append(report)
+
+    def html(self) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+        )
+        scored = [report for report in self._reports if report.status is Status.SCORED]
+        return environment.get_template("report.html").render(
+            sections=self._sections,
+            scored=scored,
+            others=[report for report in self._reports if report.status is not Status.SCORED],
+            columns=[name for name in labels.MEASURES if any(name in report.measures for report in scored)],
+            labels=labels,
+            described=described,
+            colours=SITE_COLOURS,
+            meanings=SITE_MEANINGS,
+        )
+
+
+def _section(report: Report, volume: Volume) -> _Section:
+    evidence, key = report.evidence, key_slice(report)
+    worst = [(index, _picture(volume, index, None)) for index in evidence.worst_slices[:_WORST_SHOWN]]
+    charts = [
+        (title, curve_svg(evidence.curves[name], *axes))
+        for name, (title, *axes) in CURVE_AXES.items()
+        if name in evidence.curves
+    ]
+    for name, profile in evidence.profiles.items():
+        label = labels.label_of(name)
+        if len(profile.x) > 1:
+            charts.append((f"{label.label} by slice", curve_svg(profile, "slice", label.unit or label.label)))
+    shown = [(index, picture) for index, picture in worst if picture]
+    return _Section(report, _facts(volume), (key, _picture(volume, key, report)), shown, charts)
+
+
+def _picture(volume: Volume, index: int, marked: Report | None) -> str | None:
+    picture = overlay(volume, index, marked.evidence.sites if marked else None)
+    if picture is None:
+        return None
+    encoded = cv2.imencode(".webp", picture[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, 92])[1]
+    return f"data:image/webp;base64,{base64.b64encode(encoded.tobytes()).decode()}"
+
+
+def _facts(volume: Volume) -> list[str]:
+    made, spacing = volume.acquisition, volume.spacing
+    facts = [
+        " ".join(filter(None, [made.manufacturer, made.model])),
+        made.kernel and f"kernel {made.kernel}",
+        made.kvp and f"{made.kvp:g} kV",
+        made.ctdivol_mgy and f"CTDIvol {made.ctdivol_mgy:.3g} mGy",
+        made.field_strength_t and f"{made.field_strength_t:.3g} T",
+        f"{volume.rows} × {volume.columns}",
+        spacing and f"{spacing.row_mm:.3g} × {spacing.column_mm:.3g} mm pixels",
+        volume.thickness_mm and f"{volume.thickness_mm:.3g} mm thick",
+    ]
+    return [str(fact) for fact in facts if fact]

@@ -1,0 +1,79 @@
+"""Reports as text."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from reconiq.presentation.labels import (
+    by_reason,
+    format_interval,
+    format_number,
+    in_order,
+    label_of,
+    printable,
+)
+from reconiq.report import Anatomy, Report, Status
+
+_SKIPS_NAMED = 3  # for each reason; an export's viewer alone may bring hundreds of other files
+
+
+def print_reports(reports: Iterable[Report], console: Console | None = None) -> None:
+    """Each report as it arrives, and a count at the end if there were several."""
+    console = console or Console(highlight=False)
+    statuses, skips = Counter[Status](), Counter[str | None]()
+    for report in reports:
+        statuses[report.status] += 1
+        name = Text(printable(report.source or report.series_uid or "image"), "bold")
+        if report.status is Status.SCORED:
+            _print_scored(report, name, console)
+            continue
+        skips[report.reason] += report.status is Status.SKIPPED
+        if skips[report.reason] <= _SKIPS_NAMED:
+            status = Text(report.status, "red" if report.status is Status.FAILED else "yellow")
+            console.print(
+                Text.assemble(name, "  ", status, ": ", printable(report.reason or "")), soft_wrap=True
+            )
+    for reason, count in skips.items():
+        if count > _SKIPS_NAMED:
+            console.print(Text(f"and {count - _SKIPS_NAMED} more skipped: {printable(reason or '')}", "dim"))
+    if statuses.total() != 1:
+        counts = ", ".join(f"{statuses[status]} {status}" for status in Status if statuses[status])
+        console.print(Text(counts or "no reports", "bold"))
+
+
+def described(report: Report) -> str:
+    """Such as `CT chest, 64 slices`."""
+    anatomy = f" {report.anatomy}" if report.anatomy not in (None, Anatomy.UNKNOWN) else ""
+    return f"{report.modality}{anatomy}, {report.slices} slice{'s' * (report.slices != 1)}"
+
+
+def _print_scored(report: Report, name: Text, console: Console) -> None:
+    console.print(Text.assemble(name, "  ", described(report)), soft_wrap=True)
+    columns = [
+        Column(no_wrap=True),
+        Column(justify="right", style="bold", no_wrap=True),
+        Column(no_wrap=True),
+    ]
+    table = Table(
+        *columns, Column("95% interval", no_wrap=True), box=None, header_style="dim", pad_edge=False
+    )
+    for key, measure in in_order(report.measures):
+        label, unit, _, meaning = label_of(key)
+        if key == "dprime" and report.task:
+            label += f", {report.task.diameter_mm:g} mm at {report.task.contrast_hu:g} HU"
+        cells = [printable(label), format_number(key, measure.value), unit, format_interval(key, measure)]
+        table.add_row(*map(Text, cells), *[Text(meaning, "dim")] * (console.width >= 120))
+    notes = [
+        Text(printable(f"not measured ({'; '.join(labels)}): {reason}"), "dim")
+        for reason, labels in by_reason(report.unmeasured).items()
+    ]
+    notes += [Text(printable(f"warning: {warning}"), "yellow") for warning in report.warnings]
+    if worst := report.evidence.worst_slices:
+        notes.append(Text(f"worst slices, counted from 0: {', '.join(map(str, worst))}", "dim"))
+    for part in (table, *notes):
+        console.print(Padding.indent(part, 2))
+    console.print()

@@ -1,0 +1,1 @@
+"""DICOM instances, classic and enhanced, sorted into stacks."""

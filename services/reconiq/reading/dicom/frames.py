@@ -1,0 +1,184 @@
+"""One record for each image in an instance, whether it is classic, enhanced or a mosaic."""
+
+import functools
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import InvalidInput
+from reconiq.reading.dicom.acquisition import acquisition_of, exposure_mas
+from reconiq.reading.dicom.header import Header
+from reconiq.reading.dicom.pixels import Layout, PixelData
+from reconiq.reading.dicom.routing import modality_of, skip_reason
+from reconiq.reading.dicom.tags import ATTRIBUTES, Tags
+from reconiq.reading.limits import Limits
+from reconiq.reading.orientation import Pose
+
+# What tells repeats of one position apart, in the order that they should be numbered.
+_PHASES = (
+    "TemporalPositionIndex",
+    "TemporalPositionIdentifier",
+    "NominalPercentageOfCardiacPhase",
+    "NominalPercentageOfRespiratoryPhase",
+    "DiffusionBValue",
+    "DiffusionGradientOrientation",
+    "AcquisitionNumber",
+    "FrameAcquisitionNumber",
+    "NominalCardiacTriggerDelayTime",
+    "TriggerTime",
+)
+_TIMES = ("AcquisitionDateTime", "AcquisitionDate", "AcquisitionTime")
+_OF_ONE_FRAME = {
+    *_PHASES,
+    *_TIMES,
+    *("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient", "SliceLocation", "NumberOfFrames"),
+    *("RescaleSlope", "RescaleIntercept", "CTDIvol", "Exposure", "ExposureInmAs", "XRayTubeCurrent"),
+    *("ExposureTime", "SiemensImageHeader", "AccessionNumber", "PatientID"),
+}
+_SHARED = tuple(keyword for keyword in ATTRIBUTES if keyword not in _OF_ONE_FRAME)
+
+
+class Kind:
+    """What the frames of a stack have in common. It is worked out once for all that state it alike."""
+
+    def __init__(self, values: tuple[bytes | None, ...], has_pixels: bool) -> None:
+        self.tags = tags = Tags(
+            {keyword: value for keyword, value in zip(_SHARED, values, strict=True) if value}
+        )
+        self.series_uid = tags.uid("SeriesInstanceUID")
+        self.modality = modality_of(tags)
+        self.skip_reason = skip_reason(tags, has_pixels=has_pixels)
+        self.acquisition = acquisition_of(tags)
+        self.thickness_mm = tags.positive("SliceThickness")
+        spacing = tags.numbers("PixelSpacing")
+        self.pixel_mm = spacing if len(spacing) == 2 and min(spacing) > 0 else None
+        cosines = tags.numbers("ImageOrientationPatient")
+        self.pose = Pose.facing(cosines[3:], cosines[:3]) if len(cosines) == 6 else Pose()
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.tags)
+
+    @functools.cached_property
+    def padding(self) -> list[int]:
+        """The stored values at the ends of the padding range, which are often written with the wrong sign."""
+        ends = self.tags.numbers("PixelPaddingValue")[:1]
+        ends += self.tags.numbers("PixelPaddingRangeLimit")[:1] if ends else ()
+        return [int(end) - 2**16 * (self.layout.signed and end >= 2**15) for end in ends]
+
+
+_kind = functools.lru_cache(maxsize=512)(Kind)
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    kind: Kind
+    pixels: PixelData
+    index: int
+    shape: tuple[int, int]
+    uid: str
+    number: float
+    point_mm: tuple[float, ...] | None
+    location_mm: float | None
+    rescale: tuple[float, float] | None  # slope and intercept
+    phase: tuple[tuple[float, ...], ...]
+    times: tuple[bytes, ...]
+    ctdivol_mgy: float | None
+    exposure_mas: float | None
+    corner: tuple[int, int] | None = None  # of its tile in a mosaic
+
+    def stored(self) -> NDArray[Any]:
+        image = self.pixels.frame(self.index)
+        if self.corner is None:
+            return image
+        return image[self.corner[0] :, self.corner[1] :][: self.shape[0], : self.shape[1]]
+
+    def time_tags(self) -> Tags:
+        return Tags(zip(_TIMES, self.times, strict=True))
+
+
+def kind_of(tags: Tags, header: Header) -> Kind:
+    return _kind(tuple(map(tags.get, _SHARED)), header.pixels is not None)
+
+
+def frames_of(header: Header, limits: Limits) -> tuple[list[Frame], list[Kind]]:
+    """The frames to score, and the kind of each one to skip."""
+    each = (Tags(header.tags | own) for own in header.frames) if header.frames else [header.tags]
+    count = int(header.tags.positive("NumberOfFrames") or len(header.frames) or 1)
+    frames, skipped, pixels = [], [], None
+    for index, tags in enumerate(each):
+        kind = kind_of(tags, header)
+        if kind.skip_reason:
+            skipped.append(kind)
+            continue
+        if pixels is None:
+            if header.pixels is None:
+                raise InvalidInput("the file has no pixel data; it may be cut short")
+            limits.check_shape(count, kind.layout.rows, kind.layout.columns)
+            if header.frames and len(header.frames) != count:
+                raise InvalidInput(f"the header states {count} frames but describes {len(header.frames)}")
+            pixels = PixelData(header, kind.layout, count)
+        frame = _frame(tags, kind, pixels, index)
+        if "MOSAIC" in kind.acquisition.image_type and count == 1:
+            frames += _tiles(frame, tags, limits)
+        elif count > 1 and not header.frames:  # the one position stated is not that of every frame
+            frames += [replace(frame, index=i, point_mm=None, location_mm=None) for i in range(count)]
+        else:
+            frames.append(frame)
+    return frames, skipped
+
+
+def _frame(tags: Tags, kind: Kind, pixels: PixelData, index: int) -> Frame:
+    point, intercept = tags.numbers("ImagePositionPatient"), tags.number("RescaleIntercept")
+    slope = tags.number("RescaleSlope")
+    return Frame(
+        kind=kind,
+        pixels=pixels,
+        index=index,
+        shape=(kind.layout.rows, kind.layout.columns),
+        uid=tags.uid("SOPInstanceUID") or "",
+        number=tags.number("InstanceNumber") or 0,
+        point_mm=point if len(point) == 3 else None,
+        location_mm=None if len(point) == 3 else tags.number("SliceLocation"),
+        rescale=(slope, intercept) if slope and intercept is not None else None,
+        phase=tuple([tags.numbers(keyword) if keyword in tags else () for keyword in _PHASES]),
+        times=tuple([tags.get(keyword, b"") for keyword in _TIMES]),
+        ctdivol_mgy=tags.positive("CTDIvol"),
+        exposure_mas=exposure_mas(tags),
+    )
+
+
+def _tiles(mosaic: Frame, tags: Tags, limits: Limits) -> list[Frame]:
+    """The slices that Siemens lays side by side in one image."""
+    count, normal = _mosaic_layout(tags)
+    side = math.ceil(math.sqrt(count))
+    step_mm = tags.positive("SpacingBetweenSlices", "SliceThickness")
+    if not side or mosaic.shape[0] % side or mosaic.shape[1] % side:
+        raise InvalidInput("a mosaic whose number of slices was removed with its private tags")
+    rows, columns = mosaic.shape[0] // side, mosaic.shape[1] // side
+    limits.check_shape(count, rows, columns)
+    # The stated position is that of the whole mosaic, so it is right only along the normal.
+    step = np.multiply(mosaic.kind.pose.normal if normal is None else normal, step_mm or 1)
+    return [
+        replace(
+            mosaic,
+            shape=(rows, columns),
+            corner=(tile // side * rows, tile % side * columns),
+            point_mm=tuple(mosaic.point_mm + tile * step) if mosaic.point_mm and step_mm else None,
+        )
+        for tile in range(count)
+    ]
+
+
+def _mosaic_layout(tags: Tags) -> tuple[int, NDArray[Any] | None]:
+    with warnings.catch_warnings(action="ignore"):  # the package calls itself experimental
+        from nibabel.nicom import csareader
+    try:
+        header = csareader.read(tags["SiemensImageHeader"])
+        return max(0, int(csareader.get_n_mosaic(header))), csareader.get_slice_normal(header)
+    except Exception:  # absent, or mangled in one of many ways by an anonymiser
+        return int(tags.number("SiemensImagesInMosaic") or 0), None

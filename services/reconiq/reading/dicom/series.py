@@ -1,0 +1,131 @@
+"""Gather the instances of each series, wherever they lie, and hand back its volumes."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from reconiq.errors import ReconiqError
+from reconiq.reading.dicom.frames import Frame, frames_of, kind_of
+from reconiq.reading.dicom.header import Header
+from reconiq.reading.dicom.stacks import Stack, grouped, stacks_of
+from reconiq.reading.dicom.volumes import fullest, volume_of
+from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
+from reconiq.reading.given import Given
+from reconiq.reading.limits import Limits
+
+
+def series_key(header: Header) -> Hashable:
+    """The series UID or, where it was blanked, the folder and what else the header has."""
+    tags = header.tags
+    if uid := tags.uid("SeriesInstanceUID"):
+        return uid
+    folder = os.path.dirname(header.blob.name)  # noqa: PTH120 - it may be a name inside a zip
+    return folder, *map(tags.get, ("StudyInstanceUID", "SeriesNumber", "SeriesTime", "SeriesDescription"))
+
+
+@dataclass
+class Series:
+    limits: Limits
+    uid: str | None = None
+    modality: str | None = None
+    study_uid: str | None = None
+    patient: str | None = None
+    frames: list[Frame] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # a file's name and the reason, by frame
+    faults: list[tuple[str, ReconiqError]] = field(default_factory=list)
+
+    def add(self, header: Header) -> None:
+        try:
+            frames, skipped = frames_of(header, self.limits)
+            kind = frames[0].kind if frames else skipped[0]
+            self.frames += frames
+            self.skipped += [(header.blob.name, each.skip_reason or "") for each in skipped]
+        except BAD_INPUT as error:
+            kind = kind_of(header.tags, header)
+            self.faults.append((header.blob.name, type(error)(str(error))))  # a traceback would hold the file
+        self.uid, self.modality = kind.series_uid, self.modality or kind.modality
+        self.study_uid = self.study_uid or kind.tags.uid("StudyInstanceUID")
+        if not self.patient and (identifier := header.tags.get("PatientID", b"").strip(b" \0")):
+            self.patient = hashlib.sha256(identifier).hexdigest()[:16]
+
+    def stacks(self) -> list[Stack]:
+        frames = self.frames
+        if self.modality == "CT" and any(frame.rescale for frame in frames):
+            # Beside slices that need a rescale, one that has lost its own cannot be put in HU.
+            needed = any(frame.rescale not in (None, (1, 0)) for frame in frames)
+            frames = [frame for frame in frames if frame.rescale or not needed]
+        stacks = stacks_of(frames, self.limits)
+        for stack in stacks:
+            if lost := len(self.frames) - len(frames):
+                stack.warnings.append(f"{lost} slices that state no rescale were left out")
+            for reason, count in Counter(str(error) for _, error in self.faults).most_common(3):
+                stack.warnings.append(f"{count} of the series' files could not be used: {reason}")
+        return stacks
+
+    def found(self, given: Given) -> Iterator[Found]:
+        try:
+            stacks = self.stacks()
+        except BAD_INPUT as error:
+            stacks = []
+            yield self._refused(_names(self.frames), error, len(self.frames))
+        for stack, label in zip(stacks, _labels(stacks), strict=True):
+            try:
+                volume = volume_of(stack, given, self.limits)
+            except BAD_INPUT as error:
+                yield replace(self._refused(_names(stack.frames), error, len(stack.frames)), stack=label)
+            else:
+                uids = tuple(frame.uid for frame in stack.frames)
+                source = _source(_names(stack.frames))
+                yield Found(source, volume, None, label, uids, self.study_uid, self.patient)
+        if self.faults and not self.frames:
+            yield self._refused((name for name, _ in self.faults), self.faults[0][1], 0)
+        for reason, skips in grouped(self.skipped, lambda skip: skip[1]).items():
+            yield self._refused((name for name, _ in skips), NotAnImage(reason), len(skips))
+
+    def _refused(self, names: Iterable[str], error: ReconiqError, slices: int) -> Found:
+        return Found.refused(
+            _source(names), error, series_uid=self.uid, modality=self.modality, slices=slices
+        )
+
+
+def _names(frames: list[Frame]) -> Iterator[str]:
+    return (frame.pixels.blob.name for frame in frames)
+
+
+def _source(names: Iterable[str]) -> str | None:
+    """The one file, or the folder that holds them all."""
+    distinct = set(names)
+    if len(distinct) == 1:
+        return distinct.pop() or None
+    folders = sorted({os.path.dirname(name) for name in distinct})  # noqa: PTH120
+    try:
+        return os.path.commonpath(folders) or "."
+    except ValueError:  # some absolute and some not
+        return folders[0]
+
+
+def _labels(stacks: list[Stack]) -> list[str]:
+    """Name each stack by the traits in which it differs from the others, and then by number."""
+    if len(stacks) < 2:
+        return [""] * len(stacks)
+    traits = [
+        (
+            kind.pose.plane.value,
+            kind.acquisition.kernel,
+            kind.thickness_mm and f"{kind.thickness_mm:g} mm",
+            kind.acquisition.kvp and f"{kind.acquisition.kvp:g} kV",
+            kind.acquisition.echo_time_ms and f"TE {kind.acquisition.echo_time_ms:g} ms",
+        )
+        for kind in (fullest(stack.frames) for stack in stacks)
+    ]
+    telling = [len(set(values)) > 1 for values in zip(*traits, strict=True)]
+    names = [
+        [str(trait) for trait, tells in zip(own, telling, strict=True) if tells and trait] for own in traits
+    ]
+    totals, seen, labels = Counter(map(tuple, names)), Counter[tuple[str, ...]](), []
+    for name in map(tuple, names):
+        seen[name] += 1
+        labels.append(", ".join([*name, f"stack {seen[name]}"] if totals[name] > 1 or not name else name))
+    return labels

@@ -1,0 +1,175 @@
+"""Split the frames of one series into stacks, and order each by position."""
+
+import hashlib
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from reconiq.errors import InvalidInput
+from reconiq.reading.dicom.frames import Frame, Kind
+from reconiq.reading.limits import Limits
+from reconiq.volume import Plane
+
+_SAME_PLACE_MM = 0.02
+_T = TypeVar("_T")
+
+
+@dataclass
+class Stack:
+    frames: list[Frame]
+    positions_mm: list[float] | None
+    warnings: list[str] = field(default_factory=list)
+
+
+def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> dict[Any, list[_T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def stacks_of(frames: list[Frame], limits: Limits) -> list[Stack]:
+    """In an order that does not depend on the order of the files."""
+    frames = sorted(frames, key=lambda frame: (frame.number, frame.index, frame.point_mm or (), frame.uid))
+    stacks = [stack for alike in _alike(frames, limits) for stack in _by_position(alike)]
+    limits.check_stacks(len(stacks))
+    return stacks
+
+
+def _traits(kind: Kind, shape: tuple[int, int]) -> tuple[Any, ...]:
+    made, pose = kind.acquisition, kind.pose
+    return (
+        kind.modality,
+        pose.pair(*shape),
+        None if pose.plane is Plane.UNKNOWN else pose.normal,
+        kind.pixel_mm and pose.pair(*kind.pixel_mm),
+        kind.thickness_mm,
+        made.kernel,
+        made.kvp,
+        made.image_type or None,
+        made.echo_time_ms,
+        made.inversion_time_ms,
+        kind.tags.number("EchoNumbers"),
+        kind.tags.number("MonoenergeticEnergyEquivalent"),
+    )
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    """Rounding and a blank value do not make another stack."""
+    if ours == theirs or ours is None or theirs is None:
+        return True
+    if isinstance(ours, tuple):
+        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
+    return isinstance(ours, float) and math.isclose(ours, theirs, rel_tol=0.002, abs_tol=0.002)
+
+
+def _alike(frames: list[Frame], limits: Limits) -> list[list[Frame]]:
+    """Groups of one geometry, reconstruction and contrast."""
+    groups: dict[tuple[Any, ...], list[Frame]] = {}
+    by_traits: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
+    for (kind, shape), members in grouped(frames, lambda frame: (frame.kind, frame.shape)).items():
+        by_traits[_traits(kind, shape)] += members
+    for traits in sorted(by_traits, key=lambda traits: traits.count(None)):  # the fullest found the groups
+        home = next((known for known in groups if _agree(known, traits)), traits)
+        groups.setdefault(home, []).extend(by_traits[traits])
+        limits.check_stacks(len(groups))
+    return list(groups.values())
+
+
+def _by_position(frames: list[Frame]) -> list[Stack]:
+    placed = [frame for frame in frames if frame.point_mm]
+    if 2 * len(placed) > len(frames):
+        positions = np.array([frame.point_mm for frame in placed]) @ frames[0].kind.pose.normal
+    else:
+        placed = [frame for frame in frames if frame.location_mm is not None]
+        positions = np.array([frame.location_mm for frame in placed])
+    distinct = len({(frame.uid, frame.index, frame.corner) for frame in frames})
+    # Anonymisers and converters put one position, often zero, on every slice.
+    placeholder = distinct > 1 and not np.any([frame.point_mm or frame.location_mm for frame in placed] or 0)
+    if 2 * len(placed) <= len(frames) or placeholder:
+        ordered = sorted(_without_copies(frames), key=lambda frame: (frame.number, frame.index))
+        return [
+            Stack(
+                ordered,
+                None,
+                ["no slice positions are stated, so the slices are in the order of their numbers"]
+                * (len(ordered) > 1),
+            )
+        ]
+
+    order = np.argsort(positions, kind="stable")
+    places = np.concatenate([[0], np.cumsum(np.diff(positions[order]) > _SAME_PLACE_MM)])
+    position_of = dict(zip(placed, positions.tolist(), strict=True))
+    place_of = {placed[index]: place for index, place in zip(order.tolist(), places.tolist(), strict=True)}
+    unique = [frame for here in grouped(place_of, place_of.get).values() for frame in _without_copies(here)]
+    stacks = []
+    for layer in _passes(unique, place_of):
+        for members, repeats in _one_for_each_place(layer, place_of):
+            warnings = [f"{repeats} slices that repeat another's position were left out"] * bool(repeats)
+            warnings += [f"{len(frames) - len(placed)} slices without a position were left out"] * (
+                len(placed) < len(frames)
+            )
+            stacks.append(Stack(members, [position_of[frame] for frame in members], warnings))
+    return stacks
+
+
+def _without_copies(frames: list[Frame]) -> list[Frame]:
+    """Drop frames that were exported twice, under the same UID or a new one."""
+    if len(frames) == 1:
+        return frames
+    kept = []
+    for twins in grouped(frames, lambda frame: (frame.phase, frame.times, frame.corner)).values():
+        files = grouped(
+            twins, lambda frame: (frame.uid or id(frame), frame.number, frame.index, frame.pixels.blob.size)
+        )
+        twins = [copies[0] for copies in files.values()]
+        if len(twins) > 1:
+            by_pixels = grouped(twins, _fingerprint)
+            damaged = by_pixels.pop(None, [])
+            twins = [copies[0] for copies in by_pixels.values()] or damaged[:1]
+        kept += twins
+    return kept
+
+
+def _fingerprint(frame: Frame) -> bytes | None:
+    try:
+        return hashlib.sha256(frame.stored().tobytes()).digest()
+    except InvalidInput:
+        return None
+
+
+def _passes(frames: list[Frame], place_of: dict[Frame, int]) -> list[list[Frame]]:
+    """Sort acquisitions and phases into passes over the patient.
+
+    Each comes to rest on the earlier ones that cover the same places. So the steps of one axial scan,
+    numbered as many acquisitions, share a pass, and a second contrast phase starts another.
+    """
+    depths = np.zeros(max(place_of.values()) + 1, int)
+    passes = defaultdict(list)
+    for _, members in sorted(grouped(frames, lambda frame: frame.phase).items()):
+        places = np.unique([place_of[frame] for frame in members])
+        covered: slice | Any = places
+        if members[0].kind.modality == "CT" and len(places) > 2:
+            # MR interleaves the acquisitions of one stack and CT does not, though its steps may share an end.
+            covered = slice(places[0] + 1, places[-1])
+        depth = int(depths[covered].max())
+        depths[covered] = depths[places] = depth + 1
+        passes[depth] += members
+    return [passes[depth] for depth in sorted(passes)]
+
+
+def _one_for_each_place(frames: list[Frame], place_of: dict[Frame, int]) -> list[tuple[list[Frame], int]]:
+    """Stacks without repeats, in order of place, each with the number of stray repeats dropped from it."""
+    piles = [
+        sorted(pile, key=lambda frame: (frame.phase, frame.times, frame.number, frame.index))
+        for _, pile in sorted(grouped(frames, place_of.get).items())
+    ]
+    layers = grouped(itertools.chain.from_iterable(map(enumerate, piles)), lambda entry: entry[0])
+    first, *others = ([frame for _, frame in layer] for layer in layers.values())
+    strays = sum(len(layer) for layer in others if 3 * len(layer) <= len(first))
+    return [(first, strays), *((layer, 0) for layer in others if 3 * len(layer) > len(first))]

@@ -1,0 +1,164 @@
+"""Make a volume of an ordered stack of frames."""
+
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import DamagedSlice, InvalidInput
+from reconiq.reading.dicom.acquisition import moment
+from reconiq.reading.dicom.frames import Frame, Kind
+from reconiq.reading.dicom.stacks import Stack
+from reconiq.reading.found import NotAnImage
+from reconiq.reading.given import Given, thickness_from
+from reconiq.reading.hounsfield import is_hounsfield, mark_padding, offset_advice, rescaled, sample_values
+from reconiq.reading.limits import Limits
+from reconiq.reading.orientation import Pose
+from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
+
+
+@dataclass(frozen=True)
+class FrameSlices:
+    frames: list[Frame]
+    pose: Pose  # for a frame that states none
+    hounsfield: bool = False
+    hu_offset: float = 0  # for a frame that states no rescale
+    white: float | None = None  # what to subtract from, to undo a negative
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, index: int) -> NDArray[Any]:
+        frame = self.frames[index]
+        slope, intercept = frame.rescale or (1.0, -float(self.hu_offset))
+        if self.white is not None:
+            slope, intercept = -slope, self.white - intercept
+        try:
+            values = rescaled(frame.stored(), slope, intercept)
+        except InvalidInput as error:
+            raise DamagedSlice(str(error)) from error
+        if self.hounsfield:
+            ends = [float(np.float32(end * slope + intercept)) for end in frame.kind.padding]
+            mark_padding(values, (min(ends), max(ends)) if ends else None)
+        return (self.pose if frame.kind.pose.plane is Plane.UNKNOWN else frame.kind.pose).image(values)
+
+
+def fullest(frames: list[Frame]) -> Kind:
+    """The kind that states the most, to stand for a stack in which some values are blank."""
+    return max(
+        dict.fromkeys(frame.kind for frame in frames),
+        key=lambda kind: (
+            bool(kind.pixel_mm),
+            kind.pose.plane is not Plane.UNKNOWN,
+            bool(kind.thickness_mm),
+            len(kind.tags),
+        ),
+    )
+
+
+def volume_of(stack: Stack, given: Given, limits: Limits) -> Volume:
+    frames, kind, warnings = stack.frames, fullest(stack.frames), list(stack.warnings)
+    rows, columns = kind.pose.pair(*next(frame.shape for frame in frames if frame.kind is kind))
+    limits.check_shape(len(frames), rows, columns)
+    modality, slices = _values(frames, kind, given, warnings)
+
+    if stack.positions_mm and len(frames) > 1:
+        step_mm = _step_mm(stack.positions_mm, warnings)
+    else:
+        step_mm = kind.tags.positive("SpacingBetweenSlices") if len(frames) > 1 else None
+    stated = Spacing(step_mm, *kind.pose.pair(*kind.pixel_mm)) if kind.pixel_mm else None
+    spacing = given.completed(stated, warnings)
+    if spacing and stated is None and step_mm:
+        spacing = replace(spacing, slice_mm=step_mm)
+    acquisition = _acquisition(frames, kind)
+    if acquisition.lossy:
+        warnings.append("the images have been through lossy compression, which alters noise and resolution")
+    thickness_mm = kind.thickness_mm or (
+        thickness_from(spacing, warnings) if modality is Modality.CT else None
+    )
+    return Volume(
+        slices=slices,
+        rows=rows,
+        columns=columns,
+        modality=modality,
+        units=Units.HU if modality is Modality.CT else Units.ARBITRARY,
+        spacing=spacing,
+        thickness_mm=thickness_mm,
+        positions_mm=tuple(stack.positions_mm) if stack.positions_mm else None,
+        plane=kind.pose.plane,
+        series_uid=kind.series_uid,
+        acquisition=acquisition,
+        warnings=tuple(warnings),
+    )
+
+
+def _values(
+    frames: list[Frame], kind: Kind, given: Given, warnings: list[str]
+) -> tuple[Modality, FrameSlices]:
+    """Where the header leaves the meaning of the values in doubt, a few slices are looked at."""
+    slices = FrameSlices(frames, kind.pose, hu_offset=given.hu_offset or 0)
+    stated = kind.modality or given.modality
+    negative = kind.tags.code("PhotometricInterpretation") == "MONOCHROME1"
+    if stated == Modality.MR:
+        slices = replace(slices, hu_offset=0)
+        return Modality.MR, _as_positive(slices) if negative else slices
+
+    slices = replace(slices, hounsfield=True)
+    unscaled = any(frame.rescale is None for frame in frames) and given.hu_offset is None
+    derived = "DERIVED" in kind.acquisition.image_type and kind.tags.codes("RescaleType") != ("HU",)
+    doubtful = unscaled or derived or negative or not stated or kind.tags.codes("RescaleType") == ("US",)
+    if doubtful and not is_hounsfield(values := sample_values(slices)):
+        if not stated:
+            raise NotAnImage("no modality is stated and the values are not HU; give --modality")
+        if unscaled:
+            raise InvalidInput(f"no rescale is stated and the values are not HU{offset_advice(values)}")
+        raise NotAnImage(
+            "the header does not say that the values are HU, and air and soft tissue are not at theirs"
+        )
+    if not stated or unscaled:
+        missing = "rescale" if stated else "modality"
+        warnings.append(
+            f"no {missing} is stated; taken as CT, since air and soft tissue are at their HU values"
+        )
+    return Modality.CT, slices
+
+
+def _as_positive(slices: FrameSlices) -> FrameSlices:
+    """MONOCHROME1 may mean signal to be shown inverted, or inverted signal. Only the background tells which."""
+    image = slices[len(slices) // 2]
+    border = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    return replace(slices, white=float(image.max())) if np.median(border) > image.mean() else slices
+
+
+def _step_mm(positions_mm: list[float], warnings: list[str]) -> float:
+    steps = np.diff(positions_mm)
+    usual = np.quantile(steps, 0.5, method="lower")
+    gaps = steps > 1.5 * usual
+    step_mm = float(steps[~gaps & (steps > 0.5 * usual)].mean())  # the mean undoes rounded positions
+    if gaps.any():
+        warnings.append(
+            f"slices are missing or unevenly spaced: {gaps.sum()} of {len(steps)} steps are longer than "
+            f"the usual {step_mm:.3g} mm, by up to {steps.max() - step_mm:.3g} mm"
+        )
+    return round(step_mm, 6)
+
+
+def _acquisition(frames: list[Frame], kind: Kind) -> Acquisition:
+    made = [each.acquisition for each in {frame.kind for frame in frames}]
+    first = min(frames, key=lambda frame: (not any(frame.times), frame.times))
+    return replace(
+        kind.acquisition,
+        acquired_at=moment(first.time_tags(), "Acquisition") or kind.acquisition.acquired_at,
+        ctdivol_mgy=_mean(frame.ctdivol_mgy for frame in frames),
+        exposure_mas=_mean(frame.exposure_mas for frame in frames),
+        lossy=any(each.lossy for each in made),
+        burned_in_text=any(each.burned_in_text for each in made),
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    stated = [value for value in values if value is not None]
+    return statistics.fmean(stated) if stated else None

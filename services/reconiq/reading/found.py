@@ -1,0 +1,48 @@
+"""What the reader makes of each thing that it meets."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from reconiq.errors import InvalidInput, LimitExceeded, ReconiqError
+from reconiq.report import Report, Status
+from reconiq.volume import Volume
+
+# The faults of one file. An outage of the store behind a `Blob` is not among them, and reaches the caller.
+BAD_INPUT = (InvalidInput, LimitExceeded)
+
+
+class NotAnImage(InvalidInput):
+    """The file is sound, but it is not a CT or MR image that can be scored."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A volume, or else the report of why there is none.
+
+    stack: tells apart the stacks of one series or 4D file; it is empty where there is only one.
+    instance_uids: the SOP Instance UID behind each slice of a DICOM volume.
+    patient: a digest of the patient's ID, for splitting data by patient. Like the ID, it is never stored.
+    """
+
+    source: str | None = field(repr=False)
+    volume: Volume | None = None
+    report: Report | None = None
+    stack: str = ""
+    instance_uids: tuple[str, ...] = field(default=(), repr=False)
+    study_uid: str | None = field(default=None, repr=False)
+    patient: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def refused(
+        cls,
+        source: str | None,
+        error: ReconiqError,
+        *,
+        series_uid: str | None = None,
+        modality: str | None = None,
+        slices: int = 0,
+    ) -> Self:
+        status = Status.SKIPPED if isinstance(error, NotAnImage) else Status.FAILED
+        return cls(
+            source or None, report=Report(source or None, series_uid, modality, slices, status, str(error))
+        )

@@ -1,0 +1,1 @@
+"""Images that are a bare grid of voxels: NIfTI, MetaImage, NumPy arrays and PNG."""

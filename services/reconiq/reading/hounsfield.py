@@ -1,0 +1,88 @@
+"""Make Hounsfield units from stored values, and tell whether values are on that scale."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import DamagedSlice
+from reconiq.volume import PADDING_HU, Slices
+
+_LEAST_AIR_HU, _MOST_BONE_HU = -1100, 3071
+
+
+def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
+    """A new array: int16, the cheapest to screen and send, where that is exact, or else float32."""
+    if slope == 1 and intercept % 1 == 0 and stored.dtype.kind in "iu":
+        low, high = int(stored.min()) + intercept, int(stored.max()) + intercept
+        if low >= -(2**15) and high < 2**15 and abs(intercept) <= 2**16:
+            # Whatever wraps round on the way wraps back, since the sum is known to fit.
+            whole = (
+                stored.view(np.int16) if stored.dtype == np.uint16 else stored.astype(np.int16, copy=False)
+            )
+            return whole + np.array(int(intercept)).astype(np.int16)
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact = stored if (slope, intercept) == (1, 0) else stored * np.float64(slope) + intercept
+        values = exact.astype(np.float32)
+    if not np.isfinite(values).all():
+        raise DamagedSlice("it holds values that are not finite numbers")
+    return values
+
+
+def mark_padding(hu: NDArray[Any], tagged_hu: tuple[float, float] | None = None) -> NDArray[Any]:
+    """Put `PADDING_HU` outside the field of view, in place.
+
+    Without a tag, padding is a value far below air that fills corners of the image.
+    """
+    corners = sorted(hu[:: max(1, hu.shape[0] - 1), :: max(1, hu.shape[1] - 1)].ravel().tolist())
+    if PADDING_HU != corners[0] < _LEAST_AIR_HU and corners.count(corners[0]) > (hu.dtype.kind == "i") + 1:
+        np.putmask(hu, hu == corners[0], int(PADDING_HU))
+    if tagged_hu is None or tagged_hu == (PADDING_HU, PADDING_HU):
+        return hu
+    low, high = tagged_hu
+    padded = hu == low if low == high else (hu >= low) & (hu <= high)
+    if high >= _LEAST_AIR_HU and low <= _MOST_BONE_HU:
+        # The patient may hold this value too. A field of view is convex, so padding reaches two sides.
+        padded = _reaching_a_side(padded) & _reaching_a_side(padded.T).T
+    np.putmask(hu, padded, int(PADDING_HU))
+    return hu
+
+
+def _reaching_a_side(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.logical_and.accumulate(mask, 1) | np.logical_and.accumulate(mask[:, ::-1], 1)[:, ::-1]
+
+
+def sample_values(slices: Slices) -> NDArray[np.float32]:
+    """The pixels of a few slices, the same ones whichever way the stack is stored."""
+    last, images = len(slices) - 1, []
+    for index in sorted({last // 4, last // 2, last - last // 2, last - last // 4}):
+        try:
+            images.append(np.ravel(slices[index]))
+        except DamagedSlice as error:
+            fault = error
+    if not images:
+        for index in range(0, last + 1, 1 + last // 32):
+            with suppress(DamagedSlice):
+                return np.ravel(slices[index]).astype(np.float32)
+        raise DamagedSlice(f"the pixels cannot be used: {fault}")
+    return np.concatenate(images, dtype=np.float32)
+
+
+def share(values: NDArray[Any], low: float, high: float) -> float:
+    return np.count_nonzero((values >= low) & (values < high)) / values.size
+
+
+def is_hounsfield(values: NDArray[Any]) -> bool:
+    """Whether there is a peak at air or lung, another at water or soft tissue, and a valley between."""
+    air, valley, tissue = share(values, -1100, -800), share(values, -650, -350), share(values, -150, 150)
+    return min(air, tissue) > max(0.005, valley / 2) and tissue > share(values, 150, np.inf) / 2
+
+
+def offset_advice(values: NDArray[Any]) -> str:
+    """The end of a message, if one of the usual offsets would make these values HU."""
+    offsets = [1000, 1024, 2048, 32768, -31768, -31744, -1024]
+    fitting = [offset for offset in offsets if is_hounsfield(values - offset)]
+    if not fitting:
+        return ""
+    return f"; they look like HU plus {' or '.join(map(str, fitting))}, which --hu-offset takes away"

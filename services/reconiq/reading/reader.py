@@ -1,0 +1,122 @@
+"""Read whatever the caller has."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import InvalidInput
+from reconiq.reading.blob import Blob
+from reconiq.reading.dicom.header import is_dicom, read_header
+from reconiq.reading.dicom.series import Series, series_key
+from reconiq.reading.found import BAD_INPUT, Found
+from reconiq.reading.given import Given, SpacingLike
+from reconiq.reading.grids.arrays import array_grid
+from reconiq.reading.grids.formats import Neighbours, grid_opener, unknown_format
+from reconiq.reading.grids.grid import Grid, found_in
+from reconiq.reading.limits import DEFAULT_LIMITS, Limits
+from reconiq.reading.walk import walk
+from reconiq.report import Status
+from reconiq.volume import Volume
+
+File = str | os.PathLike[str] | Blob
+Source = File | Iterable[File] | NDArray[Any]
+
+
+class GridFile(NamedTuple):
+    name: str | None
+    open: Callable[[], Grid]
+
+
+def read(
+    source: Source,
+    *,
+    modality: str | None = None,
+    spacing: SpacingLike | None = None,
+    hu_offset: float | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Iterator[Found]:
+    """Each DICOM stack and each other image file as a volume, and a reason for everything else.
+
+    `modality`, `spacing` ([[slice,] row,] column, in mm) and `hu_offset` (what was added to HU) supply
+    what a file lacks. Headers are read now, and pixels when a slice is asked for. A bad file becomes a
+    report; only bad arguments raise.
+    """
+    given = Given.parse(modality, spacing, hu_offset)
+    if hasattr(source, "__array__"):
+        return found_in(None, array_grid(np.asarray(source), limits), given, limits)
+    return _found(source, given, limits)
+
+
+def _found(source: Source, given: Given, limits: Limits) -> Iterator[Found]:
+    for entry in catalogue(source, limits):
+        if isinstance(entry, Series):
+            yield from entry.found(given)
+        elif isinstance(entry, Found):
+            yield entry
+        else:
+            try:
+                yield from found_in(entry.name, entry.open(), given, limits)
+            except BAD_INPUT as error:
+                yield Found.refused(entry.name, error)
+
+
+def catalogue(source: Source, limits: Limits) -> Iterator[Series | GridFile | Found]:
+    """Images in the order that they are first met, and then the other files."""
+    files = [source] if isinstance(source, str | os.PathLike | Blob | bytes) else list(source)
+    if not all(isinstance(file, str | os.PathLike | Blob) for file in files):
+        raise InvalidInput("give a path, several paths, or a NumPy array")
+    images: dict[Hashable, Any] = {}
+    neighbours, refused, strangers = Neighbours(), [], []
+    for entry in walk(files, limits):  # type: ignore[arg-type]
+        if isinstance(entry, Found):
+            refused.append(entry)
+            continue
+        blob, head = entry
+        try:
+            if is_dicom(head):
+                header = read_header(blob, head, limits)
+                if (key := series_key(header)) not in images:
+                    images[key] = Series(limits)
+                images[key].add(header)
+            elif opener := grid_opener(blob, head, neighbours, limits):
+                images[blob] = GridFile(blob.name or None, opener)
+            else:
+                neighbours.add(blob)
+                strangers.append(blob)
+        except BAD_INPUT as error:
+            refused.append(Found.refused(blob.name, error))
+    for key in list(images):
+        yield images.pop(key)
+    yield from refused
+    for blob in strangers:
+        if blob not in neighbours.claimed:
+            yield Found.refused(blob.name, unknown_format(blob))
+
+
+def read_volume(
+    source: Source,
+    *,
+    modality: str | None = None,
+    spacing: SpacingLike | None = None,
+    hu_offset: float | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Volume:
+    """The one volume in `source`; `InvalidInput` says why if there are none or several."""
+    found = list(read(source, modality=modality, spacing=spacing, hu_offset=hu_offset, limits=limits))
+    volumes = [each.volume for each in found if each.volume is not None]
+    if len(volumes) > 1:
+        raise InvalidInput(f"one volume was expected, but there are {len(volumes)}")
+    if not volumes:
+        raise no_image(found)
+    return volumes[0]
+
+
+def no_image(found: list[Found]) -> InvalidInput:
+    """The most telling of the reasons: a failure before a skip."""
+    reports = sorted(
+        (each.report for each in found if each.report), key=lambda r: r.status is not Status.FAILED
+    )
+    return InvalidInput(reports[0].reason if reports else "no image was found")

@@ -1,0 +1,65 @@
+"""Repeated images of one scene, as model observers take them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reconiq.errors import InvalidInput
+from reconiq.reading.dicom.series import Series
+from reconiq.reading.dicom.volumes import FrameSlices, fullest
+from reconiq.reading.found import Found
+from reconiq.reading.given import Given, SpacingLike
+from reconiq.reading.grids.arrays import array_grid
+from reconiq.reading.grids.grid import arranged
+from reconiq.reading.limits import DEFAULT_LIMITS, Limits
+from reconiq.reading.reader import GridFile, Source, catalogue, no_image
+from reconiq.report import Status
+from reconiq.volume import Image, Slices, Spacing
+
+
+class Repeats(NamedTuple):
+    images: Image  # (image, row, column)
+    spacing: Spacing | None
+
+
+def read_repeats(
+    source: Source,
+    *,
+    spacing: SpacingLike | None = None,
+    hu_offset: float | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Repeats:
+    """Every image in `source`, in its own units. None may be damaged: a lost repeat biases a study."""
+    given = Given.parse(None, spacing, hu_offset)
+    if hasattr(source, "__array__"):
+        entries = [GridFile(None, lambda: array_grid(np.asarray(source), limits))]
+    else:
+        entries = catalogue(source, limits)  # type: ignore[assignment]
+    stacks: list[tuple[Slices, Spacing | None]] = []
+    others: list[Found] = []
+    for entry in entries:
+        if isinstance(entry, Series):
+            if entry.faults:
+                raise entry.faults[0][1]
+            for stack in entry.stacks():
+                kind = fullest(stack.frames)
+                stated = Spacing(None, *kind.pose.pair(*kind.pixel_mm)) if kind.pixel_mm else None
+                frames = FrameSlices(stack.frames, kind.pose, hu_offset=hu_offset or 0)
+                stacks.append((frames, given.completed(stated, [])))
+        elif isinstance(entry, Found):
+            others.append(entry)
+        else:
+            first, grid_spacing = arranged(grid := entry.open(), given, limits, [])
+            stacks += [
+                (replace(first, volume=n, hu_offset=hu_offset or 0), grid_spacing)
+                for n in range(grid.shape[0])
+            ]
+    if not stacks or any(each.report and each.report.status is Status.FAILED for each in others):
+        raise no_image(others)
+    images = [slices[index] for slices, _ in stacks for index in range(len(slices))]
+    if len(shapes := {image.shape for image in images}) > 1:
+        raise InvalidInput(f"the images differ in size: {sorted(shapes)}")
+    if len({own and (round(own.row_mm, 3), round(own.column_mm, 3)) for _, own in stacks}) > 1:
+        raise InvalidInput("the images differ in pixel spacing")
+    return Repeats(np.stack(images, dtype=np.float32), stacks[0][1])

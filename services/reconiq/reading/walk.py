@@ -1,0 +1,111 @@
+"""Every file under some paths, and in the zips among them."""
+
+import os
+import stat
+import struct
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from reconiq.errors import InvalidInput, LimitExceeded
+from reconiq.reading.blob import Blob, unreadable
+from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
+from reconiq.reading.limits import Limits
+from reconiq.reading.packed import Chunks, unpacked
+
+HEAD_BYTES = 16384  # holds most DICOM headers whole
+
+
+@dataclass
+class _Allowance:
+    """Shared by a zip and the zips inside it, so that nesting cannot multiply the limits."""
+
+    packed_bytes: int
+    expanded_bytes: int = 0
+    members: int = 0
+
+
+def walk(
+    sources: Iterable[str | os.PathLike[str] | Blob], limits: Limits
+) -> Iterator[tuple[Blob, bytes] | Found]:
+    """Each file with its first bytes, or the reason that it cannot be read."""
+    visited: set[tuple[int, int]] = set()
+    for source in sources:
+        for file in [source] if isinstance(source, Blob) else _files(os.fspath(source), visited):
+            yield from (
+                [file] if isinstance(file, Found) else _contents(file, limits, 0, _Allowance(file.size))
+            )
+
+
+def _files(root: str, visited: set[tuple[int, int]]) -> Iterator[Blob | Found]:
+    pending = [root]
+    while pending:
+        path = pending.pop()
+        try:
+            status = os.stat(path)  # noqa: PTH116 - a Path would respell the caller's name for it
+            if stat.S_ISREG(status.st_mode):
+                yield Blob.at(path)
+            elif not stat.S_ISDIR(status.st_mode):
+                yield Found.refused(path, NotAnImage("not a regular file"))
+            elif (status.st_dev, status.st_ino) not in visited:  # links may lead in a circle
+                visited.add((status.st_dev, status.st_ino))
+                with os.scandir(path) as entries:
+                    inside = sorted((entry.path for entry in entries), reverse=True)
+                pending += inside
+                if not inside and path == root:
+                    yield Found.refused(path, InvalidInput("the folder is empty"))
+        except OSError as error:
+            yield Found.refused(path, unreadable(error))
+
+
+def _contents(
+    blob: Blob, limits: Limits, depth: int, allowance: _Allowance
+) -> Iterator[tuple[Blob, bytes] | Found]:
+    try:
+        head = blob.read(0, min(blob.size, HEAD_BYTES)) if blob.size else b""
+        if head[:4] not in (b"PK\3\4", b"PK\5\6") or head[128:132] == b"DICM":
+            yield blob, head
+            return
+        if depth >= limits.zip_depth:
+            raise LimitExceeded(f"zips are nested more than the limit of {limits.zip_depth} deep")
+        members = _members(blob, limits, allowance)
+    except BAD_INPUT as error:
+        yield Found.refused(blob.name, error)
+        return
+    for member in members:
+        yield from _contents(member, limits, depth + 1, allowance)
+
+
+def _members(blob: Blob, limits: Limits, allowance: _Allowance) -> list[Blob]:
+    try:
+        archive = zipfile.ZipFile(blob.open())
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error) as error:
+        raise InvalidInput("the zip is damaged or cut short") from error
+    entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
+    allowance.members += len(entries)
+    allowance.expanded_bytes += sum(entry.file_size for entry in entries)
+    if allowance.members > limits.zip_members:
+        raise LimitExceeded(f"the zip holds more than the limit of {limits.zip_members} files")
+    limits.check_expansion(allowance.packed_bytes, allowance.expanded_bytes)
+    if not entries:
+        raise InvalidInput("the zip is empty")
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise InvalidInput("the zip is encrypted; unpack it first")
+    # Python puts no bound on what one read of the other methods expands to.
+    if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+        raise InvalidInput("the zip uses a compression method other than Deflate; unpack it first")
+    return [
+        unpacked(
+            "/".join(filter(None, [blob.name, entry.filename.replace("\\", "/")])),
+            entry.file_size,
+            partial(_member_chunks, archive, entry),
+        )
+        for entry in sorted(entries, key=lambda entry: entry.filename)
+    ]
+
+
+def _member_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, chunk_bytes: int) -> Chunks:
+    with archive.open(entry) as stream:
+        while chunk := stream.read(chunk_bytes):
+            yield chunk

@@ -1,0 +1,162 @@
+"""Score files, folders, zips and arrays."""
+
+import functools
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from reconiq.cores import usable_cores
+from reconiq.errors import InvalidInput, Unmeasurable
+from reconiq.reading import Found, Source, read, read_volume
+from reconiq.reading.found import BAD_INPUT
+from reconiq.reading.given import SpacingLike
+from reconiq.report import Report, Status, Task
+from reconiq.runtime.bundle import Bundle
+from reconiq.scoring.families import FAMILIES, family_of, load_assessor
+from reconiq.scoring.scorer import LocalScorer, Scorer
+from reconiq.volume import Volume
+
+_MOST_AT_ONCE = 8  # beyond this, slices of one series fill the cores for less memory
+
+
+def score(
+    source: Source | Volume,
+    *,
+    spacing: SpacingLike | None = None,
+    modality: str | None = None,
+    hu_offset: float | None = None,
+    reference: Source | Volume | None = None,
+    task: Task | None = None,
+    scorer: Scorer | None = None,
+) -> list[Report]:
+    """A report for each DICOM stack and each other image in `source`, and one for each thing skipped.
+
+    Parameters
+    ----------
+    source
+        A file, folder or zip, several of them, or an array of (slice, row, column) or (row, column).
+    spacing
+        Millimetres as (slice, row, column), (row, column) or one number, for images that state none.
+    modality
+        "CT" or "MR", for images that state none.
+    hu_offset
+        What was added to HU to make the values, for images that state no rescale.
+    reference
+        One volume, against which every image gets `perceptual_reference`.
+    task
+        The lesion that `dprime` is about.
+    scorer
+        A `reconiq.rpc.client.Client` to score on a server, or `default_scorer(folders)` for other models.
+    """
+    return list(
+        iter_scores(
+            source,
+            spacing=spacing,
+            modality=modality,
+            hu_offset=hu_offset,
+            reference=reference,
+            task=task,
+            scorer=scorer,
+        )
+    )
+
+
+def iter_scores(
+    source: Source | Volume,
+    *,
+    spacing: SpacingLike | None = None,
+    modality: str | None = None,
+    hu_offset: float | None = None,
+    reference: Source | Volume | None = None,
+    task: Task | None = None,
+    scorer: Scorer | None = None,
+) -> Iterator[Report]:
+    """As `score`, giving each report as soon as it and those before it are ready."""
+    if isinstance(source, Volume):
+        found: Iterable[Found] = [Found(None, source)]
+    else:
+        found = read(source, modality=modality, spacing=spacing, hu_offset=hu_offset)
+    against = read_reference(reference, modality=modality, spacing=spacing, hu_offset=hu_offset)
+    return (
+        report for _, report in score_each(found, scorer or default_scorer(), task=task, reference=against)
+    )
+
+
+def read_reference(
+    reference: Source | Volume | None,
+    *,
+    modality: str | None,
+    spacing: SpacingLike | None,
+    hu_offset: float | None,
+) -> Volume | None:
+    if reference is None or isinstance(reference, Volume):
+        return reference
+    try:
+        return read_volume(reference, modality=modality, spacing=spacing, hu_offset=hu_offset)
+    except BAD_INPUT as error:
+        raise InvalidInput(f"the reference cannot be used: {error}") from error
+
+
+def score_each(
+    found: Iterable[Found],
+    scorer: Scorer,
+    *,
+    task: Task | None = None,
+    reference: Volume | None = None,
+    at_once: int | None = None,
+) -> Iterator[tuple[Found, Report]]:
+    """Score several series side by side and give them back in order, reading only a few ahead."""
+    at_once = at_once or min(usable_cores(), _MOST_AT_ONCE)
+    pending: deque[tuple[Found, Future[Report]]] = deque()
+    pool = ThreadPoolExecutor(at_once, thread_name_prefix="series")
+    try:
+        for each in found:
+            pending.append((each, pool.submit(score_found, each, scorer, task=task, reference=reference)))
+            while pending and (len(pending) > 2 * at_once or pending[0][1].done()):
+                first, future = pending.popleft()
+                yield first, future.result()
+        for first, future in pending:
+            yield first, future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def score_found(
+    found: Found, scorer: Scorer, *, task: Task | None = None, reference: Volume | None = None
+) -> Report:
+    """A fault of this series becomes its report. An outage is raised, since it would fail the next too."""
+    if (volume := found.volume) is None:
+        report = found.report or Report()
+    else:
+        try:
+            report = scorer.score(volume, task=task, reference=reference)
+        except (*BAD_INPUT, Unmeasurable) as error:
+            status = Status.SKIPPED if isinstance(error, Unmeasurable) else Status.FAILED
+            report = Report(
+                series_uid=volume.series_uid,
+                modality=volume.modality,
+                slices=len(volume),
+                status=status,
+                reason=str(error),
+                warnings=list(volume.warnings),
+            )
+    source = f"{found.source or ''} [{found.stack}]".lstrip() if found.stack else found.source
+    return replace(report, source=source)
+
+
+def default_scorer(bundles: Sequence[str | os.PathLike[str]] = (), device: str = "cpu") -> LocalScorer:
+    """Scores in this process with the built-in models, but for those in the given bundle folders."""
+    if not bundles:
+        return _built_in(device)
+    chosen = {bundle.manifest.name: bundle for bundle in (Bundle.open(Path(folder)) for folder in bundles)}
+    for name in chosen:
+        family_of(name)  # a bundle that nothing uses would be ignored without a word
+    return LocalScorer([load_assessor(family, chosen, device) for family in FAMILIES])
+
+
+@functools.cache
+def _built_in(device: str) -> LocalScorer:
+    return LocalScorer([load_assessor(family, {}, device) for family in FAMILIES])
