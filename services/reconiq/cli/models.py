@@ -9,7 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reconiq.cli.node_options import Config, DataDir
 from reconiq.errors import InvalidBundle
+from reconiq.node.configuration import load_settings
 from reconiq.runtime.bundle import Bundle
 from reconiq.runtime.store import ModelStore
 from reconiq.scoring.families import FAMILIES, family_of, try_out
@@ -21,14 +23,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 NAMES = [name for names in FAMILIES.values() for name in names]
-DEFAULT_DATA_DIR = Path("reconiq-data")
-DataDir = Annotated[
-    Path, typer.Option(envvar="RECONIQ_DATA_DIR", help="The folder given to `reconiq serve`.")
-]
 
 
-def _store(data_dir: Path) -> ModelStore:
-    return ModelStore(data_dir / "models")
+def _store(config: Path | None, data_dir: Path | None) -> ModelStore:
+    return ModelStore(load_settings(config, {"data_dir": data_dir}).data_dir / "models")
 
 
 def _verified(bundle: Bundle) -> str:
@@ -38,11 +36,15 @@ def _verified(bundle: Bundle) -> str:
 
 @app.command("list")
 def list_bundles(
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    config: Config = None,
+    data_dir: DataDir = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one bundle a line.")] = False,
 ) -> None:
     """Show the built-in and stored bundles, and which of them should be serving."""
-    store, table = _store(data_dir), Table("Bundle", "Version", "Origin", "Active", "Problem", box=None)
+    store, table = (
+        _store(config, data_dir),
+        Table("Bundle", "Version", "Origin", "Active", "Problem", box=None),
+    )
     for name in NAMES:
         for stored in [None, *store.stored(name)]:
             version, problem = stored, None
@@ -62,10 +64,11 @@ def list_bundles(
 @app.command()
 def verify(
     folder: Annotated[Path | None, typer.Argument(help="A bundle; without it, every active one.")] = None,
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    config: Config = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Check a bundle's hashes and input spec, and score a synthetic scan with it."""
-    store = _store(data_dir)
+    store = _store(config, data_dir)
     for bundle in (
         [Bundle.open(folder)] if folder else (store.open(name, store.active(name)) for name in NAMES)
     ):
@@ -75,23 +78,26 @@ def verify(
 @app.command()
 def promote(
     folder: Annotated[Path, typer.Argument(help="A bundle, as `reconiq train` writes it.")],
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    config: Config = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Verify a bundle, store a copy and make it active. Running services take it up within seconds."""
     bundle = Bundle.open(folder)
     label = _verified(bundle)
-    _store(data_dir).promote(bundle)
-    print(f"{label} is now active in {data_dir}")
+    store = _store(config, data_dir)
+    store.promote(bundle)
+    print(f"{label} is now active in {store.folder}")
 
 
 @app.command()
 def rollback(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(NAMES)}.")],
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    config: Config = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Undo the last promotion. Repeat it to go back as far as the built-in bundle."""
     family_of(name)
-    store = _store(data_dir)
+    store = _store(config, data_dir)
     label = _verified(store.previous(name))
     store.roll_back(name)
-    print(f"{label} is now active in {data_dir}")
+    print(f"{label} is now active in {store.folder}")

@@ -13,15 +13,6 @@ Model = Callable[[Array], Array]
 
 # Handing work to a thread and back costs about as much as a few patches do, so this much runs in the loop.
 INLINE_VALUES = 32 * 1024
-# A model's working memory grows with its batch, so a large request is run in pieces.
-PIECE_VALUES = 256 * 1024
-
-
-def in_pieces(model: Model, rows: Array) -> Array:
-    step = max(1, PIECE_VALUES // rows[0].size)
-    if len(rows) <= step:
-        return model(rows)
-    return np.concatenate([model(rows[start : start + step]) for start in range(0, len(rows), step)])
 
 
 class Batcher:
@@ -34,7 +25,7 @@ class Batcher:
     async def run(self, model: Model, rows: Array) -> Array:
         """`model(rows)`, for a model that treats each row on its own and takes rows of one shape."""
         if rows.size > INLINE_VALUES:
-            return await asyncio.get_running_loop().run_in_executor(self._pool, in_pieces, model, rows)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, model, rows)
         if self._alone():
             return model(rows)
         loop = asyncio.get_running_loop()
@@ -50,7 +41,7 @@ class Batcher:
         if not waiting:
             return
         try:
-            joined = in_pieces(model, np.concatenate([rows for rows, _ in waiting]))
+            joined = model(np.concatenate([rows for rows, _ in waiting]))
         except Exception as error:
             for _, result in waiting:
                 result.set_exception(error)

@@ -1,6 +1,6 @@
 """The scoring services from Python. A `Client` is a `Scorer`, with the same reports as one in process."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from reconiq.errors import InvalidInput
 from reconiq.measures.patches import PATCH_PIXELS
+from reconiq.reading import Found
 from reconiq.report import Report, Status, Task
 from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.replicas import Identity, Replicas, upload
 from reconiq.rpc.reports import models_from_proto, report_from_proto, task_to_proto
+from reconiq.rpc.resume import Resuming
 from reconiq.rpc.volumes import file_chunks, spacing_to_proto, volume_chunks
+from reconiq.scoring.api import score_each
 from reconiq.v1 import services_pb2 as pb
 from reconiq.v1 import services_pb2_grpc as stubs
 from reconiq.v1 import volume_pb2
@@ -72,6 +75,24 @@ class Client:
             )
 
         return replace(_joined([ask(service) for service in self._scorers]), series_uid=volume.series_uid)
+
+    def score_many(
+        self,
+        items: Iterable[Volume | Found],
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        concurrency: int = 4,
+        resume: Path | None = None,
+    ) -> Generator[Report, None, None]:
+        """A report for each item, in order, reading only a few ahead. A bad item fails alone.
+
+        An outage that outlasts `retry_s` is raised. With `resume`, a file, the next run goes on from there.
+        """
+        scorer = Resuming(self, resume) if resume else self
+        found = (Found(None, item) if isinstance(item, Volume) else item for item in items)
+        for _, report in score_each(found, scorer, task=task, reference=reference, at_once=concurrency):
+            yield report
 
     def score_files(
         self,

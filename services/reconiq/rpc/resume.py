@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reconiq.errors import InvalidInput
 from reconiq.report import Report, Task
-from reconiq.rpc.client import Client
 from reconiq.rpc.volumes import volume_chunks
 from reconiq.volume import Volume
+
+if TYPE_CHECKING:
+    from reconiq.rpc.client import Client
 
 _FIRST_LINE = b'{"reconiq_resume_format": 1}\n'
 _KEY = slice(2, 66)  # where the fingerprint stands in each later line, `["fingerprint", report]`
@@ -31,7 +34,7 @@ def fingerprint(
 class Resuming:
     """A `Scorer`. The file holds no path or UID, and only the offsets of its reports are kept in memory."""
 
-    def __init__(self, client: Client, file: Path) -> None:
+    def __init__(self, client: "Client", file: Path) -> None:
         self._client, self._file = client, file
         self._versions = client.versions()
         self._lock = threading.Lock()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from reconiq.errors import DamagedSlice, InvalidInput
+from reconiq.perception.validated import _HEAD_NAMES, _T1_NAMES
 from reconiq.report import Task
 from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.reports import optional, task_to_proto
@@ -64,8 +65,16 @@ def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:
         thickness_mm=volume.thickness_mm,
         positions_mm=volume.positions_mm,
         plane=None if volume.plane is Plane.UNKNOWN else f"PLANE_{volume.plane.name}",
-        acquisition=pb.Acquisition(**{name: getattr(volume.acquisition, name) for name in _SENT_HEADERS}),
+        acquisition=_acquisition(volume.acquisition),
         warnings=volume.warnings,
+    )
+
+
+def _acquisition(acquisition: Acquisition) -> pb.Acquisition:
+    text = f"{acquisition.description} {acquisition.protocol}"
+    words = " ".join(_T1_NAMES.findall(text) + _HEAD_NAMES.findall(text))
+    return pb.Acquisition(
+        **{name: getattr(acquisition, name) for name in _SENT_HEADERS} | {"description": words}
     )
 
 

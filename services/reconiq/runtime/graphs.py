@@ -5,13 +5,16 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from reconiq.errors import InvalidInput
+from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.runtime.bundle import Bundle
 from reconiq.runtime.session import Session, open_session
 
 Shapes = dict[str, tuple[int, ...]]  # by tensor name; -1 is an axis of any length
+MOST_ITEM_VALUES = 1024**2
+_PIECE_VALUES = 64 * 1024  # working memory grows with the batch, so a large one is run in pieces
 
 
 class Graph:
@@ -34,12 +37,26 @@ class Graph:
         return _shapes(self._session.get_outputs())
 
     def run(self, inputs: dict[str, NDArray[Any]], outputs: list[str]) -> list[NDArray[Any]]:
+        """The first axis of every input and output is the batch."""
         if inputs.keys() != self.inputs.keys() or not self.outputs.keys() >= set(outputs):
             raise InvalidInput(f"the model's inputs are {[*self.inputs]} and its outputs {[*self.outputs]}")
+        count, *others = set(map(len, inputs.values()))
+        if others:
+            raise InvalidInput("the inputs differ in the length of their first axis")
+        item_values = max(each[0].size for each in inputs.values())
+        if item_values > MOST_ITEM_VALUES:
+            raise LimitExceeded(f"one item of a batch may have {MOST_ITEM_VALUES} values, not {item_values}")
+        step = max(1, _PIECE_VALUES // item_values)
         try:
-            return self._session.run(outputs, inputs)
+            pieces = [
+                self._session.run(
+                    outputs, {name: each[start : start + step] for name, each in inputs.items()}
+                )
+                for start in range(0, count, step)
+            ]
         except Exception as error:  # ONNX Runtime's errors share no base class, and quote only shapes
             raise InvalidInput(f"the inputs do not fit the model's {self.inputs}: {error}") from error
+        return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
 
 def graphs_of(bundles: Iterable[Bundle], device: str) -> dict[str, Graph]:

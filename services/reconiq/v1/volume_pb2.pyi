@@ -369,7 +369,7 @@ class Acquisition(_message.Message):
     KVP_FIELD_NUMBER: _builtins.int
     CTDIVOL_MGY_FIELD_NUMBER: _builtins.int
     EXPOSURE_MAS_FIELD_NUMBER: _builtins.int
-    CONTRAST_AGENT_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
     FIELD_STRENGTH_T_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     ECHO_TIME_MS_FIELD_NUMBER: _builtins.int
@@ -388,7 +388,8 @@ class Acquisition(_message.Message):
     kvp: _builtins.float
     ctdivol_mgy: _builtins.float
     exposure_mas: _builtins.float
-    contrast_agent: _builtins.str
+    description: _builtins.str
+    """Free text may name a patient: send only the words that tell an MR sequence or anatomy, such as "T1 head"."""
     field_strength_t: _builtins.float
     sequence: _builtins.str
     echo_time_ms: _builtins.float
@@ -411,7 +412,7 @@ class Acquisition(_message.Message):
         kvp: _builtins.float | None = ...,
         ctdivol_mgy: _builtins.float | None = ...,
         exposure_mas: _builtins.float | None = ...,
-        contrast_agent: _builtins.str | None = ...,
+        description: _builtins.str | None = ...,
         field_strength_t: _builtins.float | None = ...,
         sequence: _builtins.str | None = ...,
         echo_time_ms: _builtins.float | None = ...,
@@ -423,18 +424,18 @@ class Acquisition(_message.Message):
         burned_in_text: _builtins.bool = ...,
         quality_control: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_contrast_agent", b"_contrast_agent", "_ctdivol_mgy", b"_ctdivol_mgy", "_echo_time_ms", b"_echo_time_ms", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "algorithm", b"algorithm", "body_part", b"body_part", "contrast_agent", b"contrast_agent", "ctdivol_mgy", b"ctdivol_mgy", "echo_time_ms", b"echo_time_ms", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "manufacturer", b"manufacturer", "model", b"model", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "algorithm", b"algorithm", "body_part", b"body_part", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "manufacturer", b"manufacturer", "model", b"model", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_contrast_agent", b"_contrast_agent", "_ctdivol_mgy", b"_ctdivol_mgy", "_echo_time_ms", b"_echo_time_ms", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "algorithm", b"algorithm", "body_part", b"body_part", "burned_in_text", b"burned_in_text", "contrast_agent", b"contrast_agent", "ctdivol_mgy", b"ctdivol_mgy", "echo_time_ms", b"echo_time_ms", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "image_type", b"image_type", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "lossy", b"lossy", "manufacturer", b"manufacturer", "model", b"model", "quality_control", b"quality_control", "reformatted", b"reformatted", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "algorithm", b"algorithm", "body_part", b"body_part", "burned_in_text", b"burned_in_text", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "image_type", b"image_type", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "lossy", b"lossy", "manufacturer", b"manufacturer", "model", b"model", "quality_control", b"quality_control", "reformatted", b"reformatted", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__algorithm: _TypeAlias = _typing.Literal["algorithm"]  # noqa: Y015
     _WhichOneofArgType__algorithm: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm"]  # noqa: Y015
     _WhichOneofReturnType__body_part: _TypeAlias = _typing.Literal["body_part"]  # noqa: Y015
     _WhichOneofArgType__body_part: _TypeAlias = _typing.Literal["_body_part", b"_body_part"]  # noqa: Y015
-    _WhichOneofReturnType__contrast_agent: _TypeAlias = _typing.Literal["contrast_agent"]  # noqa: Y015
-    _WhichOneofArgType__contrast_agent: _TypeAlias = _typing.Literal["_contrast_agent", b"_contrast_agent"]  # noqa: Y015
     _WhichOneofReturnType__ctdivol_mgy: _TypeAlias = _typing.Literal["ctdivol_mgy"]  # noqa: Y015
     _WhichOneofArgType__ctdivol_mgy: _TypeAlias = _typing.Literal["_ctdivol_mgy", b"_ctdivol_mgy"]  # noqa: Y015
+    _WhichOneofReturnType__description: _TypeAlias = _typing.Literal["description"]  # noqa: Y015
+    _WhichOneofArgType__description: _TypeAlias = _typing.Literal["_description", b"_description"]  # noqa: Y015
     _WhichOneofReturnType__echo_time_ms: _TypeAlias = _typing.Literal["echo_time_ms"]  # noqa: Y015
     _WhichOneofArgType__echo_time_ms: _TypeAlias = _typing.Literal["_echo_time_ms", b"_echo_time_ms"]  # noqa: Y015
     _WhichOneofReturnType__exposure_mas: _TypeAlias = _typing.Literal["exposure_mas"]  # noqa: Y015
@@ -460,9 +461,9 @@ class Acquisition(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__body_part) -> _WhichOneofReturnType__body_part | None: ...
     @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__contrast_agent) -> _WhichOneofReturnType__contrast_agent | None: ...
-    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ctdivol_mgy) -> _WhichOneofReturnType__ctdivol_mgy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__description) -> _WhichOneofReturnType__description | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__echo_time_ms) -> _WhichOneofReturnType__echo_time_ms | None: ...
     @_typing.overload

@@ -1,0 +1,1 @@
+"""reconiq's gRPC services beside PyTriton and MLServer: `python -m benchmarks.serving`."""
