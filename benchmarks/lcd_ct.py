@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from reconiq.measures.roc import auc
 from scipy import ndimage
 from scipy.stats import spearmanr
 
+from reconiq.measures.roc import auc
 from reconiq.observers import channels, find_lesions, observe
 from reconiq.reading import read_repeats
 
@@ -97,14 +97,12 @@ def main(folder: Path):
     print("\nMean AUC of the four inserts, reconiq / LCD_CT:", *SCANS, sep="\t")
     for name in NAMES.values():
         keys = [[(name, *scan, label) for label in LABELS.values()] for scan in SCANS]
-        cells = [
-            f"{np.mean([ours[key].value for key in row]):.2f} / {np.mean([theirs[key][0] for key in row]):.2f}"
-            for row in keys
-        ]
+        means = np.mean([[(ours[key].value, theirs[key][0]) for key in row] for row in keys], axis=1)
+        cells = [f"{our_mean:.2f} / {their_mean:.2f}" for our_mean, their_mean in means]
         pairs = [(ours[key], theirs[key][0]) for row in keys for key in row]
         inside = sum(measure.low <= value <= measure.high for measure, value in pairs)
         rank = spearmanr([(measure.value, value) for measure, value in pairs]).statistic
-        print(name, *cells, f"inside our interval {inside}/{len(pairs)}", f"Spearman {rank:.2f}", sep="\t")
+        print(name, *cells, f"covered {inside}/{len(pairs)}", f"Spearman {rank:.2f}", sep="\t")
     means = [np.mean([ours["hotelling", *scan, label].value for label in LABELS.values()]) for scan in SCANS]
     print("hotelling", *(f"{mean:.2f}" for mean in means), sep="\t")
 

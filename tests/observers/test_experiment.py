@@ -95,6 +95,7 @@ def test_an_observer_that_lacks_a_fact_says_so():
     assert found["cho-lg"].unmeasured["auc"] == "the lesion's diameter is needed"
     assert "need at least" in found["cho-gabor"].unmeasured["dprime_limit"]
     assert set(found["hotelling"].measures) == {"auc", "dprime"}
+    assert found["hotelling"].warnings == ["too few images to learn 576 weights; it scores low"]
 
 
 @pytest.mark.parametrize("phantom_px", [0, 50, 90], ids=["no air", "small phantom", "large phantom"])

@@ -108,7 +108,8 @@ def _print_table(detections: "list[Detection]") -> None:
             measures = map(detection.measures.get, ("auc", "dprime", "dprime_limit"))
             cells = [f"{m.value:.2f} ({m.low:.2f} to {m.high:.2f})" if m else "–" for m in measures]
             table.add_row(detection.observer, *cells)
-            notes += [f" {detection.observer}: {reason}" for reason in set(detection.unmeasured.values())]
+            reasons = dict.fromkeys([*detection.warnings, *detection.unmeasured.values()])
+            notes += [f" {detection.observer}: {reason}" for reason in reasons]
         console.print(table, *notes, "", sep="\n")
     first = detections[0]
     console.print(

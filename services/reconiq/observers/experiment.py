@@ -38,6 +38,7 @@ class Detection:
     absent: int
     measures: dict[str, Measure]
     unmeasured: dict[str, str]
+    warnings: list[str]
 
     def to_json(self) -> dict[str, Any]:
         data = asdict(self)
@@ -77,14 +78,21 @@ def observe(
         for name in dict.fromkeys(observers):
             measures: dict[str, Measure] = {}
             unmeasured: dict[str, str] = {}
+            warnings = []
             try:
                 observer = _observer(name, lesion, region, spacing, *patches)
                 measures["auc"], measures["dprime"] = held_out_performance(observer, *patches)
+                if len(present) + len(absent) < 2 * observer.learned_weights:
+                    warnings.append(
+                        f"too few images to learn {observer.learned_weights} weights; it scores low"
+                    )
                 if isinstance(observer, ChannelizedHotelling):
                     measures["dprime_limit"] = trained_limit(*map(observer.outputs, patches))
             except Unmeasurable as reason:
                 unmeasured = dict.fromkeys(["dprime_limit"] if measures else ["auc", "dprime"], str(reason))
-            detections.append(Detection(name, lesion, len(present), len(absent), measures, unmeasured))
+            detections.append(
+                Detection(name, lesion, len(present), len(absent), measures, unmeasured, warnings)
+            )
     return detections
 
 

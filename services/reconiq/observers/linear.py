@@ -15,6 +15,7 @@ class LinearObserver(ABC):
     """The template has unit length and ratings are about the training mean, so all fits share one scale."""
 
     template: FloatArray
+    learned_weights: int  # how many numbers the last fit had to estimate
     _midpoint: float
 
     @abstractmethod
@@ -35,6 +36,7 @@ class Hotelling(LinearObserver):
     """The best linear observer, with the covariance shrunk towards white noise as far as is needed."""
 
     def _template(self, present: FloatArray, absent: FloatArray) -> FloatArray:
+        self.learned_weights = present.shape[1]
         return _hotelling_template(present, absent)
 
 
@@ -46,6 +48,7 @@ class ChannelizedHotelling(LinearObserver):
         unit = _flat(channels) / np.linalg.norm(_flat(channels), axis=1, keepdims=True)
         _, strengths, directions = np.linalg.svd(unit, full_matrices=False)
         self._basis = directions[strengths > 1e-3 * strengths[0]]
+        self.learned_weights = len(self._basis)
 
     def outputs(self, patches: FloatArray) -> FloatArray:
         """(patch, channel) responses of an orthonormal basis of the channels."""
@@ -67,6 +70,7 @@ class NPWE(LinearObserver):
         down, across = (np.fft.fftfreq(size, step) for size, step in zip(shape, pixel_mm, strict=True))
         self._gain = eye_filter(np.hypot(down[:, None], across)) ** 2
         self._known = None if signal is None else self._filtered(signal)
+        self.learned_weights = self._gain.size if signal is None else 0
 
     def _filtered(self, signal: FloatArray) -> FloatArray:
         return np.fft.ifft2(np.fft.fft2(signal.reshape(self._gain.shape)) * self._gain).real.ravel()

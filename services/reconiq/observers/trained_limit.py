@@ -13,6 +13,7 @@ from reconiq.errors import Unmeasurable
 from reconiq.report import Measure
 from reconiq.volume import FloatArray
 
+_LEAST_FREEDOM = 5  # with less, the interval is exact but spans nearly everything
 _NEAR_GAUSSIAN = 1e6  # a noncentrality past which the F distribution cannot be, and need not be, summed
 
 
@@ -20,8 +21,8 @@ def trained_limit(present: FloatArray, absent: FloatArray) -> Measure:
     """d′, median-unbiased, from (image, channel) outputs."""
     count, channels = len(present) + len(absent), present.shape[1]
     freedom = count - channels - 1
-    if freedom < 2:
-        raise Unmeasurable(f"{channels} channels need at least {channels + 3} images")
+    if freedom < _LEAST_FREEDOM:
+        raise Unmeasurable(f"{channels} channels need at least {channels + 1 + _LEAST_FREEDOM} images")
     residuals = np.concatenate([present - present.mean(axis=0), absent - absent.mean(axis=0)])
     if np.linalg.matrix_rank(residuals) < channels:
         raise Unmeasurable("some channels see no noise")
