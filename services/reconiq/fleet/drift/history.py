@@ -69,7 +69,7 @@ def history(
         {
             name: _trace(stretch, shown, name, diameter_mm)
             for name in FOLLOWED
-            if any(getattr(point, name) is not None for point in shown)
+            if np.isfinite(points.column(shown, name)).any()
         },
         points.changes_among(shown),
         alerts(connection, chart_id=chart_id, active=False),

@@ -1,5 +1,6 @@
 """Reading a chart's exams. However long the chart, only its first and its latest are ever needed."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -44,7 +45,8 @@ def chart_row(connection: Connection, chart_id: int) -> Row[Any]:
 
 
 def column(points: Sequence[Point], name: str) -> FloatArray:
-    return np.array([getattr(point, name) for point in points], dtype=float)
+    index = chart_points.c.keys().index(name)  # several times faster than by name
+    return np.array([point[index] for point in points], dtype=float)
 
 
 def changes_among(points: Sequence[Point]) -> list[HeaderChange]:
@@ -74,7 +76,8 @@ def load(connection: Connection, chart: Row[Any], count: int, until: datetime | 
     points = [point for point in last if point.acquired_at >= start]
     if len(points) == count + ewma.WINDOW:
         first = earliest(connection, chart.id, ewma.BASELINE_REACH, chart.baseline_from)
-        points = [point for point in first if _order(point) < _order(points[0])] + points
+        cut = bisect_left(first, _order(points[0]), key=_order)
+        points = first[:cut] + points
     recent = range(max(0, len(points) - count), len(points))
     return Stretch(points, recent, earlier, _sound(connection, chart.id, points))
 

@@ -17,7 +17,7 @@ _KNOT_STEP_MM = 30.0
 _KNOTS_MM = np.arange(120, 481, _KNOT_STEP_MM)
 _SLOPE_PRIOR = 25.0  # SD of the rise from one knot to the next, in units of the least scatter
 _BEND_PRIOR = 3.0  # SD of the change in that rise at a knot
-_ROUNDS = 8
+_ROUNDS, _TOLERANCE = 20, 0.005
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,16 @@ class SizeModel:
 
         sd = max(least_sd, float(np.std(values)))
         weights = np.ones(len(values))
-        for _ in range(_ROUNDS):
+        for round_number in range(_ROUNDS):
             information = (design.T * weights) @ design
             inverse = np.linalg.inv(information + np.diag((sd / (prior_sd * max(least_sd, sd / 3))) ** 2))
             coefficients = inverse @ (design.T @ (weights * values))
             residuals = values - design @ coefficients
             weights = CLIP_SD * sd / np.maximum(np.abs(residuals), CLIP_SD * sd)
             freedom = max(1.0, len(values) - float(np.sum(inverse * information)))
-            sd = max(least_sd, float(np.sqrt(np.sum((weights * residuals) ** 2) / freedom)))
+            before, sd = sd, max(least_sd, float(np.sqrt(np.sum((weights * residuals) ** 2) / freedom)))
+            if abs(sd - before) < _TOLERANCE * sd and round_number:
+                break
         return cls(typical_mm, coefficients, inverse * sd**2, sd, freedom)
 
     @property

@@ -1,0 +1,162 @@
+"""How soon the control charts flag a 15% fall in dose, and how often they raise a false alarm.
+
+    python benchmarks/drift.py [--patients 120] [--runs 200] [--cache scores.npz]
+
+Synthetic chests of varied build and size are each reconstructed three ways and scored by the product.
+Histories of exams are then drawn from those scores, with replacement, and charted as the node charts them.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from reconiq.fleet.drift import ewma
+from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.scoring.api import default_scorer
+from reconiq.synthetic.chest import chest_volume
+
+RECONSTRUCTIONS = {
+    "thin lung": ("sharp", 1.0),
+    "thin soft tissue": ("standard", 1.25),
+    "thick soft tissue": ("soft", 5.0),
+}
+COLUMNS = (*FOLLOWED, "diameter_mm")
+FALLEN_DOSE = 0.85
+USUAL_WIDTH_MM, LARGER_WIDTH_MM, WIDTH_SD_MM = 330.0, 380.0, 30.0
+MODULATION = 0.7
+TUBE_LIMIT_WIDTH_MM = 390.0  # past this, modulation has no more current to give
+HORIZON = 300  # exams after a change
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each is (patient, reconstruction, column). `fallen` rescans the usual patients at the lower dose."""
+
+    usual: np.ndarray
+    fallen: np.ndarray
+    larger: np.ndarray
+
+
+def score_patients(count, *, modulated, width_mm, dose, slices=3, pixels=512, recipes=RECONSTRUCTIONS):
+    scorer = default_scorer()
+    scores = np.full((count, len(recipes), len(COLUMNS)), np.nan)
+    for patient in range(count):
+        seed = int(width_mm) * 10_000 + patient
+        width = float(np.clip(np.random.default_rng(seed).normal(width_mm, WIDTH_SD_MM), 250, 450))
+        starved = math.exp(-0.01 * max(0, width - TUBE_LIMIT_WIDTH_MM)) if modulated else 1
+        for index, (kernel, thickness_mm) in enumerate(recipes.values()):
+            volume = chest_volume(
+                slices=slices,
+                pixels=pixels,
+                width_mm=width,
+                kernel=kernel,
+                thickness_mm=thickness_mm,
+                dose=dose * starved,
+                modulation=MODULATION * modulated,
+                seed=seed,
+                noise_seed=round(100 * dose),
+            )
+            measures = scorer.score(volume).measures
+            scores[patient, index] = [
+                measures[name].value if name in measures else np.nan for name in COLUMNS
+            ]
+    return scores
+
+
+def score_fleet(patients, *, modulated, **options):
+    arms = [(USUAL_WIDTH_MM, 1.0), (USUAL_WIDTH_MM, FALLEN_DOSE), (LARGER_WIDTH_MM, 1.0)]
+    return Scores(
+        *(score_patients(patients, modulated=modulated, width_mm=w, dose=d, **options) for w, d in arms)
+    )
+
+
+def first_alarm(exams):
+    """The position at which a chart of these (exam, column) scores first alerts, or infinity."""
+    first = math.inf
+    for index, scale in enumerate(FOLLOWED.values()):
+        series = ewma.Series(scale, scale.forward(exams[:, index]), exams[:, -1], np.ones(len(exams), bool))
+        for epoch in ewma.epochs(range(len(exams))):
+            if epoch.start < first and (model := series.baseline(epoch.start)):
+                smoothed, limit = ewma.smooth(series, model, epoch)
+                first = min([first, *(epoch.start + np.flatnonzero(np.abs(smoothed) >= limit))])
+    return first
+
+
+def alarms(rng, before, after, *, change_at, length, runs, scatter=0.0):
+    """(run, reconstruction): each chart's first alarm. `scatter` is extra, between patients."""
+    found = []
+    for _ in range(runs):
+        exams = np.concatenate([rng.choice(before, change_at), rng.choice(after, length - change_at)])
+        gain = rng.lognormal(0, scatter, (length, 1))
+        exams[:, :, COLUMNS.index("noise_hu")] *= gain
+        exams[:, :, COLUMNS.index("dprime")] /= gain
+        found.append([first_alarm(exams[:, chart]) for chart in range(exams.shape[1])])
+    return np.array(found)
+
+
+def median_delay(first, change_at):
+    """Exams from the change to the alarm, that one included, in the runs that had no alarm before it."""
+    return float(np.median(first[first >= change_at] - change_at + 1))
+
+
+def alarms_per_1000(first, start, length):
+    """Among the exams from `start` on that were charted before any alarm."""
+    first = first[first >= start]
+    return 1000 * np.isfinite(first).sum() / (np.minimum(first + 1, length) - start).sum()
+
+
+def study(scores, runs):
+    """Each line's figure for the worst of the three charts, and for the three together."""
+    rng = np.random.default_rng(0)
+
+    def both(first: np.ndarray, figure: Callable[[np.ndarray], float]):
+        return max(map(figure, first.T)), figure(first.min(axis=1))
+
+    def delay(change_at, scatter=0.0):
+        first = alarms(
+            rng,
+            scores.usual,
+            scores.fallen,
+            change_at=change_at,
+            length=change_at + HORIZON,
+            runs=runs,
+            scatter=scatter,
+        )
+        return both(first, lambda chart: median_delay(chart, change_at))
+
+    def rate(after, start, length, scatter=0.0):
+        first = alarms(rng, scores.usual, after, change_at=start, length=length, runs=runs, scatter=scatter)
+        return both(first, lambda chart: alarms_per_1000(chart, start, length))
+
+    return {
+        "Median delay, exams; fall after 100 exams": delay(100),
+        "The same; fall after 30 exams": delay(30),
+        "The same; fall after 100 exams, 10% extra scatter": delay(100, scatter=0.1),
+        "False alarms per 1,000 exams; exams 21 to 1,000": rate(scores.usual, ewma.MIN_BASELINE, 1000),
+        "The same; 10% extra scatter": rate(scores.usual, ewma.MIN_BASELINE, 1000, scatter=0.1),
+        "The same; exams 21 to 120": rate(scores.usual, ewma.MIN_BASELINE, 120),
+        "The same; 300 exams of larger patients after 100 usual ones": rate(
+            scores.larger, 100, 100 + HORIZON
+        ),
+    }
+
+
+def main(patients: int = 120, runs: int = 200, cache: Path | None = None):
+    """Score PATIENTS in each arm, or reuse the scores in CACHE, and draw RUNS histories for each line."""
+    kept = dict(np.load(cache)) if cache and cache.exists() else {}
+    for name, modulated in (("Fixed tube current", False), ("Modulated tube current", True)):
+        if name not in kept:
+            kept[name] = np.array(list(vars(score_fleet(patients, modulated=modulated)).values()))
+            if cache:
+                np.savez(cache, **kept)
+        print(f"\n| {name} | Worst chart | Any of the three |\n|---|---|---|")
+        for line, figures in study(Scores(*kept[name]), runs).items():
+            print(f"| {line} | {' | '.join(f'{figure:.3g}' for figure in figures)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,84 @@
+"""`reconiq demo`: the node on a simulated fleet."""
+
+import shlex
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from reconiq.database.engine import Database
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.command()
+def demo(
+    serve: Annotated[
+        bool | None,
+        typer.Option(
+            "--serve/--no-serve", help="Keep the dashboard up until Ctrl-C.", show_default="in a terminal"
+        ),
+    ] = None,
+) -> None:
+    """Score a synthetic chest, then watch a simulated fleet in which one scanner drifts."""
+    console = Console(markup=False, highlight=False)
+    console.print("Every scan in this demo is synthetic: there is no patient and no real scanner.\n")
+    _score_one_chest()
+
+    from reconiq import logs
+    from reconiq.demo.fleet import FLEET
+    from reconiq.demo.tour import demo_settings, feed, running_node
+    from reconiq.node.stores import open_database
+
+    logs.configure("WARNING")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    settings = demo_settings(Path(tempfile.mkdtemp(prefix="reconiq-demo-")))
+    with running_node(settings) as addresses, closing(open_database(settings)) as database:
+        exams = sum(scanner.exams for scanner in FLEET)
+        console.print(f"\nSending {exams} exams from {len(FLEET)} simulated scanners to {addresses['dicom']}")
+        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True) as progress:
+            task = progress.add_task("Scored", total=exams)
+            feed(FLEET, addresses["dicom"], database, lambda count: progress.update(task, completed=count))
+        _print_fleet(console, database)
+
+        console.print(f"\nDashboard: {addresses['http']}")
+        if serve or (serve is None and sys.stdin and sys.stdin.isatty()):
+            with suppress(KeyboardInterrupt):
+                console.print("Press Ctrl-C to stop.")
+                threading.Event().wait()
+    command = shlex.join([sys.argv[0], "serve", "--data-dir", str(settings.data_dir)])
+    console.print(f"\nThe node has stopped. To open the dashboard again:\n  {command}", soft_wrap=True)
+
+
+def _score_one_chest() -> None:
+    from reconiq.presentation.terminal import print_reports
+    from reconiq.scoring.api import default_scorer
+    from reconiq.synthetic.chest import chest_volume
+
+    print_reports([replace(default_scorer().score(chest_volume()), source="synthetic chest")])
+
+
+def _print_fleet(console: Console, database: "Database") -> None:
+    from reconiq.fleet.drift import alerts, overview
+
+    with database.read() as connection:
+        scanners, raised = overview.scanners(connection), alerts.alerts(connection)
+    table = Table("Scanner", "Protocol", "Chart", "Exams", "State", box=None)
+    for scanner in scanners:
+        chart = scanner.worst
+        style = "bold red" if scanner.open_alerts else None
+        table.add_row(scanner.name, chart.protocol, chart.role, str(chart.exams), scanner.state, style=style)
+    console.print(table)
+    for alert in raised:
+        console.print(f"\nAlert: {alert.message}", soft_wrap=True)

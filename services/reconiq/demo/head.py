@@ -1,0 +1,47 @@
+"""A procedural T1-weighted head, with an MR image's ringing and Rician noise."""
+
+import cv2
+import numpy as np
+
+from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
+
+_PIXELS, _PIXEL_MM, _THICKNESS_MM = 192, 1.2, 3.0
+_FLUID, _SKULL, _GREY, _WHITE, _SCALP = 120.0, 60.0, 520.0, 800.0, 950.0
+
+
+def head_volume(*, slices: int, noise: float, seed: int, acquisition: Acquisition) -> Volume:
+    """`noise` is the SD in each channel, as a share of white matter's signal."""
+    rng = np.random.default_rng(seed)
+    size = 2 * _PIXELS
+    y_mm, x_mm = (np.indices((size, size)) - size / 2) * _PIXEL_MM / 2
+    radius = np.hypot(x_mm / rng.normal(76, 3), y_mm / rng.normal(96, 3))
+    ventricles = np.hypot((np.abs(x_mm) - 7 - y_mm**2 / 90) / rng.uniform(4, 7), y_mm / 27) < 1
+    kept = slice(_PIXELS // 2, _PIXELS // 2 + _PIXELS)
+
+    voxels = np.empty((slices, _PIXELS, _PIXELS), np.float32)
+    for index in range(slices):
+        folds = cv2.GaussianBlur(rng.standard_normal((size, size)), (0, 0), 7)
+        # Sulci follow the zero lines of a smooth random field, and close towards the centre.
+        sulcus_mm = 7 * np.abs(folds / folds.std()) + 90 * np.maximum(0, 0.62 - radius)
+        midline_mm = np.abs(x_mm) + np.maximum(0, 40 - np.abs(y_mm))
+        depth_mm = np.minimum.reduce([sulcus_mm, midline_mm, 85 * (0.87 - radius)])
+        tissue = np.select(
+            [radius > 1, radius > 0.94, radius > 0.88, ventricles | (depth_mm < 0.7), depth_mm < 3.2],
+            [0, _SCALP, _SKULL, _FLUID, _GREY],
+            _WHITE,
+        )
+        k_space = np.fft.fftshift(np.fft.fft2(cv2.GaussianBlur(tissue, (0, 0), 1)))[kept, kept]
+        real, imaginary = rng.normal(0, noise * _WHITE, (2, _PIXELS, _PIXELS))
+        voxels[index] = np.abs(np.fft.ifft2(np.fft.ifftshift(k_space)) / 4 + real + 1j * imaginary)
+    spacing = Spacing(_THICKNESS_MM, _PIXEL_MM, _PIXEL_MM)
+    return Volume(
+        voxels,
+        _PIXELS,
+        _PIXELS,
+        Modality.MR,
+        Units.ARBITRARY,
+        spacing,
+        _THICKNESS_MM,
+        plane=Plane.AXIAL,
+        acquisition=acquisition,
+    )

@@ -1,0 +1,82 @@
+"""Running a node, and feeding it the simulated fleet as a PACS would."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from datetime import datetime
+from heapq import merge
+from pathlib import Path
+
+from pydicom.uid import CTImageStorage, MRImageStorage
+
+from reconiq.database.engine import Database
+from reconiq.demo.fleet import Scanner
+from reconiq.errors import Unavailable
+from reconiq.fleet.catalog import Scanners
+from reconiq.node import process
+from reconiq.node.settings import Settings
+from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.peer import Peer
+from reconiq.synthetic.dicom import datasets
+
+_STALLED_S = 120
+
+
+def demo_settings(data_dir: Path) -> Settings:
+    """Blind to RECONIQ_* variables, so that synthetic scans never reach a real database, webhook or PACS."""
+    any_port = {listener: {"port": 0} for listener in ("dicom", "grpc", "http")}
+    return Settings.model_validate({"data_dir": data_dir, "quiet_seconds": 1} | any_port)
+
+
+@contextmanager
+def running_node(settings: Settings) -> Iterator[dict[str, str]]:
+    """Yields its addresses."""
+    stop, ready = threading.Event(), Future[dict[str, str]]()
+    with ThreadPoolExecutor(1, "node") as thread:
+        node = thread.submit(process.run, settings, stop, ready.set_result)
+        try:
+            wait([node, ready], return_when=FIRST_COMPLETED)  # type: ignore[misc]
+            if node.done():
+                node.result()
+            yield ready.result()
+        finally:
+            stop.set()
+
+
+def feed(
+    fleet: Sequence[Scanner], address: str, database: Database, progress: Callable[[int], object]
+) -> None:
+    """Send every exam in the order of scanning, and wait for the results. `progress` is told their number."""
+
+    def scored() -> int:
+        count = sum(scanner.result_count for scanner in Scanners(database).all())
+        progress(count)
+        return count
+
+    end = datetime.now()
+    scans = merge(
+        *(scanner.scans(end) for scanner in fleet), key=lambda scan: scan.acquisition.acquired_at or ""
+    )
+    call = Peer.parse(address).association(
+        [CTImageStorage, MRImageStorage], calling_title="DEMO", timeout_s=_STALLED_S
+    )
+    with call as association:
+        for scan in scans:
+            for image in datasets(scan):
+                if (status := association.send_c_store(image)).get("Status") != 0:
+                    raise Unavailable(
+                        f"the node did not take an image: {status.get('ErrorComment', 'no answer')}"
+                    )
+            scored()
+
+    count, moved_at = 0, time.monotonic()
+    while count < sum(scanner.exams for scanner in fleet):
+        if failures := Backlog(database).quarantined():
+            raise Unavailable(f"a synthetic series could not be scored: {failures[0].reason}")
+        if time.monotonic() - moved_at > _STALLED_S:
+            raise Unavailable(f"the node stopped scoring after {count} series")
+        time.sleep(0.1)
+        if (latest := scored()) > count:
+            count, moved_at = latest, time.monotonic()

@@ -1,0 +1,111 @@
+"""Sending the reports that are owed. The patient's tags are read from the spool each time, and never kept."""
+
+import pydicom
+import sqlalchemy as sa
+from pydicom import Dataset
+from pynetdicom.association import Association
+from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
+
+from reconiq import logs
+from reconiq.database.engine import upsert
+from reconiq.errors import Unavailable
+from reconiq.fleet.outbox import Kind, deliver, owe
+from reconiq.fleet.result import Cohort, Origin, Result
+from reconiq.fleet.store import ResultStore
+from reconiq.fleet.tables import results
+from reconiq.pacs.peer import Peer, accepts
+from reconiq.pacs.reports import identity
+from reconiq.pacs.reports.settings import ReportSettings
+from reconiq.pacs.reports.tables import issued_reports
+from reconiq.pacs.spool import Spool
+from reconiq.reading import read
+from reconiq.report import Status
+
+log = logs.get_logger(__name__)
+
+_CLASSES = (pydicom.uid.EnhancedSRStorage, pydicom.uid.SecondaryCaptureImageStorage)
+_READ = [*identity.COPIED, "SOPClassUID", "SOPInstanceUID", "SeriesNumber"]
+_DUPLICATE = 0x0111  # how some archives answer a retry of what they already hold
+_TIMEOUT_S = 30
+
+
+def owe_reports(connection: sa.Connection, new: list[Result], retired_ids: list[int]) -> None:
+    """A follower of the result store. A backfill adds nothing to old studies."""
+    for result in new:
+        ours = result.cohort is Cohort.OWN
+        if result.origin is Origin.RECEIVED and result.report.status is Status.SCORED and not ours:
+            owe(connection, Kind.REPORT, result.id)
+
+
+class Reporter:
+    def __init__(self, store: ResultStore, spool: Spool, settings: ReportSettings, ae_title: str) -> None:
+        self._store = store
+        self._spool = spool
+        self._peer = Peer.parse(settings.destination) if settings.destination else None
+        self._summary_image = settings.summary_image
+        self._tls = settings.tls()
+        self._ae_title = ae_title
+
+    def send_next(self) -> bool:
+        """Returns whether a report was due. Raises `Unavailable` if it must be tried again.
+
+        Once the destination is unset, what was owed to it is dropped, and so stops holding its images.
+        """
+        return deliver(self._store.database, Kind.REPORT, self._send)
+
+    def _send(self, result_id: int) -> None:
+        result = self._store.get(result_id)
+        if self._peer is None or not result.current:  # its replacement is owed in its place
+            return
+        # Calling first keeps an outage cheap, however many reports wait.
+        call = self._peer.association(
+            _CLASSES, calling_title=self._ae_title, timeout_s=_TIMEOUT_S, tls=self._tls
+        )
+        with call as association:
+            images = self._headers(result)
+            if not (images and images[0].get("StudyInstanceUID")):
+                log.error("report not sent: no spooled image names its study", result=result.id)
+                return
+            self._issue(association, result, images)
+        log.info("report sent", result=result.id)
+
+    def _issue(self, association: Association, result: Result, images: list[Dataset]) -> None:
+        # highdicom takes a second to load, which a node that sends no reports is spared.
+        from reconiq.pacs.reports.structured import structured_report
+        from reconiq.pacs.reports.summary import summary_image
+
+        objects = [structured_report(result, images, self._predecessor(result))]
+        if self._summary_image and accepts(association, _CLASSES[1]):
+            objects.append(summary_image(result, images[0], self._store.thumbnail(result.id)))
+        # Marked first: if the answer is lost, the PACS may hold the report all the same.
+        with self._store.database.write() as connection:
+            connection.execute(
+                upsert(connection, issued_reports).values(result_id=result.id).on_conflict_do_nothing()
+            )
+        for dataset in objects:
+            status = association.send_c_store(dataset).get("Status") if association.is_established else None
+            if status is None:
+                raise Unavailable("the PACS broke off while a report was being sent")
+            if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING) and status != _DUPLICATE:
+                raise Unavailable(f"the PACS refused {dataset.SOPClassUID.name} with status {status:04X}")
+
+    def _headers(self, result: Result) -> list[Dataset]:
+        """Of the result's own stack, in its order; of the whole series if late images have split it anew."""
+        with self._spool.checkout(result.series_uid) as paths:
+            headers = [pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_READ) for path in paths]
+            stack = next(
+                (found for found in read(paths) if found.volume and found.stack == result.label), None
+            )
+        by_uid = {header.SOPInstanceUID: header for header in headers if "SOPInstanceUID" in header}
+        return [
+            by_uid[uid] for uid in dict.fromkeys(stack.instance_uids if stack else by_uid) if uid in by_uid
+        ]
+
+    def _predecessor(self, result: Result) -> Result | None:
+        same = (results.c.series_uid == result.series_uid, results.c.stack == result.stack)
+        earlier = (
+            sa.select(sa.func.max(results.c.id)).join(issued_reports).where(*same, results.c.id < result.id)
+        )
+        with self._store.database.read() as connection:
+            result_id = connection.scalar(earlier)
+        return self._store.get(result_id) if result_id else None

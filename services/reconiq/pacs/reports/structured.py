@@ -1,0 +1,129 @@
+"""A result as a DICOM Measurement Report (PS3.16 TID 1500)."""
+
+from collections.abc import Iterator, Sequence
+
+import highdicom as hd
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+from pydicom.uid import EnhancedSRStorage
+
+from reconiq.fleet.result import Result
+from reconiq.pacs.reports import identity
+from reconiq.pacs.reports.identity import plain
+from reconiq.presentation.labels import by_reason, in_order, label_of
+from reconiq.report import Measure, Report
+from reconiq.volume import Modality
+
+KIND = "report"
+SCHEME = "99RECONIQ"
+NOTICE = "For monitoring image quality. Not for diagnosis."
+
+_HU = Code("[hnsf'U]", "UCUM", "Hounsfield unit")
+_UNITS = {
+    "noise_hu": _HU,
+    "f50_per_mm": Code("/mm", "UCUM", "/mm"),
+    "diameter_mm": Code("mm", "UCUM", "mm"),
+}
+_STANDARD_CONCEPTS = {"diameter_mm": codes.DCM.WaterEquivalentDiameter}
+_DIGITS = 5
+
+
+def structured_report(result: Result, images: Sequence[Dataset], predecessor: Result | None) -> Dataset:
+    """`images` are the headers of the series that was scored."""
+    source = images[0]
+    device = hd.sr.DeviceObserverIdentifyingAttributes(identity.uid("device"), name="reconiq")
+    content = hd.sr.MeasurementReport(
+        hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)),
+        codes.cid100.CTUnspecifiedBodyRegion
+        if result.report.modality == Modality.CT
+        else codes.cid100.MRIUnspecifiedBodyRegion,
+        [_measurement_group(result, images)],
+    )
+    document = hd.sr.EnhancedSR(
+        [
+            _reference(source.StudyInstanceUID, result.series_uid, i.SOPClassUID, i.SOPInstanceUID)
+            for i in images
+        ],
+        content,
+        series_number=identity.SERIES_NUMBER,
+        is_complete=True,
+        is_final=True,
+        previous_versions=[_report_reference(source.StudyInstanceUID, predecessor)] if predecessor else None,
+        coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="reconiq measures")],
+        **identity.attributes(result, KIND),
+    )
+    return identity.file_under(document, source)
+
+
+def remarks(report: Report) -> Iterator[str]:
+    """Everything that qualifies the numbers."""
+    if report.task and "dprime" in report.measures:
+        yield f"d′ is for a sphere of {report.task.diameter_mm:g} mm and {report.task.contrast_hu:g} HU."
+    yield from (f"Warning: {warning}" for warning in report.warnings)
+    for reason, labels in by_reason(report.unmeasured).items():
+        yield f"Not measured ({'; '.join(labels)}): {reason}"
+    yield "Intervals are 95%, for scanning this patient again."
+    yield NOTICE
+
+
+def _measurement_group(
+    result: Result, images: Sequence[Dataset]
+) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+    report, middle = result.report, images[len(images) // 2]
+    name = ", ".join(
+        filter(None, [f"Series {middle.get('SeriesNumber') or result.series_uid}", result.label])
+    )
+    group = hd.sr.MeasurementsAndQualitativeEvaluations(
+        hd.sr.TrackingIdentifier(identity.series_uid(result, "measurements"), plain(name)),
+        algorithm_id=hd.sr.AlgorithmIdentification(
+            "reconiq",
+            identity.attributes(result, KIND)["software_versions"],
+            [plain(f"{model} model {number}") for model, number in sorted(report.models.items())] or None,
+        ),
+        measurements=[_measurement(name, measure) for name, measure in in_order(report.measures)],
+        source_images=[
+            hd.sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID) for image in images
+        ],
+    )
+    group[0].ContentSequence.extend(
+        hd.sr.TextContentItem(codes.DCM.Comment, plain(remark), "CONTAINS") for remark in remarks(report)
+    )
+    return group
+
+
+def _measurement(name: str, measure: Measure) -> hd.sr.Measurement:
+    private = Code(name, SCHEME, plain(label_of(name).label))
+    unit = _UNITS.get(name, codes.UCUM.NoUnits)
+    measurement = hd.sr.Measurement(_STANDARD_CONCEPTS.get(name, private), _rounded(measure.value), unit)
+    # highdicom's own MeasurementProperties would give these no unit.
+    margins = (
+        (codes.cid225.RangeOfUpperMeasurementUncertainty, measure.high - measure.value),
+        (codes.cid225.RangeOfLowerMeasurementUncertainty, measure.value - measure.low),
+    )
+    measurement[0].ContentSequence = hd.sr.ContentSequence(
+        [
+            hd.sr.NumContentItem(code, _rounded(size), unit, relationship_type="HAS PROPERTIES")
+            for code, size in margins
+        ]
+    )
+    return measurement
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.{_DIGITS}g}")
+
+
+def _report_reference(study_uid: str, result: Result) -> Dataset:
+    return _reference(
+        study_uid, identity.series_uid(result, KIND), EnhancedSRStorage, identity.instance_uid(result, KIND)
+    )
+
+
+def _reference(study_uid: str, series_uid: str, sop_class_uid: str, sop_instance_uid: str) -> Dataset:
+    """With blank patient tags, since highdicom refuses some values that scanners really write."""
+    reference = Dataset()
+    reference.update(dict.fromkeys(identity.REQUIRED))
+    reference.StudyInstanceUID, reference.SeriesInstanceUID = study_uid, series_uid
+    reference.SOPClassUID, reference.SOPInstanceUID = sop_class_uid, sop_instance_uid
+    return reference

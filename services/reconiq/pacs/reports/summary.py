@@ -1,0 +1,71 @@
+"""A result as one picture, for viewers that do not show structured reports."""
+
+import io
+import textwrap
+
+import highdicom as hd
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from pydicom import Dataset
+
+from reconiq.fleet.result import Result
+from reconiq.pacs.reports import identity
+from reconiq.pacs.reports.identity import plain
+from reconiq.pacs.reports.structured import remarks
+from reconiq.presentation.labels import format_measure, in_order, label_of
+
+KIND = "summary"
+_SLICE_PIXELS, _TEXT_PIXELS, _MARGIN = 512, 640, 24
+_BRIGHT, _DIM = (235, 235, 235), (160, 165, 170)
+_WRAP_CHARACTERS = 84
+
+
+def summary_image(result: Result, source: Dataset, thumbnail_png: bytes | None) -> Dataset:
+    image = hd.sc.SCImage(
+        np.asarray(_picture(result, source, thumbnail_png)),
+        photometric_interpretation="RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        patient_orientation=("L", "P"),
+        study_instance_uid=source.StudyInstanceUID,
+        series_number=identity.SERIES_NUMBER + 1,
+        **identity.attributes(result, KIND),
+    )
+    image.PatientOrientation = None  # a page has none
+    image.Laterality = None
+    image.BurnedInAnnotation = "NO"  # nothing in the pixels identifies the patient
+    return identity.file_under(image, source)
+
+
+def _picture(result: Result, source: Dataset, thumbnail_png: bytes | None) -> Image.Image:
+    report = result.report
+    made = [f"Series {source.get('SeriesNumber') or ''}", result.label, result.acquisition.kernel]
+    made += [result.thickness_mm and f"{result.thickness_mm:g} mm", f"{report.slices} slices"]
+    if result.version > 1:
+        made.append(f"version {result.version}")
+    # Each line is its left and right text, size and colour.
+    lines = [("reconiq image quality", "", 28, _BRIGHT), (", ".join(filter(None, made)), "", 16, _DIM)]
+    lines.append(("", "", 8, _DIM))
+    lines += [
+        (label_of(name).label, format_measure(name, measure), 18, _BRIGHT)
+        for name, measure in in_order(report.measures)
+    ]
+    lines.append(("", "", 8, _DIM))
+    lines += [
+        (line, "", 14, _DIM) for text in remarks(report) for line in textwrap.wrap(text, _WRAP_CHARACTERS)
+    ]
+
+    left = _MARGIN + (_SLICE_PIXELS if thumbnail_png else 0)
+    height = max(_SLICE_PIXELS, 2 * _MARGIN + sum(3 * size // 2 for _, _, size, _ in lines))
+    picture = Image.new("RGB", (left + _TEXT_PIXELS, height))
+    if thumbnail_png:
+        picture.paste(
+            ImageOps.pad(Image.open(io.BytesIO(thumbnail_png)).convert("RGB"), (_SLICE_PIXELS,) * 2)
+        )
+    pen, top = ImageDraw.Draw(picture), _MARGIN
+    for label, value, size, colour in lines:
+        font = ImageFont.load_default(size)
+        pen.text((left, top), plain(label), colour, font)
+        pen.text((left + _TEXT_PIXELS // 2, top), plain(value), colour, font)
+        top += 3 * size // 2
+    return picture

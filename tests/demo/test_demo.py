@@ -1,0 +1,48 @@
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+
+import httpx
+
+from tests.programs import RECONIQ, reconiq
+
+
+def test_the_demo_raises_one_real_alert_serves_until_interrupted_and_ignores_a_sites_settings(tmp_path):
+    site = {
+        "TMPDIR": str(tmp_path),
+        "RECONIQ_DATA_DIR": str(tmp_path / "real"),
+        "RECONIQ_DICOM_AE_TITLE": "REAL",
+    }
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True, "env": os.environ | site}
+    with subprocess.Popen([RECONIQ, "demo", "--serve"], **options) as demo:
+        try:
+            output = ""
+            while "Ctrl-C" not in output:
+                output += (line := demo.stdout.readline())
+                assert line, output
+            url = re.search(r"Dashboard: (http://127\.0\.0\.1:\d+)", output)[1]
+            page, metrics = (
+                httpx.get(url + path, timeout=60, trust_env=False).text for path in ("/", "/metrics")
+            )
+        finally:
+            demo.send_signal(signal.SIGINT)
+        *_, again = demo.stdout.read().splitlines()
+    assert demo.returncode == 0
+
+    assert output.index("synthetic") < output.index("d′") < output.index("RECONIQ@127.0.0.1")
+    [alert] = re.findall("Alert: (.*)", output)
+    assert alert.startswith("CT Emergency") and "noise rose" in alert and "software 4.2 became 5.0" in alert
+    assert "CT Emergency" in page
+    assert re.findall(r'reconiq_drift_alert{.*scanner="(.*?)".*} 1', metrics) == ["CT Emergency"]
+    assert not (tmp_path / "real").exists()
+
+    results = [
+        json.loads(line) for line in reconiq("results", "--json", *shlex.split(again)[2:]).stdout.splitlines()
+    ]
+    assert {(result["modality"], result["status"]) for result in results} == {
+        ("CT", "scored"),
+        ("MR", "scored"),
+    }

@@ -1,0 +1,194 @@
+import io
+from dataclasses import replace
+from datetime import timedelta
+
+import highdicom as hd
+import pydicom
+import pytest
+from PIL import Image
+from pydicom.uid import EnhancedSRStorage, SecondaryCaptureImageStorage
+from pynetdicom import AE, evt
+from pytest import approx
+
+from reconiq.database.engine import Database
+from reconiq.database.migrate import migrate
+from reconiq.database.schema import now
+from reconiq.errors import Unavailable
+from reconiq.fleet import outbox
+from reconiq.fleet.result import Origin, ScoredSeries, Stack
+from reconiq.fleet.store import ResultStore
+from reconiq.pacs.reports.sending import Reporter, owe_reports
+from reconiq.pacs.reports.settings import ReportSettings
+from reconiq.pacs.spool import FolderSpool
+from reconiq.report import Measure, Report, Task
+from reconiq.synthetic.chest import chest_volume
+from reconiq.synthetic.dicom import datasets
+from tests.pacs.reports.judges import dumped, errors
+from tests.programs import free_port
+
+SERIES, STUDY = "1.2.3.4", "1.2.3"
+REPORT = Report(
+    series_uid=SERIES,
+    modality="CT",
+    measures={
+        "dprime": Measure(3.1, 2.9, 3.4),
+        "noise_hu": Measure(14.2, 13.9, 14.5),
+        "f50_per_mm": Measure(0.33, 0.31, 0.35),
+        "diameter_mm": Measure(271, 269, 273),
+        "perceptual": Measure(-0.4, -0.5, -0.3),
+    },
+    unmeasured=dict.fromkeys(["auc_ske", "auc_sks"], "no lung in the field of view"),
+    warnings=["pixels of 1.2 × 1.2 mm limit d′"],
+    models={"detectability": "1.0.0"},
+    task=Task(),
+)
+
+
+class Site:
+    """A store and a spool, and a PACS that can be down, refuse, or lose its answer."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.monkeypatch, self.port = folder, monkeypatch, free_port()
+        self.database = Database(folder / "results.db")
+        migrate(self.database)
+        self.store = ResultStore(self.database, followers=[owe_reports])
+        self.spool = FolderSpool(folder / "spool", reserve_mib=0)
+        self.received, self.status, self.pacs, self.hours = [], 0x0000, AE("PACS"), 0
+
+    def start_pacs(self, *classes):
+        for sop_class in classes or (EnhancedSRStorage, SecondaryCaptureImageStorage):
+            self.pacs.add_supported_context(sop_class)
+        self.pacs.start_server(
+            ("127.0.0.1", self.port), block=False, evt_handlers=[(evt.EVT_C_STORE, self.keep)]
+        )
+
+    def keep(self, event):
+        self.received.append(self.folder / f"{len(self.received)}.received")
+        self.received[-1].write_bytes(event.encoded_dataset())
+        return self.status
+
+    def score(self, slices=2, origin=Origin.RECEIVED, **tags):
+        volume = chest_volume(slices=slices, pixels=64)
+        for number, image in enumerate(
+            datasets(volume, SeriesInstanceUID=SERIES, StudyInstanceUID=STUDY, **tags)
+        ):
+            image.SOPInstanceUID = f"{SERIES}.{number}"
+            image.save_as(encoded := io.BytesIO(), enforce_file_format=True)
+            with self.spool.incoming([encoded.getvalue()]) as file:
+                self.spool.put(SERIES, image.SOPInstanceUID, file)
+        Image.new("L", (64, 48), 200).save(thumbnail := io.BytesIO(), "PNG")
+        stack = Stack.of(volume, replace(REPORT, slices=slices), thumbnail.getvalue())
+        self.store.save(ScoredSeries(SERIES, [stack], slices, origin, STUDY))
+
+    def send(self, **settings):
+        """An hour later."""
+        self.hours += 1
+        self.monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(hours=self.hours))
+        settings = ReportSettings(**{"destination": f"PACS@127.0.0.1:{self.port}"} | settings)
+        while Reporter(self.store, self.spool, settings, "RECONIQ").send_next():
+            pass
+
+    def owed(self):
+        with self.database.read() as connection:
+            return outbox.outstanding(connection)[outbox.Kind.REPORT]
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    site = Site(tmp_path, monkeypatch)
+    yield site
+    site.pacs.shutdown()
+    site.database.close()
+
+
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [
+        ("ISO_IR 100", "Müller^Jürgen"),
+        ("ISO_IR 144", "Иванова^Анна"),
+        ("ISO_IR 192", "Wang^XiaoDong=王^小東"),
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎=やまだ^たろう"),
+    ],
+)
+def test_other_toolkits_accept_the_report_and_the_name_is_spelled_as_in_the_study(site, character_set, name):
+    site.start_pacs()
+    site.score(SpecificCharacterSet=character_set, PatientName=name, PatientID="P-77", AccessionNumber="A-88")
+    site.send()
+
+    with site.spool.checkout(SERIES) as paths:
+        spelled = pydicom.dcmread(paths[0]).get_item("PatientName").value
+    assert len(site.received) == 2
+    for path in site.received:
+        dataset = pydicom.dcmread(path)
+        assert dataset.get_item("PatientName").value == spelled
+        assert (dataset.PatientName, dataset.PatientID, dataset.AccessionNumber) == (name, "P-77", "A-88")
+        assert (dataset.StudyInstanceUID, errors(path)) == (STUDY, [])
+    assert "no lung in the field of view" in dumped(site.received[0])
+    stored = b"".join(path.read_bytes() for path in site.folder.glob("results.db*"))
+    assert not any(secret in stored for secret in (name.encode(), b"P-77", b"A-88"))
+
+
+def test_the_report_holds_each_value_with_its_unit_and_interval(site):
+    site.start_pacs()
+    site.score()
+    site.send(summary_image=False)
+
+    [path] = site.received
+    document = hd.sr.srread(path)
+    assert document.ContentTemplateSequence[0].TemplateIdentifier == "1500"
+    [group] = document.content.get_image_measurement_groups()
+    assert [image.referenced_sop_instance_uid for image in group.source_images] == ["1.2.3.4.0", "1.2.3.4.1"]
+    units = ["1", "[hnsf'U]", "/mm", "mm", "1"]
+    for found, measure, unit in zip(group.get_measurements(), REPORT.measures.values(), units, strict=True):
+        above, below = found[0].ContentSequence
+        assert (found.value, found.value + above.value, found.value - below.value) == approx(
+            (measure.value, measure.high, measure.low)
+        )
+        assert {found.unit.value, above.unit.value, below.unit.value} == {unit}
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_tags_that_break_the_standard_are_copied_rather_than_refused(site):
+    site.start_pacs()
+    site.score(PatientSex="UNKNOWN", PatientBirthDate="00000000", StudyTime="12:30", PatientID=None)
+    site.send()
+    assert [pydicom.dcmread(path).PatientBirthDate for path in site.received] == ["00000000"] * 2
+
+
+def test_a_report_is_retried_through_an_outage_and_a_refusal_as_the_very_same_object(site):
+    site.score()
+    with pytest.raises(Unavailable, match="cannot be reached"):
+        site.send()
+    site.start_pacs()
+    site.status = 0xA700
+    with pytest.raises(Unavailable, match="A700"):
+        site.send()
+    assert site.owed() == 1
+    site.status = 0x0000
+    site.send()
+    refused, accepted, _ = site.received
+    assert (refused.read_bytes(), site.owed()) == (accepted.read_bytes(), 0)
+
+
+def test_a_replacement_names_the_last_report_that_was_sent(site):
+    site.start_pacs(EnhancedSRStorage)  # and so gets no picture
+    site.score(slices=2)
+    site.send()
+    site.score(slices=3)
+    site.score(slices=4)
+    site.send()
+
+    first, last = map(pydicom.dcmread, site.received)
+    assert "PredecessorDocumentsSequence" not in first
+    [named] = last.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
+    assert named.ReferencedSOPInstanceUID == first.SOPInstanceUID != last.SOPInstanceUID
+    assert (last.SeriesInstanceUID, errors(site.received[1])) == (first.SeriesInstanceUID, [])
+
+
+def test_a_backfill_owes_no_report_and_unsetting_the_destination_clears_what_was_owed(site):
+    site.score(origin=Origin.BACKFILL)
+    assert site.owed() == 0
+    site.score(slices=3)
+    assert site.owed() == 1
+    site.send(destination=None)
+    assert site.owed() == 0
