@@ -6,11 +6,11 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.edges import Outline
 from reconiq.measures.intervals import Spread, positive_measure
-from reconiq.measures.section import Section
+from reconiq.measures.section import Section, depth_mm
 from reconiq.report import Measure
 from reconiq.volume import FloatArray
 
-_MOST_RESTORED = 0.03  # of the diameter
+_MOST_RESTORED = 0.035  # of the diameter
 _RESTORED_ERROR = 0.3  # relative standard deviation of what is restored
 _CUT_TISSUE_DENSITY = 0.95  # mostly fat
 
@@ -21,6 +21,10 @@ def slice_diameter_mm(section: Section, outlines: list[Outline]) -> tuple[float,
     region = cv2.dilate(section.body.view(np.uint8), np.ones((3, 3), np.uint8)).view(np.bool_)
     seen_mm2 = max(0.0, float((section.coarse[region] / 1000 + 1).sum(dtype=np.float64))) * section.cell_mm**2
     lost_mm2 = sum(_lost_mm2(outline.points * section.pixel_mm, outline.cut) for outline in outlines)
+    rim = section.body & (depth_mm(section.body, section.cell_mm) < section.cell_mm)
+    border = section.lung[[0, -1]].sum() + section.lung[:, [0, -1]].sum()
+    if (np.count_nonzero(rim & section.lung) + border) * section.cell_mm > 40:
+        lost_mm2 += 0.2 * seen_mm2  # a lung lies open, so a whole chest wall is missing
     return 2 * np.sqrt(seen_mm2 / np.pi), 2 * np.sqrt((seen_mm2 + _CUT_TISSUE_DENSITY * lost_mm2) / np.pi)
 
 
@@ -40,8 +44,15 @@ def mean_diameter(diameters_mm: FloatArray) -> Measure:
 
 def _lost_mm2(points_mm: FloatArray, cut: np.ndarray) -> float:
     """Close each cut with the circular arc that continues the skin on either side, and take the area gained."""
-    if cut.mean() > 0.7:
-        return 1e6  # nothing is left to continue from
+    if not cut.any():
+        return 0.0
+    near_cut = np.any([np.roll(cut, shift) for shift in range(-2, 3)], axis=0)
+    cut = np.all([np.roll(near_cut, shift) for shift in range(-2, 3)], axis=0)  # short gaps are closed
+    polygon = points_mm.astype(np.float32)
+    if cut.mean() > 0.6 or cv2.contourArea(polygon) < 0.82 * cv2.contourArea(cv2.convexHull(polygon)):
+        return cv2.contourArea(
+            polygon
+        )  # too little skin is left to continue, or the outline runs into a lung
     ring = points_mm[:, 0] + 1j * points_mm[:, 1]
     ring, cut = np.roll(ring, -cut.argmin()), np.roll(cut, -cut.argmin())
     changes = np.flatnonzero(np.diff(cut, append=False)).reshape(-1, 2)
@@ -49,10 +60,13 @@ def _lost_mm2(points_mm: FloatArray, cut: np.ndarray) -> float:
     for before, last in changes:
         path = ring[np.arange(before, last + 2) % len(ring)]
         chord = path[-1] - path[0]
-        arriving, leaving = path[0] - ring[before - 2], ring[(last + 3) % len(ring)] - path[-1]
+        # The strips next to a cut may straddle its corner, so the skin's heading is taken from beyond them.
+        arriving = ring[before - 1] - ring[before - 3]
+        leaving = ring[(last + 4) % len(ring)] - ring[(last + 2) % len(ring)]
         turns = np.angle([chord * np.conj(arriving), leaving * np.conj(chord)])
-        turn = np.clip(np.abs(turns).mean(), 0.01, 2.0)
+        turn = np.clip(0.9 * np.abs(turns).mean(), 0.01, 2.0)
         under_arc = abs(chord) ** 2 * (turn - np.sin(turn) * np.cos(turn)) / (4 * np.sin(turn) ** 2)
         under_path = abs((np.conj(path) * np.roll(path, -1)).imag.sum()) / 2
-        lost += max(0.0, under_arc - under_path)
+        # A round field can follow the skin for a long way, and still hide a good deal.
+        lost += max(under_arc - under_path, 0.04 * np.abs(np.diff(path)).sum() ** 2)
     return lost

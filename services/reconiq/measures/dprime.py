@@ -36,21 +36,12 @@ def lesion_spectrum(task: Task, thickness_mm: float) -> FloatArray:
     return 2 * step_mm * np.cos(2 * np.pi * FREQUENCY_PER_MM[:, None] * place_mm) @ projection
 
 
-def measure_dprime(
-    noise: NoiseSpectrum, resolution: Resolution, task: Task, thickness_mm: float
-) -> tuple[Measure, FloatArray]:
-    """d′, and the template's power gain on the noise's rings, by which one slice's d′ can be had."""
+def measure_dprime(noise: NoiseSpectrum, resolution: Resolution, task: Task, thickness_mm: float) -> Measure:
     eye = eye_filter(FREQUENCY_PER_MM) ** 2
-    ring_area = (
-        2 * np.pi * FREQUENCY_PER_MM * FREQUENCY_PER_MM[1] * (noise.frequency_per_mm[-1] >= FREQUENCY_PER_MM)
-    )
-    signal = (
-        lesion_spectrum(task, thickness_mm) * np.vstack([resolution.mtf, resolution.replicates])
-    ) ** 2 * eye
-    # The template is known finely and the noise coarsely, so the noise is the one to interpolate.
-    spreading = np.array(
-        [np.interp(FREQUENCY_PER_MM, noise.frequency_per_mm, ring) for ring in np.eye(len(noise.ring_area))]
-    )
-    gain = (signal * eye * ring_area) @ spreading.T / noise.ring_area / (signal @ ring_area)[:, None] ** 2
-    value, *others = (gain @ (noise.nps_hu2_mm2 * noise.ring_area)) ** -0.5
-    return positive_measure(value, noise.log_spread(gain[0]), jackknifed(np.log(others))), gain[0]
+    ring_area = 2 * np.pi * FREQUENCY_PER_MM * FREQUENCY_PER_MM[1]
+    ring_area[noise.frequency_per_mm[-1] < FREQUENCY_PER_MM] = 0
+    mtfs = np.vstack([resolution.mtf, resolution.replicates])
+    signal = (lesion_spectrum(task, thickness_mm) * mtfs) ** 2 * eye * ring_area
+    passbands = signal * eye @ noise.interpolator(FREQUENCY_PER_MM) / signal.sum(axis=1, keepdims=True) ** 2
+    value, *others = (passbands @ noise.rings) ** -0.5
+    return positive_measure(value, noise.log_spread(passbands[0]), jackknifed(np.log(others)))

@@ -95,6 +95,7 @@ def _outline(section: Section, cells: np.ndarray) -> Outline:
         & inside
         & ~(cut | np.roll(cut, 1) | np.roll(cut, -1))
         & (np.abs(level(4.5, REACH_MM) + 1005) < 55)
+        & (level(2, 4) < -900 + (level(-7, -4) - level(-4, -2)).clip(0))  # blur is even-handed; cloth is not
         & (np.abs(level(-4.5, -1.5) - 75) < 325)  # neither bone, a wire, nor a thin shell
         & (level(-7, -4) > -300)
         & (hu.max(axis=1) < _METAL_HU)

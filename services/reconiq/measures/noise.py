@@ -1,8 +1,9 @@
 """The noise power spectrum of a single scan, from squares of even soft tissue.
 
-Picking the squares of least variance would pick those where the noise happens to be low. Anatomy is
-strongest at the lowest frequencies and noise there is independent of noise elsewhere, so squares are
-chosen on the lowest frequencies and measured on the rest.
+Anatomy is strongest at low frequencies and faint at high ones. So the spectrum's level is the typical
+high-frequency power over all the soft tissue, and its shape comes from the squares with least anatomy.
+Those are chosen on the lowest frequencies and measured on the rest, since picking the squares of least
+variance would pick those where the noise happens to be low.
 """
 
 import functools
@@ -17,15 +18,17 @@ from reconiq.errors import Unmeasurable
 from reconiq.measures.intervals import Spread, clustered, positive_measure
 from reconiq.measures.section import Section
 from reconiq.report import Measure
-from reconiq.volume import FloatArray, Image
+from reconiq.volume import FloatArray, Image, Mask
 
 SQUARE_MM = 18.0
 _RING_PER_MM = 0.5 / SQUARE_MM
-_CHOSEN_BELOW_PER_MM = 0.07
 _MEASURED_FROM_PER_MM = 0.1
 _SQUARES_PER_SLICE = 96
 _FEWEST_SQUARES = 5
-_LEAN_HU, _FAT_HU, _DENSEST_HU = -40.0, -160.0, 400.0
+_TRIM = 0.2
+_SPREAD_OF_NOISE = 11.0  # ninth decile over first; noise alone gives about 8
+_LEAN_HU, _FAT_HU, _DENSEST_HU = -40.0, -160.0, 600.0
+_FAT_WEIGHT = 0.2  # fat lies near the skin, where noise is lowest; it matters where lean tissue is short
 
 
 @dataclass(frozen=True)
@@ -39,31 +42,38 @@ class Squares:
 
 @dataclass(frozen=True)
 class NoiseSpectrum:
-    """The radial spectrum of each square that was kept. `ring_area` is in cycles² per mm²."""
+    """A radial spectrum in HU² mm², on rings whose `ring_area` is in cycles² per mm².
+
+    For each square: `influence` is what it adds to each ring's error, `levels` its noise power relative to
+    the whole, `slices` its place in the list of slices, and `even` whether it shaped the spectrum.
+    """
 
     frequency_per_mm: FloatArray
     ring_area: FloatArray
-    spectra: FloatArray
-    slices: NDArray[np.intp]  # each square's place in the list of slices
+    rings: FloatArray
+    influence: FloatArray
+    levels: FloatArray
+    even: Mask
+    slices: NDArray[np.intp]
     centres: FloatArray
     clusters: NDArray[np.intp]
 
-    @property
-    def nps_hu2_mm2(self) -> FloatArray:
-        return self.spectra.mean(axis=0)
+    def interpolator(self, frequency_per_mm: FloatArray) -> FloatArray:
+        """(frequency, ring) weights. Rings count by area: the thin ones lie on the axes, as streaks do."""
+        reach = np.abs(frequency_per_mm[:, None] - self.frequency_per_mm) / (1.6 * _RING_PER_MM)
+        weights = np.maximum(1 - reach, 0) * self.ring_area
+        return weights / weights.sum(axis=1, keepdims=True).clip(1e-30)
 
-    def power(self, gain: FloatArray | float = 1.0) -> FloatArray:
-        """Each square's noise variance after a filter of this power gain."""
-        return self.spectra @ (gain * self.ring_area)
+    def nps_hu2_mm2(self, frequency_per_mm: FloatArray) -> FloatArray:
+        return self.interpolator(frequency_per_mm) @ self.rings
 
-    def log_spread(self, gain: FloatArray | float = 1.0) -> Spread:
-        """Uncertainty of the logarithm of the filtered noise's standard deviation."""
-        power = self.power(gain)
-        return clustered(power / power.mean(), self.clusters).scaled(0.5)
+    def log_spread(self, passband: FloatArray) -> Spread:
+        """Uncertainty of the log of a filtered noise's SD. `passband` is its power gain summed over each ring."""
+        return clustered(self.influence @ passband / (self.rings @ passband), self.clusters).scaled(0.5)
 
     @property
     def noise_hu(self) -> Measure:
-        return positive_measure(np.sqrt(self.power().mean()), self.log_spread())
+        return positive_measure(np.sqrt(self.rings @ self.ring_area), self.log_spread(self.ring_area))
 
 
 @dataclass(frozen=True)
@@ -113,7 +123,7 @@ def find_squares(section: Section) -> Squares:
     inside = cv2.erode(section.body.view(np.uint8), np.ones((cells[0] + 2,) * 2, np.uint8)).view(np.bool_)
     usable = inside & (mean > _FAT_HU) & (mean < _DENSEST_HU)
     if usable.any():
-        usable &= variance <= 6 * np.quantile(variance[usable], 0.08) + 9
+        usable &= variance <= 4 * np.quantile(variance[usable], 0.04) + 9
     step = max(1, round(0.42 * SQUARE_MM / section.cell_mm))
     grid = np.argwhere(usable[::step, ::step]) * step
     if len(grid) > _SQUARES_PER_SLICE:
@@ -145,49 +155,72 @@ def measure_noise(slices: list[Squares], pixel_mm: tuple[float, float]) -> Noise
         weights = area * ((frequency >= start) & (frequency < end))
         return spectra @ weights / weights.sum()
 
-    structure = band(_RING_PER_MM, _CHOSEN_BELOW_PER_MM)
-    beside, texture = band(_MEASURED_FROM_PER_MM, 0.19), band(_MEASURED_FROM_PER_MM, 0.35)
     if np.median(spectra @ area) < 0.3**2:  # rounding to whole HU alone gives 0.29
         raise Unmeasurable("the image holds no noise to measure")
-    # Noise differs from slice to slice, so each square is judged against its own slice.
-    level = np.full(len(spectra), np.quantile(texture, 0.3) + 1e-9)
-    for place in np.flatnonzero(np.bincount(owner) >= 12):
-        level[owner == place] = np.quantile(texture[owner == place], 0.3) + 1e-9
-    structure, beside, texture = structure / level, beside / level, texture / level
+    # Noise varies across the body and along it. High frequencies, where anatomy is faint, give its level.
+    usual = np.median(spectra, axis=0)
+    strong = frequency[usual >= 0.1 * usual[frequency >= _MEASURED_FROM_PER_MM].max()]
+    high = np.clip(0.8 * strong.max(), 0.17, 0.3)  # lower for a smooth scan, which has no noise up there
+    level = band(high, high + 0.25) + 1e-6 * spectra.mean()
+    texture = band(max(_MEASURED_FROM_PER_MM, 0.47 * high), high) / level
+    even = _without_anatomy(band(_RING_PER_MM, _MEASURED_FROM_PER_MM) / level, texture)
+    used = texture <= 4 * np.median(texture[even])  # stronger anatomy reaches the high frequencies too
+    spectra, level, even, owner = spectra[used], level[used], even[used], owner[used]
+    centres = np.concatenate([squares.centres for squares in slices])[used]
+    weights = np.where(mean_hu[used] > _LEAN_HU, 1, _FAT_WEIGHT)
 
-    # Fat lies near the skin, where noise is lowest, and is used only where lean tissue is short.
-    lean = mean_hu > _LEAN_HU
-    pool = lean if lean.sum() >= max(3 * _FEWEST_SQUARES, 0.1 * len(lean)) else np.ones_like(lean)
-    evenest = np.sort(structure[pool])[min(pool.sum() - 1, max(2 * _FEWEST_SQUARES, pool.sum() // 6))]
-    kept = pool & (structure <= evenest)
-    for _ in range(2):
-        kept = pool & (structure <= max(evenest, 2.5 * beside[kept].mean()))
-        kept &= texture <= 2.3 * np.median(texture[kept])
+    # A trimmed mean, so that streaks through the shoulders or from metal do not speak for the scan.
+    logs = np.log(level)
+    bounded = logs.clip(*np.quantile(logs, [_TRIM, 1 - _TRIM], weights=weights, method="inverted_cdf"))
+    typical = np.exp(np.average(bounded, weights=weights))
+    level_errors = (bounded - np.log(typical)) / (1 - 2 * _TRIM) * weights / weights.sum()
+    shares = even * weights / np.sqrt(level)
+    shares /= shares @ level
+    spectra = _extended(spectra, shares @ spectra, spectra.sum(axis=0) / level.sum(), frequency, area)
+    shape = shares @ spectra
+    errors = shares[:, None] * (spectra - np.outer(level, shape)) + np.outer(level_errors, shape)
 
-    centres = np.concatenate([squares.centres for squares in slices])[kept]
-    blocks = np.c_[owner[kept], centres * pixel_mm // (1.5 * SQUARE_MM)].astype(np.intp) @ [
-        1 << 20,
-        1 << 10,
-        1,
-    ]
-    if len(np.unique(blocks)) < 3:
+    blocks = np.c_[owner, centres * pixel_mm // (1.5 * SQUARE_MM)].astype(np.intp) @ [1 << 20, 1 << 10, 1]
+    if len(np.unique(blocks[even])) < 3:
         blocks = np.arange(len(blocks))
+    influence = errors * typical * len(errors)
     return NoiseSpectrum(
-        frequency, area, _extended(spectra[kept], frequency, area), owner[kept], centres, blocks
+        frequency, area, typical * shape, influence, level / typical, even, owner, centres, blocks
     )
 
 
-def _extended(spectra: FloatArray, frequency: FloatArray, area: FloatArray) -> FloatArray:
-    """Replace the lowest rings, which anatomy and shading share, by the line that the next ones lie on.
+def _without_anatomy(structure: FloatArray, texture: FloatArray) -> Mask:
+    """Take squares in order of structure for as long as their texture stays that of the evenest.
 
-    The line may fall to zero, as in filtered back-projection, or stay level, as in smoothed noise.
+    Where structure varies no more than noise alone makes it, as in a phantom, every square is kept.
+    """
+    least, most = np.quantile(structure, [0.1, 0.9])
+    if most < _SPREAD_OF_NOISE * least:
+        return structure < 3 * most
+    order = structure.argsort(kind="stable")
+    evenest = min(len(order), max(2 * _FEWEST_SQUARES, len(order) // 12))
+    running = np.cumsum(texture[order]) / np.arange(1, len(order) + 1)
+    count = np.flatnonzero(running <= running[evenest - 1] * (1.05 + 0.35 / np.sqrt(evenest)))[-1] + 1
+    return order.argsort() < count
+
+
+def _extended(
+    spectra: FloatArray, mean: FloatArray, unselected: FloatArray, frequency: FloatArray, area: FloatArray
+) -> FloatArray:
+    """Replace the lowest rings, on which the squares were chosen, by continuing the next ones.
+
+    A rising spectrum, as of filtered back-projection, continues as a line, and a falling one, as of smoothed
+    noise, as a Gaussian. Neither may pass what all the squares hold there, anatomy and all.
     """
     low = frequency < _MEASURED_FROM_PER_MM
-    fitted = ~low & (frequency < 2 * _MEASURED_FROM_PER_MM)
-    mean = spectra.mean(axis=0)
-    slope, at_zero = np.polyfit(frequency[fitted], mean[fitted], 1, w=np.sqrt(area[fitted]))
-    joint = max(at_zero + slope * _MEASURED_FROM_PER_MM, 0)
-    line = np.interp(frequency[low], [0, _MEASURED_FROM_PER_MM], [np.clip(at_zero, 0, 2 * joint), joint])
+    fitted = ~low & (frequency < 1.8 * _MEASURED_FROM_PER_MM)
+    weights = np.sqrt(area[fitted])
+    line = np.polyfit(frequency[fitted], mean[fitted], 1, w=weights)
+    bell = np.polyfit(frequency[fitted] ** 2, np.log(mean[fitted] + 1e-30), 1, w=weights)
+    continued = (
+        np.polyval(line, frequency[low]) if line[0] > 0 else np.exp(np.polyval(bell, frequency[low] ** 2))
+    )
+    ceiling = 1.25 * np.r_[unselected[1], unselected[low][1:]]
     share = spectra[:, fitted] @ area[fitted]
-    spectra[:, low] = np.outer(share / share.mean(), line)
+    spectra[:, low] = np.outer(share / (mean[fitted] @ area[fitted]), continued.clip(0, ceiling))
     return spectra

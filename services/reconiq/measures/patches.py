@@ -38,7 +38,7 @@ def _inner_lung(section: Section) -> Mask:
     return depth_mm(section.lung, section.cell_mm) > _PLEURA_MM
 
 
-def lung_patches(sections: list[Section], count: int) -> Patches:
+def lung_patches(sections: list[Section], count: int, pixels: int = PATCH_PIXELS) -> Patches:
     """About `count` patches on a regular grid through the lungs. Nothing is random."""
     masks = [_inner_lung(section) for section in sections]
     area_mm2 = sum(mask.sum() * section.cell_mm**2 for mask, section in zip(masks, sections, strict=True))
@@ -47,7 +47,7 @@ def lung_patches(sections: list[Section], count: int) -> Patches:
     step_mm = max(_CLOSEST_MM, np.sqrt(area_mm2 / count))
     # The grid moves from slice to slice, since vessels run on through them.
     phases = np.arange(len(sections))[:, None] * [0.7549, 0.5698] % 1
-    found = [_cut(*given, step_mm) for given in zip(sections, masks, phases, strict=True)]
+    found = [_cut(*given, step_mm, pixels) for given in zip(sections, masks, phases, strict=True)]
     slices = np.repeat(np.arange(len(sections)), [len(hu) for hu, _ in found])
     if len(slices) < 64:
         raise Unmeasurable(NO_LUNG)
@@ -57,27 +57,29 @@ def lung_patches(sections: list[Section], count: int) -> Patches:
     return Patches(np.concatenate([hu for hu, _ in found]), slices, centres, clusters)
 
 
-def _cut(section: Section, lung: Mask, phase: FloatArray, step_mm: float) -> tuple[Image, FloatArray]:
+def _cut(
+    section: Section, lung: Mask, phase: FloatArray, step_mm: float, pixels: int
+) -> tuple[Image, FloatArray]:
     scale = np.divide(PATCH_PIXEL_MM, section.pixel_mm)  # image pixels to a patch pixel
     axes = []
-    for pixels, each, offset in zip(section.hu.shape, scale, phase, strict=True):
-        starts = np.arange(offset * step_mm, pixels * each**-1 * PATCH_PIXEL_MM, step_mm) / PATCH_PIXEL_MM
-        axes.append(np.rint(starts[starts + PATCH_PIXELS + 1 < pixels / each]).astype(int))
+    for size, each, offset in zip(section.hu.shape, scale, phase, strict=True):
+        starts = np.arange(offset * step_mm, size / each * PATCH_PIXEL_MM, step_mm) / PATCH_PIXEL_MM
+        axes.append(np.rint(starts[starts + pixels + 1 < size / each]).astype(int))
     corners = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
-    centres = (corners + PATCH_PIXELS / 2) * scale - 0.5
+    centres = (corners + pixels / 2) * scale - 0.5
     chosen = lung[tuple(((centres + 0.5) / section.pixels_per_cell).astype(int).T)]
     corners, centres = corners[chosen], centres[chosen]
     if not len(corners):
-        return np.empty((0, PATCH_PIXELS, PATCH_PIXELS), np.float32), centres
+        return np.empty((0, pixels, pixels), np.float32), centres
 
     hu: np.ndarray = section.hu
     if scale.max() > 1.4:  # or noise too fine for the patch's grid would fold into it
         sigma = 0.3 * np.sqrt(np.maximum(scale**2 - 1, 0.01))
         hu = cv2.GaussianBlur(hu, (0, 0), sigmaX=sigma[1], sigmaY=sigma[0])
     first = corners.min(axis=0)
-    rows, columns = corners.max(axis=0) - first + PATCH_PIXELS
+    rows, columns = corners.max(axis=0) - first + pixels
     origin = (first + 0.5) * scale - 0.5
     to_image = np.array([[scale[1], 0, origin[1]], [0, scale[0], origin[0]]])
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     grid = cv2.warpAffine(hu, to_image, (columns, rows), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return sliding_window_view(grid, (PATCH_PIXELS, PATCH_PIXELS))[tuple((corners - first).T)], centres
+    return sliding_window_view(grid, (pixels, pixels))[tuple((corners - first).T)], centres

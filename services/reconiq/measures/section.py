@@ -104,10 +104,9 @@ def _lungs(coarse: Image, tissue: Mask, flesh: Mask, cell_mm: float) -> Mask:
             continue
         rim = cv2.dilate(region.view(np.uint8), None).view(np.bool_) & ~region  # type: ignore[call-overload]
         enclosed = tissue[rim].mean() if rim.any() else 0.0
-        has_parenchyma = np.quantile(coarse[core], 0.3) > -945
+        density_hu = np.quantile(coarse[core], 0.3)
         has_vessels = (detail[core] > 60).mean() > 0.03 and core.sum() * cell_mm**2 > 1200
-        if (enclosed > 0.9 and (has_parenchyma or has_vessels)) or (
-            enclosed > 0.55 and has_parenchyma and has_vessels
-        ):
+        is_closed_lung = enclosed > 0.9 and (density_hu > -945 or has_vessels)
+        if is_closed_lung or (enclosed > 0.55 and density_hu > -925 and has_vessels):
             lungs |= region & ~flesh
     return lungs

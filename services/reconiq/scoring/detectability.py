@@ -94,17 +94,19 @@ class DetectabilityAssessor:
 
 
 def _dprime(scan: Scan, task: Task, report: Report) -> Measure:
-    dprime, gain = measure_dprime(scan.noise, scan.resolution, task, scan.thickness_mm)
-    report.evidence.profiles["dprime"] = _noise_profile(scan, gain, -0.5)
+    dprime = measure_dprime(scan.noise, scan.resolution, task, scan.thickness_mm)
+    report.evidence.profiles["dprime"] = _noise_profile(scan, dprime, -0.5)
     return dprime
 
 
 def _noise(scan: Scan, report: Report) -> Measure:
     noise = scan.noise
-    shown = noise.frequency_per_mm <= 0.5 / max(scan.pixel_mm)
-    report.evidence.curves["nps"] = _curve(noise.frequency_per_mm[shown], noise.nps_hu2_mm2[shown])
-    report.evidence.profiles["noise_hu"] = _noise_profile(scan, 1.0, 0.5)
-    report.evidence.sites["noise"] = _sites(scan, scan.sections, noise.slices, noise.centres)
+    shown = np.arange(0, 0.5 / max(scan.pixel_mm), 0.025)
+    report.evidence.curves["nps"] = _curve(shown, noise.nps_hu2_mm2(shown))
+    report.evidence.profiles["noise_hu"] = _noise_profile(scan, noise.noise_hu, 0.5)
+    report.evidence.sites["noise"] = _sites(
+        scan, scan.sections, noise.slices[noise.even], noise.centres[noise.even]
+    )
     return noise.noise_hu
 
 
@@ -123,12 +125,14 @@ def _diameter(scan: Scan, report: Report) -> Measure:
     return diameter
 
 
-def _noise_profile(scan: Scan, gain: FloatArray | float, exponent: float) -> Curve:
-    """A power of the filtered noise variance, for each slice with enough squares to tell."""
-    counts = np.bincount(scan.noise.slices)
+def _noise_profile(scan: Scan, whole: Measure, exponent: float) -> Curve:
+    """A measure that goes as a power of the noise variance, for each slice with enough squares to tell."""
+    noise = scan.noise
+    counts = np.bincount(noise.slices)
     enough = np.flatnonzero(counts >= min(4, counts.max()))
-    power = np.bincount(scan.noise.slices, scan.noise.power(gain))[enough] / counts[enough]
-    return _profile([scan.sections[place] for place in enough], power**exponent)
+    levels = np.array([np.median(noise.levels[noise.slices == place]) for place in enough])
+    values = whole.value * (levels / np.median(noise.levels)) ** exponent
+    return _profile([scan.sections[place] for place in enough], values)
 
 
 def _profile(sections: list[Section], values: FloatArray) -> Curve:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from reconiq.measures.nodules import nodule_patches
-from reconiq.measures.patches import PATCH_PIXEL_MM, lung_patches
+from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS, lung_patches
 from reconiq.measures.resolution import FREQUENCY_PER_MM
 from reconiq.measures.scan import Scan
 from reconiq.measures.section import Section
@@ -53,7 +53,9 @@ class Examples:
         )
 
 
-def examples_from(scan: Scan, patient: int, count: int, rng: np.random.Generator) -> Examples:
+def examples_from(
+    scan: Scan, patient: int, count: int, rng: np.random.Generator, pixels: int = PATCH_PIXELS
+) -> Examples:
     """About `count` patches: a third as scanned, the rest as another protocol might have shown them."""
     parts = []
     for variant in range(_VARIANTS):
@@ -63,9 +65,12 @@ def examples_from(scan: Scan, patient: int, count: int, rng: np.random.Generator
         if variant % 3:
             sections, gain = _other_protocol(sections, rng)
             mtf, thickness_mm = mtf * gain, thickness_mm * rng.uniform(0.6, 1.1)
-        hu = lung_patches(sections, max(200, count // _VARIANTS)).hu
+        hu = lung_patches(sections, max(200, count // _VARIANTS), pixels).hu
         hu = hu[rng.permutation(len(hu))[: count // _VARIANTS]]
-        nodules = nodule_patches(mtf, thickness_mm)[None]
+        margin = (pixels - PATCH_PIXELS) // 2
+        nodules = np.pad(
+            nodule_patches(mtf, thickness_mm)[None], [(0, 0), (0, 0), (margin,) * 2, (margin,) * 2]
+        )
         parts.append(Examples(hu, nodules, np.zeros(len(hu), int), np.full(len(hu), patient)))
     return Examples.joined(parts)
 
