@@ -14,6 +14,7 @@ from reconiq.errors import Misconfigured, Unavailable
 
 # Without these, a server that vanishes holds a connection, and the locks of its transaction, for hours.
 _POSTGRESQL_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_timeout": 30_000}
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.DatabaseError)  # the last: a corrupt file
 
 
 class Database:
@@ -40,7 +41,9 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+        except sa.exc.DBAPIError as error:
+            if type(error) not in _OUTAGES:
+                raise
             cause = str(error.orig).partition("\n")[0]
             raise Unavailable(f"the database cannot be used: {cause}") from error
 

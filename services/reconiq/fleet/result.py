@@ -9,6 +9,13 @@ from typing import Any, Self
 from reconiq.report import Anatomy, Report, Status
 from reconiq.volume import Acquisition, Plane, Volume
 
+CONTEXT = (
+    *("id", "acquired_at", "scanner", "protocol", "description", "stack", "cohort"),
+    *("kernel", "thickness_mm", "kvp", "ctdivol_mgy", "software"),
+    *("study_uid", "origin", "scored_at", "version", "current"),
+)
+"""What JSON, CSV and gRPC give beside a result's report."""
+
 
 class Origin(StrEnum):
     RECEIVED = "received"  # sent by a PACS or a scanner of its own accord; may still be an old prior
@@ -106,25 +113,11 @@ class Result:
 
     def context(self) -> dict[str, Any]:
         """Where and how the series was made, as plain data."""
-        acquisition = self.acquisition
-        return {
-            "id": self.id,
-            "version": self.version,
-            "current": self.current,
+        known = vars(self.acquisition) | vars(self)
+        return {name: known[name] for name in CONTEXT} | {
             "stack": self.label or None,
-            "study_uid": self.study_uid,
-            "scanner": self.scanner,
-            "protocol": self.protocol,
-            "description": acquisition.description,
             "acquired_at": self.acquired_at and self.acquired_at.isoformat(),
             "scored_at": self.scored_at.isoformat(timespec="seconds"),
-            "origin": self.origin,
-            "cohort": self.cohort,
-            "kernel": acquisition.kernel,
-            "thickness_mm": self.thickness_mm,
-            "kvp": acquisition.kvp,
-            "ctdivol_mgy": acquisition.ctdivol_mgy,
-            "software": acquisition.software,
         }
 
     def to_json(self) -> dict[str, Any]:

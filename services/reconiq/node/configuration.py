@@ -74,6 +74,8 @@ def _resolved(key: str, value: Any) -> tuple[str, Any]:
             "utf-8-sig", "replace"
         ).strip()
     kinds = _types(FIELDS[key].annotation)
+    if isinstance(value, bool) and bool not in kinds:  # pydantic would take it for the number 1 or 0
+        value = str(value).lower()
     if list in kinds and isinstance(value, str):
         value = [part.strip() for part in value.split(",") if part.strip()]
     if any(issubclass(kind, Enum) for kind in kinds):
@@ -97,7 +99,7 @@ def _from_file(file: Path) -> dict[str, Any]:
     from reconiq.reading.text import read_text
 
     try:
-        document = tomllib.loads(read_text(file, "the settings file", 1 << 20))
+        document = tomllib.loads("\n".join(read_text(file, "the settings file", 1 << 20).splitlines()))
     except tomllib.TOMLDecodeError as error:
         hint = "text goes in straight quotes, and a path with backslashes in single ones"
         raise Misconfigured(f"the settings file is not TOML: {error}; {hint}") from None

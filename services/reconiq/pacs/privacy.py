@@ -32,8 +32,9 @@ class Identifiers:
     @classmethod
     def read(cls, blob: Blob) -> Self:
         try:
-            wanted = [*_NAMES, *_NUMBERS]
-            tags = pydicom.dcmread(blob.open(), stop_before_pixels=True, force=True, specific_tags=wanted)
+            stream, wanted = blob.open(), [*_NAMES, *_NUMBERS]
+            stream.raw.name = ""  # type: ignore[attr-defined]  # pydicom asks a buffered stream for one
+            tags = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=wanted)
             groups = [group for name in _values(tags, _NAMES) for group in name.split("=")]
             numbers = [number for number in _values(tags, _NUMBERS) if len(number) >= _SHORTEST]
             accession_number = next(iter(_values(tags, ["AccessionNumber"])), None)
@@ -42,7 +43,7 @@ class Identifiers:
         names = [re.findall(r"[^\W_]+", group) for group in groups]
         whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
         for words in filter(lambda words: len("".join(words)) >= _SHORTEST, names):
-            whole += [_word(r"[\W_]*".join(order)) for order in (words, words[:2], words[1::-1])]
+            whole += [_word(r"[\W_]*".join(order)) for order in _orders(words)]
         parts = [_word(word) for words in names for word in words if len(word) >= _SHORTEST]
         return cls(accession_number, whole, parts)
 
@@ -77,6 +78,11 @@ class Identifiers:
         """Control characters go too: PostgreSQL refuses some, and terminals obey others."""
         text = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
         return re.sub("|".join(patterns), REMOVED, text, flags=re.IGNORECASE) if patterns else text
+
+
+def _orders(words: list[str]) -> list[list[str]]:
+    """A name as it may be written: two or more of its words running on, or the first two swapped."""
+    return [*(words[:count] for count in range(len(words), 1, -1)), words[1::-1]]
 
 
 def _word(pattern: str) -> str:

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from reconiq.errors import Unmeasurable
+import cv2
+
 from reconiq.fleet.result import Origin, Result, ScoredSeries, Stack, shortfall
 from reconiq.pacs.intake import is_usable_uid
 from reconiq.pacs.privacy import Identifiers
-from reconiq.presentation.overlay import key_slice, overlay_png
+from reconiq.presentation.overlay import key_slice, overlay
 from reconiq.reading import Blob, Found, read, routing
 from reconiq.reading.found import BAD_INPUT
 from reconiq.report import Report, Status
+from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import Scorer
+from reconiq.volume import Volume
 
 
 def adds_nothing(current: Sequence[Result], images: int) -> bool:
@@ -46,14 +49,20 @@ def _folded(entries: Iterable[Found]) -> list[Found]:
 
 
 def _stack(found: Found, scorer: Scorer) -> Stack:
+    report = score_found(found, scorer)
     if found.volume is None:
-        return Stack(found.report or Report(), label=found.stack)
-    volume, thumbnail = found.volume, None
-    try:
-        report = scorer.score(volume)
-    except (*BAD_INPUT, Unmeasurable) as error:
-        report = Report(modality=volume.modality, status=Status.FAILED, reason=str(error))
-    if report.status is Status.SCORED:
-        with suppress(*BAD_INPUT):
-            thumbnail = overlay_png(volume, key_slice(volume, report), report.evidence.sites)
-    return Stack.of(volume, report, thumbnail, found.stack)
+        return Stack(report, label=found.stack)
+    thumbnail = _thumbnail(found.volume, report) if report.status is Status.SCORED else None
+    return Stack.of(found.volume, report, thumbnail, found.stack)
+
+
+def _thumbnail(volume: Volume, report: Report) -> bytes | None:
+    """As JPEG: a lossless picture of noise would be many times the size of the result itself."""
+    picture = overlay(volume, key_slice(report), report.evidence.sites)
+    quality = [
+        cv2.IMWRITE_JPEG_QUALITY,
+        75,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
+    return None if picture is None else cv2.imencode(".jpg", picture[..., ::-1], quality)[1].tobytes()

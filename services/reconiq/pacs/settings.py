@@ -1,6 +1,7 @@
 """Settings of the DICOM listener, the spool and the workers."""
 
 import ipaddress
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
@@ -26,7 +27,7 @@ class Sender:
         try:
             sender = cls(title or None, ipaddress.ip_network(address, strict=False))
         except ValueError:
-            if at:
+            if at or re.fullmatch(r"[\d.]+\.[\d./*-]+|.*:.*:.*", address):  # or it would pass for a title
                 raise ValueError(f"{address!r} is not an IP address or network") from None
             sender = cls(address, None)
         if sender.title is not None and not 0 < len(sender.title) <= 16:

@@ -1,0 +1,1 @@
+from tests.databases import database, postgresql_server  # noqa: F401

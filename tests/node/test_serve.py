@@ -1,0 +1,196 @@
+"""`reconiq serve` on one machine, as an administrator runs it."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import grpc
+import pytest
+from pydicom import uid
+
+import reconiq
+from benchmarks import crashes
+from reconiq.database.engine import Database
+from reconiq.fleet.query import Query
+from reconiq.fleet.store import ResultStore
+from reconiq.rpc.client import Client
+from reconiq.v1 import results_pb2, results_pb2_grpc
+from tests import programs
+from tests.node.nodes import Node
+from tests.pacs.sending import images, send
+from tests.servers import eventually
+
+PLANTED = {"PatientName": "Zzyzx^Quillon", "PatientID": "MRN8675309", "AccessionNumber": "ACC5551234"}
+SECRETS = ["zzyzx", "quillon", "mrn8675309", "acc5551234"]
+STATION = "=1+1<b>CT</b>"
+
+
+def saved(objects, folder):
+    folder.mkdir(parents=True)
+    for number, each in enumerate(objects):
+        each.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+    return folder
+
+
+def results(node, *options):
+    done = programs.reconiq("results", "--data-dir", node.data_dir, *options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    """A node that has been sent a study in two associations, and has had another backfilled beside it."""
+    folder = tmp_path_factory.mktemp("day")
+    tags = PLANTED | {"StationName": STATION, "SeriesDescription": "Thorax Zzyzx MRN8675309"}
+    chest, old = images(4, pixels=256, **tags), images(4, pixels=256, seed=1, **tags)
+    others = images(1, SOPClassUID=uid.XRayRadiationDoseSRStorage, **tags)
+    others += images(1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], **tags)
+    others += images(1, SeriesInstanceUID="1.2.3", **tags)
+    others[-1].PixelData = b"Zzyzx^Quillon "
+    with Node(folder, settings={"log_level": "debug", "worker.attempts": 1}) as node:
+        assert send(node.dicom_port, chest[:2] + others) + send(node.dicom_port, chest[2:]) == [0] * 7
+        node.sent, node.export = (
+            saved(chest, folder / "sent"),
+            saved(old, folder / "Zzyzx_Quillon_MRN8675309"),
+        )
+        (node.export / "viewer.txt").write_text("not an image")
+        node.ingested = programs.reconiq("ingest", node.export, "--data-dir", node.data_dir)
+        eventually(
+            lambda: node.metric("reconiq_series") == node.metric("reconiq_series", state="quarantined")
+        )
+        node.reports = {
+            each["series_uid"]: each for each in map(json.loads, results(node, "--json").splitlines())
+        }
+        node.chest = node.reports[chest[0].SeriesInstanceUID]
+        yield node
+
+
+def test_every_series_ends_as_a_result_and_the_rest_is_counted(day):
+    outcomes = sorted((each["status"], each["origin"]) for each in day.reports.values())
+    assert outcomes == [
+        ("failed", "received"),
+        ("scored", "backfill"),
+        ("scored", "received"),
+        ("skipped", "received"),
+    ]
+    assert (
+        day.metric("reconiq_dropped_objects_total") == 1
+        and day.metric("reconiq_series", state="quarantined") == 1
+    )
+    assert day.ingested.returncode == 0 and day.ingested.stdout.startswith("1 scored, 0 skipped, 0 failed")
+    kept = {
+        key: day.chest[key] for key in ("source", "slices", "scanner", "kernel", "ctdivol_mgy", "software")
+    }
+    assert list(kept.values()) == [None, 4, STATION, "B30f", 8.5, "4.2"]
+
+
+def test_the_numbers_are_the_same_by_every_route(day):
+    (local,) = reconiq.score(day.sent)
+    with Client(day.grpc_address) as client:
+        (remote,) = reconiq.score(day.sent, scorer=client)
+    assert "dprime" in local.measures
+    assert day.chest["measures"] == local.to_json()["measures"] == remote.to_json()["measures"]
+
+
+def test_results_by_grpc(day):
+    with grpc.insecure_channel(day.grpc_address) as channel:
+        stub, request = results_pb2_grpc.ResultsServiceStub(channel), results_pb2.ListResultsRequest
+        filters = {"accession_number": PLANTED["AccessionNumber"], "status": "scored", "page_size": 1}
+        first = stub.ListResults(request(**filters))
+        second = stub.ListResults(request(page_token=first.next_page_token, **filters))
+        assert {page.results[0].origin for page in (first, second)} == {"received", "backfill"}
+        assert second.next_page_token == 0
+        result = stub.GetResult(results_pb2.GetResultRequest(id=day.chest["id"]))
+        values = {measure.name: measure.value for measure in result.report.measures}
+        assert values["dprime"] == day.chest["measures"]["dprime"]["value"] and result.report.evidence.curves
+        with pytest.raises(grpc.RpcError, match="year first"):
+            stub.ListResults(request(since="3/4/2026"))
+
+
+def test_a_formula_in_a_station_name_stays_text_in_csv(day):
+    (row,) = csv.DictReader(io.StringIO(results(day, "--csv", "--series-uid", day.chest["series_uid"])))
+    assert (
+        row["scanner"] == f"'{STATION}" and float(row["dprime"]) == day.chest["measures"]["dprime"]["value"]
+    )
+
+
+def test_planted_identifiers_are_nowhere_but_inside_the_spooled_images(day):
+    pages = [
+        "/",
+        "/metrics",
+        "/results",
+        "/results.csv",
+        *(f"/results/{r['id']}" for r in day.reports.values()),
+    ]
+    places = {page: day.get(page).raise_for_status().text for page in pages}
+    places |= {"log": day.log.read_text(), "table": results(day), "json": json.dumps(day.reports)}
+    for path in day.data_dir.rglob("*"):
+        inside = path.read_bytes().decode("latin-1") if path.is_file() and path.suffix != ".dcm" else ""
+        places[path.name] = str(path) + inside
+    assert "Thorax [removed]" in places["table"] and STATION in places["table"] and "reconiq.db" in places
+    assert [(place, word) for place, text in places.items() for word in SECRETS if word in text.lower()] == []
+    assert not any(STATION in places[page] for page in pages if page not in ("/metrics", "/results.csv"))
+
+
+def test_a_stop_is_clean_and_a_stalled_peer_does_not_prevent_it(day):
+    with socket.create_connection(("127.0.0.1", day.dicom_port)):
+        assert day.stop() == 0
+    assert "Traceback" not in day.log.read_text()
+
+
+def test_no_acknowledged_image_is_lost_to_kill_9(tmp_path):
+    outcome = crashes.run(tmp_path, kills=2)
+    assert outcome["acknowledged_images"] > 0 and outcome["unaccounted_series"] == []
+
+
+def test_a_full_disk_refuses_images_loses_none_and_recovers(tmp_path):
+    """The node has a disk of 8 MB to itself, with no reserve, so that the database runs out too."""
+    unshare = [programs.program("unshare"), "--mount", "--map-root-user"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("mount namespaces are not allowed here")
+    (disk := tmp_path / "node").mkdir()
+    prefix = [*unshare, "sh", "-c", 'mount -t tmpfs -o size=8m none "$0" && exec "$@"', disk]
+    with Node(tmp_path, "gateway", "worker", settings={"spool.reserve_mib": 0}, prefix=prefix) as node:
+        inside = Path(f"/proc/{node.process.pid}/root{disk}")
+        (inside / "ballast").write_bytes(bytes(4 << 20))
+        chest = images(40, pixels=256)
+        statuses = send(node.dicom_port, chest)
+        assert set(statuses) == {0, 0xA700}
+        with contextlib.suppress(OSError), (inside / "crumbs").open("wb", 0) as crumbs:
+            while crumbs.write(bytes(4096)):
+                pass
+        assert send(node.dicom_port, chest[-1:]) == [0xA700]
+        eventually(lambda: "disk is full" in node.log.read_text())
+        (inside / "ballast").unlink()
+        eventually(lambda: node.metric("reconiq_series") == 0, explain=node.log.read_text)
+        for name in ("reconiq.db", "reconiq.db-wal"):
+            shutil.copy(inside / name, tmp_path)
+    (result,) = ResultStore(Database(tmp_path / "reconiq.db")).find(Query())
+    assert result.report.status == "scored" and result.report.slices >= statuses.count(0)
+
+
+@pytest.mark.parametrize(
+    ("role", "variable"), [("gateway", "DICOM"), ("web", "HTTP"), ("perceptual", "GRPC")]
+)
+def test_it_does_not_start_open_to_the_network(tmp_path, role, variable):
+    environment = os.environ | {f"RECONIQ_{variable}_HOST": "0.0.0.0"}
+    done = programs.reconiq(
+        "serve", "--role", role, "--data-dir", tmp_path / "data", env=environment, timeout=200
+    )
+    assert done.returncode == 1 and "open to anyone" in done.stderr and not (tmp_path / "data").exists()
+
+
+def test_a_scoring_role_loads_nothing_of_the_fleet(tmp_path):
+    with Node(tmp_path, "detectability", prefix=[sys.executable, "-X", "importtime"]) as node:
+        assert node.metric("reconiq_model_info") == 1 and node.get("/healthz").is_success
+        assert node.stop() == 0
+    loaded = {line.rpartition("|")[2].strip() for line in node.log.read_text().splitlines()}
+    assert "grpc" in loaded and not loaded & {"sqlalchemy", "fastapi", "pynetdicom", "highdicom", "redis"}

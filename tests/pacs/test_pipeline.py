@@ -1,0 +1,232 @@
+"""From an image's arrival to its result and its deletion, one step at a time, on both databases."""
+
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from pydicom import uid
+
+from reconiq.database.schema import now
+from reconiq.errors import InvalidInput, NotFound, Unavailable
+from reconiq.fleet import outbox
+from reconiq.fleet.query import Query
+from reconiq.fleet.store import ResultStore
+from reconiq.pacs.association import Delivery
+from reconiq.pacs.backlog import Backlog, State
+from reconiq.pacs.intake import Intake
+from reconiq.pacs.retention import Retention
+from reconiq.pacs.settings import SpoolSettings, WorkerSettings
+from reconiq.pacs.spool import FolderSpool
+from reconiq.pacs.tables import series
+from reconiq.pacs.worker import Worker
+from reconiq.report import Measure, Report, Status
+from tests.pacs.sending import images
+from tests.servers import eventually
+
+
+class Pipeline:
+    """Its scorer measures the mean of every voxel, after calling `on_score`."""
+
+    def __init__(self, database, folder, **worker):
+        self.database, self.folder, self.scorings, self.on_score = database, folder, 0, lambda: None
+        self.store, self.spool, self.backlog = ResultStore(database), FolderSpool(folder), Backlog(database)
+        self.intake = Intake(database, self.spool, timedelta(hours=1))
+        self.worker = Worker(self.store, self.spool, self, WorkerSettings(**worker))
+        self.retention = Retention(database, self.spool, SpoolSettings(), timedelta(hours=1))
+
+    def score(self, volume):
+        self.scorings += 1
+        self.on_score()
+        mean = volume.voxels().mean()
+        return Report(modality="CT", slices=len(volume), measures={"mean": Measure(mean, mean, mean)})
+
+    def receive(self, objects, cut=None):
+        for each in objects:
+            each.save_as(file := io.BytesIO(), enforce_file_format=True)
+            self.intake.receive(
+                Delivery("PACS", each.SOPClassUID, each.SOPInstanceUID, iter([file.getvalue()[:cut]]))
+            )
+
+    def wait(self, **span):
+        """As if this long had passed since whatever the backlog waits for."""
+        with self.database.write() as connection:
+            connection.execute(series.update().values(due_at=now() - timedelta(**span)))
+
+    def work(self):
+        self.wait()
+        return self.worker.work_next()
+
+    def purge(self, days=2):
+        self.wait(days=days)
+        while self.retention.purge_next():
+            pass
+
+    def results(self, **query):
+        return [(each.report.status, each.report.slices) for each in self.store.find(Query(**query))]
+
+    def held(self):
+        return len([path for path in self.folder.rglob("*") if path.is_file()])
+
+    def entry(self):
+        return self.backlog.entry("1.2.3")
+
+
+@pytest.fixture
+def pipeline(database, tmp_path):
+    return Pipeline(database, tmp_path / "spool")
+
+
+@pytest.fixture
+def chest():
+    return images(6, SeriesInstanceUID="1.2.3")
+
+
+def fail(error):
+    def on_score():
+        raise error
+
+    return on_score
+
+
+def test_a_series_is_scored_once_quiet_and_a_resend_changes_nothing(pipeline, chest):
+    with ThreadPoolExecutor(6) as senders:
+        list(senders.map(pipeline.receive, ([image] for image in chest * 2)))
+    assert not pipeline.worker.work_next() and pipeline.backlog.counts().receiving == 1
+    assert pipeline.work()
+    pipeline.receive(chest)
+    pipeline.work()
+    pipeline.purge()
+    pipeline.receive(chest)
+    pipeline.work()
+    assert pipeline.results(replaced=True) == [(Status.SCORED, 6)] and pipeline.scorings == 1
+    assert (pipeline.entry().state, pipeline.entry().reason) == (State.DONE, None)
+
+
+def test_late_slices_replace_the_result_but_a_partial_set_does_not(pipeline, chest):
+    for part in (chest[:3], chest[3:5]):
+        pipeline.receive(part)
+        pipeline.work()
+    pipeline.purge()
+    pipeline.receive(chest[5:])
+    pipeline.work()
+    assert pipeline.results() == [(Status.SCORED, 5)] and len(pipeline.results(replaced=True)) == 2
+    assert "did not replace the result from 5" in pipeline.entry().reason
+
+
+def test_a_slice_that_arrives_during_scoring_is_not_missed(pipeline, chest):
+    late = [chest.pop()]
+    pipeline.receive(chest)
+    pipeline.on_score = lambda: late and pipeline.receive([late.pop()])
+    assert pipeline.work() and pipeline.work() and not pipeline.work()
+    assert pipeline.results(replaced=True) == [(Status.SCORED, 6)]
+
+
+def test_other_objects_are_counted_and_dropped(pipeline):
+    for sop_class in (uid.XRayRadiationDoseSRStorage, uid.SecondaryCaptureImageStorage, "1.2.3.4", "1.2.3.5"):
+        pipeline.receive(images(1, SOPClassUID=sop_class))
+    assert pipeline.backlog.dropped() == {
+        "X-Ray Radiation Dose SR": 1,
+        "Secondary Capture Image": 1,
+        "Private or unknown": 2,
+    }
+    assert pipeline.held() == 0 and not pipeline.work()
+
+
+def test_a_localizer_ends_as_a_reason_and_an_image_of_no_series_is_refused(pipeline):
+    with pytest.raises(InvalidInput, match="Series Instance UID"):
+        pipeline.receive(images(1, SeriesInstanceUID=""))
+    pipeline.receive(images(1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]))
+    pipeline.work()
+    (result,) = pipeline.store.find(Query())
+    assert result.report.status is Status.SKIPPED and "localizer" in result.report.reason
+
+
+def test_failures_are_retried_then_quarantined_and_can_be_released(pipeline, chest):
+    pipeline.receive(chest)
+    pipeline.on_score = fail(KeyError("Doe^Jane"))
+    while pipeline.work():
+        assert not pipeline.worker.work_next()  # there is a wait between attempts
+    (entry,) = pipeline.backlog.quarantined()
+    assert pipeline.scorings == 4 and "KeyError" in entry.reason and "Doe" not in entry.reason
+    pipeline.purge()
+    pipeline.on_score = lambda: None
+    pipeline.backlog.retry("1.2.3")
+    assert pipeline.worker.work_next() and pipeline.results() == [(Status.SCORED, 6)]
+    with pytest.raises(NotFound):
+        pipeline.backlog.retry("1.2.3")
+
+
+def test_a_sound_resend_cures_a_damaged_series(pipeline, chest):
+    pipeline.receive(chest, cut=-4000)
+    while pipeline.work():
+        pass
+    assert pipeline.entry().state == State.QUARANTINED and pipeline.results()[0][0] is Status.FAILED
+    pipeline.receive(chest)
+    pipeline.work()
+    assert pipeline.results() == [(Status.SCORED, 6)] and pipeline.entry().reason is None
+
+
+def test_an_outage_uses_up_no_attempts(pipeline, chest):
+    pipeline.receive(chest)
+    pipeline.on_score = fail(Unavailable("the service is down"))
+    assert all(pipeline.work() for _ in range(8))
+    pipeline.purge(days=400)
+    pipeline.on_score = lambda: None
+    assert pipeline.work() and pipeline.results() == [(Status.SCORED, 6)]
+
+
+def test_a_series_whose_workers_never_come_back_is_quarantined(pipeline, chest):
+    pipeline.receive(chest)
+    for _ in range(4):
+        pipeline.wait()
+        assert pipeline.backlog.claim("1.2.3") and not pipeline.backlog.claim("1.2.3")
+    pipeline.work()
+    assert pipeline.scorings == 0 and "worker died" in pipeline.backlog.quarantined()[0].reason
+
+
+def test_a_series_that_hangs_is_quarantined(database, tmp_path, chest):
+    pipeline = Pipeline(database, tmp_path, timeout_seconds=0.01)
+    pipeline.receive(chest)
+    pipeline.on_score = lambda: eventually(pipeline.backlog.quarantined)
+    pipeline.work()
+    assert "took more than" in pipeline.entry().reason
+
+
+def test_two_suspects_are_never_scored_together(pipeline, chest):
+    pipeline.receive([*chest, *images(2, SeriesInstanceUID="1.2.4")])
+    pipeline.wait()
+    assert pipeline.backlog.claim("1.2.3") and pipeline.backlog.claim("1.2.4")
+    scoring, finish = threading.Event(), threading.Event()
+    pipeline.on_score = lambda: (scoring.set(), finish.wait(60))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(pipeline.work)
+        assert scoring.wait(60) and not pipeline.worker.work_next()
+        finish.set()
+    assert pipeline.worker.work_next() and len(pipeline.results()) == 2
+
+
+def test_images_are_kept_for_their_time_and_while_a_report_is_owed(pipeline, chest):
+    pipeline.receive(chest)
+    pipeline.work()
+    pipeline.purge(days=0.9)
+    with pipeline.database.write() as connection:
+        outbox.owe(connection, outbox.Kind.REPORT, next(pipeline.store.find(Query())).id)
+    pipeline.purge()
+    assert pipeline.held() == 6
+    outbox.deliver(pipeline.database, outbox.Kind.REPORT, lambda _: None)
+    pipeline.purge()
+    assert pipeline.held() == 0 and pipeline.entry().state == State.PURGED
+
+
+def test_images_that_the_database_has_lost_track_of_are_scored_not_deleted(pipeline, chest):
+    pipeline.receive(chest)
+    with pipeline.database.write() as connection:
+        connection.execute(series.update().values(state=State.DONE, images=5))
+    pipeline.purge()
+    assert pipeline.held() == 6 and pipeline.entry().state == State.WAITING
+    with pipeline.database.write() as connection:
+        connection.execute(series.delete())
+    pipeline.retention.adopt_strays()
+    assert pipeline.work() and pipeline.results() == [(Status.SCORED, 6)]

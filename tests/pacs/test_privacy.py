@@ -1,0 +1,44 @@
+import io
+from dataclasses import replace
+
+import pytest
+
+from reconiq.fleet.result import Stack
+from reconiq.pacs.privacy import Identifiers
+from reconiq.reading import Blob
+from reconiq.report import Report
+from tests.pacs.sending import SCANNER, images
+
+PATIENT = {
+    "PatientName": "Müller-Mercy^Jürgen^^Dr=山田^太郎",
+    "PatientID": "MRN0042917",
+    "AccessionNumber": "A77",
+    "PatientBirthDate": "19561103",
+}
+
+
+def scrubbed(field, text, **tags):
+    images(1, **PATIENT | tags)[0].save_as(file := io.BytesIO(), enforce_file_format=True)
+    stack = Stack(Report(warnings=[text]), replace(SCANNER, **{field: text}))
+    return getattr(Identifiers.read(Blob.of(file.getvalue())).scrubbed(stack).acquisition, field)
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "kept"),
+    [
+        ("description", "Thorax JÜRGEN repeat", "Thorax [removed] repeat"),
+        ("description", "xMRN0042917_a77 19561103", "x[removed]_[removed] [removed]"),
+        ("protocol", "山田 太郎", "[removed]"),
+        ("station", "Müller Mercy, Jürgen", "[removed]"),
+        ("software", "VA77\0\x1b[2J", "VA77  [2J"),
+        ("institution", "Mercy Hospital", "Mercy Hospital"),
+    ],
+)
+def test_identifiers_are_removed_from_header_text(field, text, kept):
+    assert scrubbed(field, text) == kept
+
+
+def test_an_anonymised_patient_leaves_the_text_alone():
+    assert (
+        scrubbed("description", "CT 1 mm", PatientName="", PatientID="1", AccessionNumber="CT") == "CT 1 mm"
+    )
