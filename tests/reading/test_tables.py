@@ -45,7 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
         ("rater,mean score\n\na,3,5\n", "line 3: 3 cells under 2 columns"),
         ('rater,mean score\n"a,1\nb,2\n', "never closed"),
         ("rater,mean score\na,nan\n", "line 2: mean_score must be a number"),
-        (b"PK\x03\x04" + bytes(range(256)) * 8, "a workbook as CSV"),
+        (b"PK\x03\x04" + bytes(range(256)) * 8, "not text in a known encoding"),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_cause(tmp_path, content, cause):

@@ -94,7 +94,7 @@ def _readings(row: Row) -> dict[str, datetime | None]:
     for order in ("day", "month"):
         try:
             # dateutil fills what is missing from `default`, and swaps day and month if it must.
-            time = dates.parse(text, datetime.min, dayfirst=bool(numeric) and order == "day")
+            time = dates.parse(text, default=datetime.min, dayfirst=bool(numeric) and order == "day")
             if time.year >= 1970 and (not numeric or getattr(time, order) == int(numeric[1])):
                 readings[order] = time.replace(tzinfo=time.tzinfo or UTC)
         except (ValueError, OverflowError):

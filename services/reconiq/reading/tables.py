@@ -4,19 +4,16 @@ import csv
 import io
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
-from reconiq.errors import InvalidInput, LimitExceeded
+from reconiq.errors import InvalidInput
+from reconiq.reading.text import read_text
 
 MAX_BYTES = 256 * 2**20
 TITLE_ROWS = 50
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 
@@ -49,7 +46,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
 
     Names are matched in lower case with underscores, so "Voted At" is `voted_at`.
     """
-    text = read_text(path)
+    text = read_text(path, "the table", MAX_BYTES)
     nearest: set[str] = set()
     for separator in _SEPARATORS:
         for line, cells in islice(_records(text, separator), TITLE_ROWS):
@@ -65,20 +62,6 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
 
 def column_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
-
-
-def read_text(path: Path) -> str:
-    """A file that a person saved, in UTF-8, UTF-16 or the Western Windows code page."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise LimitExceeded(f"the file is larger than {MAX_BYTES >> 20} MiB")
-        data = path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"the file cannot be read: {error.strerror}") from error
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if text is None:
-        raise InvalidInput("the file is not text in a known encoding; save it as UTF-8 (a workbook as CSV)")
-    return unicodedata.normalize("NFC", str(text))
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

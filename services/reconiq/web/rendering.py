@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.scales import FOLLOWED
-from reconiq.presentation.labels import MEASURES
+from reconiq.presentation import labels
 
 PLOTLY_URL = f"/static/plotly-{version('plotly')}.js"
 NONE = "–"
@@ -46,7 +46,7 @@ def _ago(time: datetime | None) -> str:
 
 
 def _figure(value: float | None, measure: str) -> str:
-    return NONE if value is None else f"{value:z.{MEASURES[measure].digits}f}".replace("-", "−")
+    return NONE if value is None else labels.format_number(measure, value).replace("-", "−")
 
 
 def _signed(value: float, spec: str = ".0%") -> str:
@@ -73,7 +73,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {
-    "MEASURES": MEASURES,
+    "labels": labels,
     "FOLLOWED": FOLLOWED,
     "MIN_BASELINE": ewma.MIN_BASELINE,
     "NONE": NONE,

@@ -1,0 +1,140 @@
+"""Time every web page with a thousand results stored, and again with a million.
+
+    python benchmarks/pages.py [RESULTS]
+
+The first thousand are made up and stored as a worker would store them. The rest are copies of those, each
+later than the last, so the fleet keeps its five scanners and every chart's history grows a thousandfold.
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+import sqlalchemy as sa
+
+from reconiq.database.engine import Database
+from reconiq.database.migrate import migrate
+from reconiq.fleet.drift.monitor import Monitor
+from reconiq.fleet.drift.settings import DriftSettings
+from reconiq.fleet.drift.tables import chart_points
+from reconiq.fleet.result import ScoredSeries, Stack
+from reconiq.fleet.store import ResultStore
+from reconiq.fleet.tables import result_details, results
+from reconiq.report import Anatomy, Measure, Report
+from reconiq.volume import Acquisition, Plane
+from reconiq.web.server import WebServer
+from reconiq.web.settings import WebSettings
+
+START = datetime(2020, 1, 1)
+SCANNERS = 5
+RECONSTRUCTIONS = [("B30f", 5.0, 10.0), ("B70f", 1.0, 70.0)]
+PAGES = {
+    "fleet": "/",
+    "scanner": "/scanners/1",
+    "alerts": "/alerts",
+    "compare": "/compare",
+    "series": "/results/7",
+    "queue": "/queue",
+    "names": "/names",
+    "results": "/results",
+    "results, oldest page": "/results?after=60",
+    "results of a scanner": "/results?scanner_id=2",
+    "results of a scanner and protocol": "/results?scanner_id=2&protocol_id=1",
+    "results of the first day": f"/results?until={START.date()}",
+    "results since the first day": f"/results?since={START.date()}",
+    "results of a scanner's first day": f"/results?scanner_id=2&until={START.date()}",
+    "results, none of that status": "/results?status=failed",
+    "results, none of that modality": "/results?modality=MR",
+    "results, none of that kind": "/results?cohort=phantom",
+    "results of a scanner, none of that status": "/results?scanner_id=2&status=failed",
+    "results of a protocol, none of that kind": "/results?protocol_id=1&cohort=phantom&status=scored",
+    "accession lookup": "/results/lookup",
+    "rank": "/rank",
+    "raters": "/rank/agreement",
+}
+
+
+def measure(few: int = 1000, many: int = 1_000_000, repeats: int = 9) -> dict[str, Any]:
+    """The median milliseconds of each page at both sizes, and their ratio."""
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database(Path(folder) / "reconiq.db")
+        migrate(database)
+        monitor = Monitor(DriftSettings(live_days=36_500))
+        store = ResultStore(database, accession_key=b"benchmark", followers=[monitor.follow])
+        for number in range(few):
+            store.save(_series(number, few))
+        with (
+            WebServer(WebSettings(port=0), store) as web,
+            httpx.Client(base_url=web.url, timeout=600) as client,
+        ):
+            before = {name: _median_ms(client, path, repeats) for name, path in PAGES.items()}
+            stored = _multiply(database, few, many // few)
+            after = {name: _median_ms(client, path, repeats) for name, path in PAGES.items()}
+        database.close()
+    pages = {
+        name: {"few_ms": before[name], "many_ms": after[name], "ratio": round(after[name] / before[name], 2)}
+        for name in PAGES
+    }
+    return {"few": few, "many": stored, "pages": pages}
+
+
+def _series(number: int, total: int) -> ScoredSeries:
+    exam, reconstruction = divmod(number, len(RECONSTRUCTIONS))
+    kernel, thickness_mm, noise_hu = RECONSTRUCTIONS[reconstruction]
+    rng = np.random.default_rng(exam)
+    diameter_mm = rng.normal(280, 30)
+    drifted = exam % SCANNERS == 0 and number > 0.8 * total
+    noise_hu *= np.exp(0.009 * (diameter_mm - 280) + rng.normal(0.15 * drifted, 0.03))
+    values = {"noise_hu": noise_hu, "dprime": 30 / noise_hu, "diameter_mm": diameter_mm}
+    values |= {"f50_per_mm": rng.normal(0.35, 0.01), "perceptual": rng.normal(1, 0.1)}
+    measures = {name: Measure(value, 0.97 * value, 1.03 * value) for name, value in values.items()}
+    report = Report(modality="CT", slices=60, anatomy=Anatomy.CHEST, measures=measures)
+    acquired_at = (START + timedelta(days=2) * number / total).isoformat(timespec="seconds")
+    made = Acquisition(
+        station=f"CT {exam % SCANNERS}", protocol="Chest", kernel=kernel, kvp=120, acquired_at=acquired_at
+    )
+    stack = Stack(report, made, Plane.AXIAL, thickness_mm)
+    return ScoredSeries(
+        f"2.25.{number}.1", [stack], 60, study_uid=f"2.25.{exam}", accession_number=f"A{exam}"
+    )
+
+
+def _multiply(database: Database, few: int, times: int) -> int:
+    copy = sa.bindparam("copy", type_=sa.Integer)
+    with database.write() as connection:
+        for table, key in [(results, "id"), (result_details, "result_id"), (chart_points, "result_id")]:
+            values: dict[str, Any] = dict(table.c.items()) | {key: table.c[key] + copy * few}
+            for name in {"series_uid", "study_uid", "accession_hash", "exam"} & values.keys():
+                values[name] = sa.func.printf("%s.%d", table.c[name], copy)
+            if "acquired_at" in values:
+                later = sa.func.printf("+%d days", 2 * copy)
+                values["acquired_at"] = sa.func.strftime(
+                    "%Y-%m-%d %H:%M:%S.000000", table.c.acquired_at, later
+                )
+            insert = table.insert().from_select(
+                list(values), sa.select(*values.values()).where(table.c[key] <= few)
+            )
+            for number in range(1, times):
+                connection.execute(insert, {"copy": number})
+        return connection.execute(sa.select(sa.func.count()).select_from(results)).scalar_one()
+
+
+def _median_ms(client: httpx.Client, path: str, repeats: int) -> float:
+    form = {"accession_number": "A3"} if path.endswith("lookup") else None
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        client.request("POST" if form else "GET", path, data=form).raise_for_status()
+        times.append(time.perf_counter() - started)
+    return round(1000 * statistics.median(times[1:]), 1)  # the first compiles templates and queries
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(many=int(sys.argv[1])) if sys.argv[1:] else measure(), indent=1))

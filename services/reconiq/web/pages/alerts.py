@@ -1,0 +1,34 @@
+"""Alerts, open and past."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from reconiq.fleet.drift.alerts import acknowledge, alerts
+from reconiq.web.pages.parameters import Blank, Id, Store
+from reconiq.web.rendering import render, see
+
+MOST_OPEN = 1000
+
+router = APIRouter()
+
+
+@router.get("/alerts")
+def all_alerts(request: Request, store: Store) -> Response:
+    with store.database.read() as connection:
+        active = alerts(connection, limit=MOST_OPEN)
+        ended = [alert for alert in alerts(connection, active=False) if alert.ended_at]
+    active.sort(key=lambda alert: (alert.acknowledged_at is not None, not alert.live))
+    return render(request, "alerts.html", active=active, ended=ended)
+
+
+@router.post("/alerts/{alert_id}/acknowledge")
+def acknowledge_alert(
+    store: Store,
+    alert_id: Id,
+    by: Annotated[Blank[str], Form()] = None,
+    note: Annotated[Blank[str], Form()] = None,
+    chart: Annotated[Id | None, Form()] = None,
+) -> Response:
+    acknowledge(store.database, alert_id, by, note)
+    return see(f"/charts/{chart}" if chart else "/alerts")

@@ -1,0 +1,35 @@
+"""What has been received and not yet scored, and the quarantine."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from reconiq.pacs.backlog import Backlog
+from reconiq.web.pages.parameters import Store
+from reconiq.web.rendering import render, see
+
+router = APIRouter()
+
+
+@router.get("/queue")
+def queue(request: Request, store: Store) -> Response:
+    backlog = Backlog(store.database)
+    return render(
+        request,
+        "queue.html",
+        counts=backlog.counts(),
+        entries=backlog.quarantined(),
+        dropped=backlog.dropped(),
+    )
+
+
+@router.post("/queue/retry")
+def retry(store: Store, series_uid: Annotated[str, Form()]) -> Response:
+    Backlog(store.database).retry(series_uid)
+    return see("/queue")
+
+
+@router.post("/queue/discard")
+def discard(store: Store, series_uid: Annotated[str, Form()]) -> Response:
+    Backlog(store.database).discard(series_uid)
+    return see("/queue")

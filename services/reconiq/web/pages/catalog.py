@@ -1,0 +1,46 @@
+"""Renaming and merging scanners and protocols."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Request, Response
+
+from reconiq.fleet.catalog import Catalog
+from reconiq.fleet.store import ResultStore
+from reconiq.web.pages.parameters import Id, Store
+from reconiq.web.rendering import render, see
+
+Kind = Literal["scanners", "protocols"]
+
+router = APIRouter()
+
+
+def _catalog(store: ResultStore, kind: Kind) -> Catalog:
+    return store.scanners if kind == "scanners" else store.protocols
+
+
+@router.get("/names")
+def names(request: Request, store: Store) -> Response:
+    return render(request, "names.html", scanners=store.scanners.all(), protocols=store.protocols.all())
+
+
+@router.get("/names/{kind}/{entry_id}")
+def edit(request: Request, store: Store, kind: Kind, entry_id: Id) -> Response:
+    entry = _catalog(store, kind).get(entry_id)
+    others = [
+        each
+        for each in _catalog(store, kind).all()
+        if each.modality == entry.modality and each.id != entry.id
+    ]
+    return render(request, "name.html", kind=kind, entry=entry, others=others)
+
+
+@router.post("/names/{kind}/{entry_id}/rename")
+def rename(store: Store, kind: Kind, entry_id: Id, name: Annotated[str, Form()]) -> Response:
+    _catalog(store, kind).rename(entry_id, name)
+    return see("/names")
+
+
+@router.post("/names/{kind}/{entry_id}/merge")
+def merge(store: Store, kind: Kind, entry_id: Id, into: Annotated[Id, Form()]) -> Response:
+    _catalog(store, kind).merge(entry_id, into=into)
+    return see("/names")

@@ -1,0 +1,19 @@
+"""What handlers are given: the stores, and the kinds of field that several forms share."""
+
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+from pydantic import BeforeValidator, Field
+
+from reconiq.fleet.store import ResultStore
+
+T = TypeVar("T")
+
+
+async def _store(request: Request) -> ResultStore:
+    return request.app.state.store
+
+
+Store = Annotated[ResultStore, Depends(_store)]
+Id = Annotated[int, Field(gt=0, lt=2**63)]
+Blank = Annotated[T | None, BeforeValidator(lambda text: text or None)]  # forms send their empty fields

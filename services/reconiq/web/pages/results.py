@@ -1,0 +1,105 @@
+"""Stored results: the list, its CSV, the lookup by accession number, and one series in full."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from reconiq.errors import NotFound
+from reconiq.fleet import query
+from reconiq.fleet.drift.history import chart_of
+from reconiq.fleet.export import csv_chunks
+from reconiq.fleet.result import Cohort
+from reconiq.presentation.charts import CURVE_AXES, curve_svg
+from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice
+from reconiq.report import Status
+from reconiq.web.pages.parameters import Blank, Id, Store
+from reconiq.web.rendering import render
+
+PAGE = 50
+MOST_OF_AN_EXAM = 500
+
+router = APIRouter()
+
+
+class Filters(BaseModel):
+    scanner_id: Blank[Id] = None
+    protocol_id: Blank[Id] = None
+    modality: Blank[Literal["CT", "MR"]] = None
+    status: Blank[Status] = None
+    cohort: Blank[Cohort] = None
+    since: Blank[date] = None
+    until: Blank[date] = None
+    after: Id | None = None
+
+    def chosen(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"after"}, exclude_none=True)
+
+
+@router.get("/results")
+def results(request: Request, store: Store, filters: Annotated[Filters, Query()]) -> Response:
+    found = store.page(query.Query(**filters.chosen()), limit=PAGE + 1, after=filters.after)
+    return render(
+        request,
+        "results.html",
+        results=found[:PAGE],
+        older=found[PAGE - 1].id if len(found) > PAGE else None,
+        filters=filters,
+        address=urlencode(filters.chosen()),
+        scanners=store.scanners.all(),
+        protocols=store.protocols.all(),
+        statuses=list(Status),
+        cohorts=list(Cohort),
+    )
+
+
+@router.get("/results.csv")
+def results_csv(store: Store, filters: Annotated[Filters, Query()]) -> Response:
+    return StreamingResponse(
+        csv_chunks(store.find(query.Query(**filters.chosen()))),
+        headers={"content-disposition": 'attachment; filename="reconiq-results.csv"'},
+        media_type="text/csv",
+    )
+
+
+@router.post("/results/lookup")
+def lookup(request: Request, store: Store, accession_number: Annotated[str, Form()]) -> Response:
+    """Posted and never shown again, so that the number reaches no address, history or page."""
+    found = store.page(query.Query(accession_number=accession_number), limit=MOST_OF_AN_EXAM)
+    return render(request, "lookup.html", results=found)
+
+
+@router.get("/results/{result_id}")
+def series(request: Request, store: Store, result_id: Id) -> Response:
+    result = store.get(result_id)
+    versions = store.page(query.Query(series_uid=result.series_uid, replaced=True))
+    exam = store.page(query.Query(study_uid=result.study_uid)) if result.study_uid else []
+    with store.database.read() as connection:
+        chart_id = chart_of(connection, result.id)
+    return render(
+        request,
+        "series.html",
+        result=result,
+        chart_id=chart_id,
+        has_image=store.thumbnail(result_id) is not None,
+        key_slice=key_slice(result.report),
+        site_colours=SITE_COLOURS,
+        site_meanings=SITE_MEANINGS,
+        charts=[
+            (title, curve_svg(result.report.evidence.curves[name], *axes))
+            for name, (title, *axes) in CURVE_AXES.items()
+            if name in result.report.evidence.curves
+        ],
+        versions=[each for each in versions if each.stack == result.stack and each.id != result.id],
+        exam=[each for each in exam if each.id != result.id],
+    )
+
+
+@router.get("/results/{result_id}/image.png")
+def image(store: Store, result_id: Id) -> Response:
+    if (png := store.thumbnail(result_id)) is None:
+        raise NotFound("no image was kept for this result")
+    return Response(png, media_type="image/png")

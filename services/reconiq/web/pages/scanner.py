@@ -1,0 +1,84 @@
+"""One scanner's control charts."""
+
+from bisect import bisect_left
+from datetime import date, datetime, time
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from reconiq.fleet.drift import overview
+from reconiq.fleet.drift.history import MOST_EXAMS, History, history
+from reconiq.fleet.drift.monitor import reset_baseline
+from reconiq.fleet.query import Query as ResultQuery
+from reconiq.web.pages.parameters import Blank, Id, Store
+from reconiq.web.rendering import render, see, when
+
+SPANS = (50, 200, 500, MOST_EXAMS)
+
+router = APIRouter()
+
+
+@router.get("/scanners/{scanner_id}")
+def scanner(
+    request: Request,
+    store: Store,
+    scanner_id: Id,
+    chart: Id | None = None,
+    exams: Annotated[int, Query(ge=1, le=MOST_EXAMS)] = 200,
+    until: Blank[date] = None,
+) -> Response:
+    entry = store.scanners.get(scanner_id)
+    with store.database.read() as connection:
+        charts = overview.charts(connection, entry.id)
+        chosen = next((each for each in charts if each.id == chart), charts[0] if charts else None)
+        end = datetime.combine(until, time.max) if until else None
+        shown = history(connection, chosen.id, exams, end) if chosen else None
+    return render(
+        request,
+        "scanner.html",
+        scanner=entry,
+        charts=charts,
+        history=shown,
+        drawn=shown and _drawn(shown),
+        span=exams,
+        spans=SPANS,
+        until=until,
+        latest=store.page(ResultQuery(scanner_id=entry.id), limit=8),
+    )
+
+
+@router.get("/charts/{chart_id}")
+def chart(store: Store, chart_id: Id) -> Response:
+    with store.database.read() as connection:
+        return see(f"/scanners/{overview.chart(connection, chart_id).scanner_id}?chart={chart_id}")
+
+
+@router.post("/charts/{chart_id}/reset")
+def reset(store: Store, chart_id: Id, since: Annotated[Blank[date], Form()] = None) -> Response:
+    reset_baseline(store.database, chart_id, datetime.combine(since, time.min) if since else None)
+    return see(f"/charts/{chart_id}")
+
+
+def _drawn(shown: History) -> dict[str, Any]:
+    """What `control_charts.js` reads. Times become positions among the exams."""
+    times = [exam.acquired_at for exam in shown.exams]
+    spans = [
+        [bisect_left(times, alert.since), bisect_left(times, alert.until) if alert.until else len(times)]
+        for alert in shown.alerts
+        if alert.until or not alert.ended_at  # one that a reset ended has become the baseline
+    ]
+    return {
+        "exams": [
+            {
+                "result_id": exam.result_id,
+                "day": f"{exam.acquired_at.day} {exam.acquired_at:%b}",
+                "when": when(exam.acquired_at),
+                "diameter_mm": exam.diameter_mm,
+                "live": exam.live,
+            }
+            for exam in shown.exams
+        ],
+        "traces": {name: vars(trace) for name, trace in shown.traces.items()},
+        "changes": [{"index": change.position, "text": change.text} for change in shown.changes],
+        "onsets": [[start, end] for start, end in spans if start < end],
+    }

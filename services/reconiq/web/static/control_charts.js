@@ -1,0 +1,56 @@
+// Draws each .control-chart from the page's #history. Exams are evenly spaced, in order of acquisition.
+const { exams, traces, changes, onsets } = JSON.parse(document.getElementById("history").textContent);
+const x = exams.map((_, index) => index);
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+// Plotly reads a subset of HTML in labels, and header changes quote DICOM tags.
+const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+
+function marks(trace, digits) {
+  const line = (y, style, more) => ({ x, y, mode: "lines", line: style, hoverinfo: "skip", ...more });
+  const judged = x.filter((index) => trace.smoothed[index] !== null);
+  const outside = judged.filter((i) => trace.smoothed[i] < trace.lower[i] || trace.smoothed[i] > trace.upper[i]);
+  const label = (exam, index) =>
+    `${exam.when}<br>measured ${trace.measured[index]?.toFixed(digits)}` +
+    (exam.diameter_mm ? ` at ${exam.diameter_mm.toFixed(0)} mm` : "");
+  return [
+    line(judged.map((i) => trace.lower[i]), { width: 0 }, { x: judged }),
+    line(judged.map((i) => trace.upper[i]), { width: 0 }, { x: judged, fill: "tonexty", fillcolor: `${colour("accent")}24` }),
+    line(trace.centre, { width: 1, dash: "dash", color: colour("soft") }),
+    {
+      x, y: trace.adjusted, mode: "markers", text: exams.map(label), customdata: exams.map((exam) => exam.result_id),
+      marker: { size: exams.length > 400 ? 3 : 6, opacity: 0.8, color: colour("dot"), symbol: exams.map((exam) => (exam.live ? "circle" : "circle-open")) },
+      hovertemplate: `<b>%{y:.${digits}f}</b><br>%{text}<extra></extra>`,
+    },
+    line(trace.smoothed, { width: 2.2, color: colour("accent") }),
+    { x: outside, y: outside.map((i) => trace.smoothed[i]), mode: "markers", marker: { size: 6, color: colour("bad") }, hoverinfo: "skip" },
+    {
+      x: changes.map((change) => change.index - 0.5), y: changes.map(() => 1), yaxis: "y2", mode: "markers",
+      text: changes.map((change) => plain(change.text)), hoverinfo: "text", cliponaxis: false,
+      marker: { size: 9, symbol: "triangle-down", color: colour("warn") },
+    },
+  ];
+}
+
+function layout() {
+  const ticks = x.filter((index) => index % Math.ceil(x.length / 6) === 0);
+  const upright = { yref: "paper", y0: 0, y1: 1, layer: "below" };
+  return {
+    margin: { l: 50, r: 20, t: 16, b: 34 }, showlegend: false, hovermode: "closest", dragmode: false,
+    paper_bgcolor: "transparent", plot_bgcolor: "transparent",
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: colour("soft") },
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
+    xaxis: { range: [-1, x.length], tickvals: ticks, ticktext: ticks.map((index) => exams[index].day), tickangle: 0, showgrid: false, zeroline: false },
+    yaxis: { gridcolor: colour("line"), zeroline: false, nticks: 6, ticklabelstandoff: 6 },
+    yaxis2: { overlaying: "y", range: [0, 1], visible: false },
+    shapes: [
+      ...onsets.map(([start, end]) => ({ ...upright, type: "rect", x0: start - 0.5, x1: end - 0.5, fillcolor: `${colour("bad")}12`, line: { width: 0 } })),
+      ...changes.map(({ index }) => ({ ...upright, type: "line", x0: index - 0.5, x1: index - 0.5, line: { width: 1.5, dash: "dot", color: colour("warn") } })),
+    ],
+  };
+}
+
+for (const element of document.querySelectorAll(".control-chart")) {
+  const { measure, digits } = element.dataset;
+  await Plotly.newPlot(element, marks(traces[measure], Number(digits)), layout(), { displayModeBar: false, responsive: true });
+  element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(`/results/${point.customdata}`));
+}

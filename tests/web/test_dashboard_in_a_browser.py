@@ -1,0 +1,101 @@
+import re
+
+from playwright.sync_api import expect
+
+from reconiq.database.schema import now
+from reconiq.pacs import tables
+from reconiq.pacs.backlog import Backlog
+from tests.fleet.drift.exams import SHARPER
+
+MARKUP = '</script><img id="planted" src=x><b>CT</b> {{7*7}}'
+
+
+def drawn(page):
+    expect(page.locator(".control-chart .cartesianlayer")).to_have_count(4)
+    return page.locator(".control-chart").first
+
+
+def test_a_drift_is_followed_from_the_fleet_page_to_a_new_baseline(page, client, fleet):
+    fleet.scan(range(30))
+    fleet.scan(range(30, 40), SHARPER)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(str(client.base_url))
+    page.get_by_role("link", name="See the chart").click()
+    dots = drawn(page).evaluate("chart => chart.data.find((trace) => trace.customdata).y")
+    assert dots == fleet.history(fleet.charts()[0]).traces["dprime"].adjusted
+
+    page.get_by_label("Your name").fill("Zoë")
+    page.get_by_label("Note").fill("new kernel, as agreed")
+    page.get_by_role("button", name="Acknowledge").click()
+    expect(page.locator(".finding")).to_contain_text(re.compile("by Zoë on .*: new kernel, as agreed"))
+
+    page.get_by_role("button", name="Reset baseline").click()
+    expect(page.locator(".finding")).to_have_count(0)
+    assert (fleet.alerts(), fleet.charts()[0].state) == ([], "learning")
+
+    dot = drawn(page).locator(".trace .point").first
+    dot.hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text("1 Mar 2026, 08:00")
+    dot.click(force=True)
+    page.wait_for_url("**/results/1")
+
+
+def test_markup_in_tags_stays_text_on_every_page(page, client, fleet):
+    tags = dict.fromkeys(["station", "protocol", "model", "description", "institution"], MARKUP)
+    fleet.scan(range(30), **tags)
+    fleet.scan(range(30, 40), dose=0.5, software=MARKUP, **tags)
+    for path in (
+        "/",
+        "/alerts",
+        "/compare",
+        "/results",
+        "/results/1",
+        "/names",
+        "/names/scanners/1",
+        "/scanners/1",
+    ):
+        page.goto(str(client.base_url.join(path)))
+        assert MARKUP in page.locator("main").inner_text(), path
+        assert page.locator("#planted, main b").count() == 0, path
+    drawn(page).locator(".subplot.xy2 .point").hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text(f"became {MARKUP}")
+
+
+def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_path):
+    fleet.scan(range(2), station="CT01")
+    fleet.scan(range(2, 5), station="CT01-NEW")
+    failed = {
+        "state": "quarantined",
+        "sender": "PACS",
+        "reason": "the worker died",
+        "attempts": 3,
+        "images": 1,
+    }
+    with fleet.database.write() as connection:
+        times = {"received_at": now(), "due_at": now(), "dispatched": False}
+        connection.execute(tables.series.insert().values(series_uid="2.25.9", **failed, **times))
+    (tmp_path / "tokens").write_text("correct-horse-battery")
+    page.on("dialog", lambda dialog: dialog.accept())
+
+    page.goto(str(serve(tokens_file=tmp_path / "tokens").base_url.join("/names/scanners/2")))
+    page.get_by_label("Access token").fill("correct-horse-battery")
+    page.keyboard.press("Enter")
+    page.get_by_label("Into").select_option("1")
+    page.get_by_role("button", name="Merge").click()
+    page.wait_for_url("**/names")
+    page.get_by_role("link", name="Edit").first.click()
+    page.get_by_label("Name").fill("Emergency CT")
+    page.get_by_role("button", name="Rename").click()
+    page.wait_for_url("**/names")
+    assert [(each.name, each.result_count) for each in fleet.store.scanners.all()] == [("Emergency CT", 5)]
+
+    page.get_by_role("link", name="Queue").click()
+    expect(page.locator("tbody")).to_contain_text("The worker died")
+    page.get_by_role("button", name="Retry").click()
+    expect(page.get_by_text("Nothing is in quarantine")).to_be_visible()
+    assert Backlog(fleet.database).entry("2.25.9").state == "waiting"
+
+    page.get_by_role("button", name="Log out").click()
+    page.wait_for_url("**/login")
+    page.goto(page.url.replace("/login", "/results"))
+    expect(page.get_by_label("Access token")).to_be_visible()

@@ -1,0 +1,149 @@
+import csv
+import html
+import io
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from benchmarks import pages
+from reconiq.fleet.result import ScoredSeries, Stack
+from reconiq.report import Report, Status
+from tests.fleet.drift.exams import SHARPER, series
+
+LISTS = ["/", "/alerts", "/compare", "/results", "/queue", "/names", "/rank", "/rank/agreement"]
+
+
+def text_of(answer):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", answer.raise_for_status().text)).split())
+
+
+def listed(answer):
+    return [int(each) for each in re.findall(r'href="/results/(\d+)"', answer.raise_for_status().text)]
+
+
+def test_every_page_of_a_new_node_says_what_to_do(client):
+    for path in LISTS:
+        assert 'class="empty"' in client.get(path).raise_for_status().text, path
+
+
+def test_the_fleet_is_listed_worst_first(client, fleet):
+    fleet.scan(range(3), station="A learning")
+    fleet.scan(range(30), station="B stable")
+    fleet.scan(range(30), station="C drifted")
+    fleet.scan(range(30, 38), SHARPER, station="C drifted")
+    fleet.scan(range(1), station="0 lossy", lossy=True)
+    answer = client.get("/")
+    assert re.findall(r'href="/scanners/\d+">([^<]+)', answer.text) == [
+        "C drifted",
+        "B stable",
+        "A learning",
+        "0 lossy",
+    ]
+    assert "kernel B30f became B45f on 2 March 2026" in text_of(answer)
+    for scanner in range(1, 5):
+        assert client.get(f"/scanners/{scanner}").status_code == 200
+    assert "no exam that early" in text_of(client.get("/scanners/2?until=2001-01-01"))
+
+
+def test_a_dose_figure_is_given_at_equal_technique_and_withheld_otherwise(client, fleet):
+    fleet.scan(range(30), station="Full")
+    fleet.scan(range(30), station="Half", dose=0.5, ctdivol_mgy=4.0)
+    fleet.scan(range(30), station="Low kV", kvp=100.0)
+    page = text_of(client.get("/compare?protocol=1&reference=1"))
+    [needed] = re.findall(r"\+(\d+)% dose", page)
+    assert int(needed) == pytest.approx(100, abs=10)
+    assert "No figure The tube voltage differs (120 and 100)" in page
+    [spare] = re.findall(r"−(\d+)% dose", text_of(client.get("/compare?protocol=1&reference=2")))
+    assert int(spare) == pytest.approx(50, abs=3)
+
+
+def test_results_are_filtered_and_paged_without_a_gap(client, fleet):
+    fleet.scan(range(60), lossy=True)
+    fleet.scan(range(60, 64), station="CT 2")
+    first = client.get("/results?scanner_id=1&protocol_id=&status=scored&since=")
+    [older] = re.findall(r'href="([^"]+)">Older', first.text)
+    assert listed(first) + listed(client.get(html.unescape(older))) == list(range(60, 0, -1))
+    assert listed(client.get("/results?since=2026-03-03&until=2026-03-03&cohort=patient")) == [64, 63, 62, 61]
+    rows = list(
+        csv.DictReader(io.StringIO(client.get("/results.csv?scanner_id=2").content.decode("utf-8-sig")))
+    )
+    assert [row["scanner"] for row in rows] == ["CT 2"] * 4
+    assert float(rows[0]["dprime"]) == pytest.approx(
+        fleet.store.get(61).report.measures["dprime"].value, rel=1e-3
+    )
+
+
+def test_an_exam_is_found_by_an_accession_number_that_is_never_shown(client, fleet):
+    fleet.scan(range(2))
+    fleet.store.save(replace(series(2), accession_number="ACC-90210"))
+    answer = client.post("/results/lookup", data={"accession_number": " acc-90210"})
+    assert listed(answer) == [3]
+    assert "90210" not in answer.text + client.get("/results/3").text + client.get("/results.csv").text
+    assert listed(client.post("/results/lookup", data={"accession_number": "ACC-9"})) == []
+
+
+def test_a_formula_in_a_station_name_stays_text_in_the_csv(client, fleet):
+    fleet.scan(range(1), station="=1+1", protocol="@SUM(A1)")
+    [row] = csv.DictReader(io.StringIO(client.get("/results.csv").text))
+    assert (row["scanner"], row["protocol"]) == ("'=1+1", "'@SUM(A1)")
+
+
+def test_a_series_page_explains_a_skipped_or_replaced_result(client, fleet):
+    skipped = Stack(Report(status=Status.SKIPPED, reason="it is a localizer"))
+    fleet.store.save(ScoredSeries("2.25.1", [skipped], 1))
+    fleet.scan(range(1), slices=10)
+    fleet.scan(range(1), slices=60)
+    assert "It is a localizer" in text_of(client.get("/results/1"))
+    assert "was replaced" in text_of(client.get("/results/2"))
+    assert 3 in listed(client.get("/results/2"))
+    assert client.get("/results/3/image.png").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("/scanners/9", 404, "There is no scanner 9"),
+        ("/charts/9", 404, "There is no chart 9"),
+        ("/nowhere", 404, "Not found"),
+        ("/results?since=yesterday", 400, "Since: input should be a valid date"),
+        (f"/results/{2**70}", 400, "less than"),
+        ("/rank?rater=%3D1&modality=CT", 400, "name starts with a letter"),
+    ],
+)
+def test_a_bad_address_names_its_fault(client, path, status, cause):
+    answer = client.get(path, headers={"accept": "text/html"})
+    assert answer.status_code == status
+    assert cause in answer.text
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.one_of(
+        st.text(max_size=8), st.integers(), st.dates(), st.sampled_from(["0001-01-01", "9999-12-31", "\0"])
+    )
+)
+def test_no_value_in_a_field_is_a_server_error(client, fleet, value):
+    fleet.scan(range(1))
+    for path, name in [
+        ("/results", "after"),
+        ("/results", "until"),
+        ("/scanners/1", "until"),
+        ("/compare", "reference"),
+    ]:
+        assert client.get(path, params={name: str(value)}).status_code < 500
+    for path, name in [
+        ("/charts/1/reset", "since"),
+        ("/names/scanners/1/rename", "name"),
+        ("/names/protocols/1/merge", "into"),
+        ("/queue/retry", "series_uid"),
+        ("/results/lookup", "accession_number"),
+    ]:
+        assert client.post(path, data={name: str(value)}).status_code < 500
+
+
+def test_the_page_benchmark_runs():
+    measured = pages.measure(few=20, many=100, repeats=1)
+    assert (measured["many"], list(measured["pages"])) == (100, list(pages.PAGES))
