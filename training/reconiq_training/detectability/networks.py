@@ -40,7 +40,7 @@ class Architecture:
     depth: int = 3
     filters: int = 16
     units: int = 25
-    halvings: int = 1
+    halvings: int = 2
     pixels: int = PATCH_PIXELS
 
     @property

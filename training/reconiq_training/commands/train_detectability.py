@@ -1,0 +1,54 @@
+"""`reconiq train detectability`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reconiq.errors import InvalidInput
+
+
+def command(
+    data: Annotated[list[Path], typer.Argument(exists=True, help="Folders, files or zips of chest CT.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The bundle's folder.")] = Path(
+        "detectability-bundle"
+    ),
+    version: Annotated[str, typer.Option(help="Named in every report that the bundle scores.")] = "",
+    source: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=LICENCE", help="A data set, for the model card; repeat it."),
+    ] = None,
+    steps: Annotated[int, typer.Option(min=20, help="Auto-encoder updates, of 128 patches each.")] = 24_000,
+    labels: Annotated[int, typer.Option(min=100, help="Patches for each SVM.")] = 5000,
+    depth: Annotated[int, typer.Option(min=1, max=8, help="Convolutions in the encoder.")] = 3,
+    filters: Annotated[int, typer.Option(min=1, max=128)] = 16,
+    units: Annotated[int, typer.Option(min=2, max=128, help="Latent units.")] = 25,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Train the CDAE and an SVM for each nodule on unlabelled CT, on CUDA if there is one.
+
+    A quarter of the patients are left out for the model card. An interrupted run resumes.
+    """
+    from datetime import UTC, datetime
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from reconiq_training.detectability.job import Recipe, train_detectability
+    from reconiq_training.detectability.networks import Architecture
+
+    sources = []
+    for text in source or ["The site's own scans=not stated"]:
+        name, equals, licence = text.partition("=")
+        if not equals:
+            raise InvalidInput(f"--source takes NAME=LICENCE, not {text!r}")
+        sources.append(
+            {"name": name.strip(), "licence": licence.strip(), "labels": "none; nodules are inserted"}
+        )
+    recipe = Recipe(Architecture(depth, filters, units), steps, labels, seed)
+    # Charts never mix model versions, so two trainings must not share one by default.
+    version = version or f"{datetime.now(UTC):%Y.%m%d.%H%M%S}"
+    with Progress(console=Console(stderr=True)) as progress:
+        train_detectability(data, out, recipe, version, sources, progress)
+    print((out / "MODEL_CARD.md").read_text(encoding="utf-8"))
+    print(f"Written to {out}. Try it with: reconiq score --bundle {out} PATH")
