@@ -1,12 +1,18 @@
 """Two series side by side: each difference with its interval, and what the gap in d′ is worth in dose."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+import os
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from reconiq.report import Measure, Report, Task
+from reconiq.errors import InvalidInput
+from reconiq.reading import Found, Source, read_volume
+from reconiq.reading.found import BAD_INPUT
+from reconiq.reading.given import SpacingLike
+from reconiq.report import Measure, Report, Status, Task
+from reconiq.scoring.api import default_scorer, read_reference, score_each
 from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise
 from reconiq.scoring.likeness import anatomy_match, shared_noise
 from reconiq.scoring.scorer import Scorer
@@ -24,6 +30,7 @@ class Comparison:
     b: Report
     differences: dict[str, Measure]
     dose: DoseAdvice
+    volumes: tuple[Volume, ...] = field(repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -34,16 +41,52 @@ class Comparison:
         }
 
 
-def compare_volumes(
-    a: Volume, b: Volume, scorer: Scorer, *, task: Task | None = None, reference: Volume | None = None
+def compare(
+    a: Source | Volume,
+    b: Source | Volume,
+    *,
+    spacing: SpacingLike | None = None,
+    modality: str | None = None,
+    hu_offset: float | None = None,
+    reference: Source | Volume | None = None,
+    task: Task | None = None,
+    scorer: Scorer | None = None,
 ) -> Comparison:
-    ours, theirs = (scorer.score(volume, task=task, reference=reference) for volume in (a, b))
+    """Score two series and set B against A. Each source must hold one; the rest is as for `score`."""
+    given: dict[str, Any] = {"modality": modality, "spacing": spacing, "hu_offset": hu_offset}
+    found = [_one_series(name, source, given) for name, source in (("A", a), ("B", b))]
+    volumes = tuple(volume for _, volume in found)
+    if volumes[0].modality is not volumes[1].modality:
+        raise InvalidInput(
+            f"A is {volumes[0].modality} and B is {volumes[1].modality}: their scores share no scale"
+        )
+    scored = score_each(
+        (Found(*each) for each in found),
+        scorer or default_scorer(),
+        task=task,
+        reference=read_reference(reference, **given),
+    )
+    ours, theirs = (report for _, report in scored)
+    for name, report in (("A", ours), ("B", theirs)):
+        if report.status is not Status.SCORED:
+            raise InvalidInput(f"{name} cannot be scored: {report.reason}")
     differences = {
         name: difference(measure, theirs.measures[name])
         for name, measure in ours.measures.items()
         if name in theirs.measures
     }
-    return Comparison(ours, theirs, differences, dose_between(a, ours, b, theirs))
+    return Comparison(ours, theirs, differences, dose_between(volumes[0], ours, volumes[1], theirs), volumes)
+
+
+def _one_series(name: str, source: Source | Volume, given: dict[str, Any]) -> tuple[str | None, Volume]:
+    if isinstance(source, Volume):
+        return None, source
+    try:
+        return os.fspath(source) if isinstance(source, str | os.PathLike) else None, read_volume(
+            source, **given
+        )
+    except BAD_INPUT as error:
+        raise InvalidInput(f"{name} cannot be used: {error}") from error
 
 
 def difference(a: Measure, b: Measure) -> Measure:
@@ -60,7 +103,7 @@ def dose_between(a: Volume, report_a: Report, b: Volume, report_b: Report) -> Do
     """The rules for any dose advice, and two more that need the pixels: one patient, and no filtered copy."""
     for name, report in (("A", report_a), ("B", report_b)):
         if "dprime" not in report.measures:
-            reason = report.unmeasured.get("dprime") or report.reason or f"it is {report.modality}"
+            reason = report.unmeasured.get("dprime", f"it is {report.modality}")
             return DoseAdvice(withheld=f"{name} has no d′ ({reason})")
     baseline, candidate = _arm(a, report_a), _arm(b, report_b)
     baseline, candidate = (

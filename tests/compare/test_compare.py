@@ -1,0 +1,138 @@
+import json
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+import reconiq
+from reconiq.errors import InvalidInput
+from reconiq.report import Measure
+from reconiq.scoring.compare import difference
+from reconiq.scoring.families import load_assessor
+from reconiq.scoring.scorer import LocalScorer
+from reconiq.synthetic.chest import chest_volume
+from reconiq.synthetic.dicom import write_series
+from reconiq.volume import Acquisition, Modality, Units
+from tests import programs
+
+
+def chest(dose=1.0, stated=None, **settings):
+    headers = Acquisition(kernel="standard", kvp=120.0, algorithm="FILTER_BACK_PROJ", ctdivol_mgy=stated)
+    return chest_volume(slices=4, step_mm=20, dose=dose, acquisition=headers, **settings)
+
+
+def filtered(volume, apply):
+    return replace(volume, slices=np.rint([apply(image) for image in volume.voxels()]))
+
+
+@pytest.fixture(scope="module")
+def baseline():
+    return chest()
+
+
+@pytest.fixture(scope="module")
+def compare():
+    scorer = LocalScorer([load_assessor("detectability", {})])
+    return lambda a, b: reconiq.compare(a, b, scorer=scorer)
+
+
+def test_a_difference_adds_uneven_margins_in_quadrature():
+    assert difference(Measure(10, 7, 14), Measure(20, 17, 24)) == Measure(10, 5, 15)
+
+
+def test_a_scan_does_not_differ_from_itself(compare, baseline):
+    comparison = compare(baseline, baseline)
+    assert {gap.value for gap in comparison.differences.values()} == {0}
+    assert comparison.dose.change.value == 0
+
+
+@pytest.mark.parametrize("stated", [(None, None), (4.0, 8.0)])
+def test_twice_the_dose_could_be_halved(compare, stated):
+    comparison = compare(chest(1, stated[0]), chest(2, stated[1], noise_seed=1, shift_mm=(1, 4, -5)))
+    change = comparison.dose.change
+    assert change.low < -0.5 < change.high < -0.3
+    assert change.value == pytest.approx(-0.5, abs=0.06)
+    assert comparison.differences["dprime"].low > 0 > comparison.differences["noise_hu"].high
+
+
+FILTERS = {
+    "slight blur": lambda image: cv2.GaussianBlur(image, (0, 0), 0.4),
+    "blur": lambda image: cv2.GaussianBlur(image, (0, 0), 1.2),
+    "median": lambda image: cv2.medianBlur(image, 3),
+    "bilateral": lambda image: cv2.bilateralFilter(image, 7, 30, 2),
+    "texture kept": lambda image: (image + cv2.bilateralFilter(image, 15, 50, 5)) / 2,
+}
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_filtered_copy_is_worth_no_dose_either_way_round(compare, baseline, name):
+    copy = filtered(baseline, FILTERS[name])
+    assert compare(baseline, copy).dose.change is None
+    assert compare(copy, baseline).dose.change is None
+
+
+def test_even_a_perfect_denoiser_saves_no_dose(compare, baseline):
+    assert "one exposure" in compare(baseline, chest(2)).dose.withheld
+
+
+def test_added_noise_costs_dose(compare, baseline):
+    noise = chest(noise_seed=1).voxels() - chest(noise_seed=2).voxels()
+    change = compare(baseline, replace(baseline, slices=baseline.voxels() + noise)).dose.change
+    assert change.low < 2 < change.high
+
+
+def test_a_smaller_patient_is_not_a_dose_saving(compare, baseline):
+    comparison = compare(baseline, chest(width_mm=295, field_mm=380, noise_seed=1))
+    assert comparison.differences["dprime"].low > 0
+    assert "differ in size" in comparison.dose.withheld
+
+
+def test_another_body_of_the_same_size_is_not_either(compare, baseline):
+    upside_down = filtered(chest(1.5, noise_seed=1), np.flipud)
+    assert "same patient" in compare(baseline, upside_down).dose.withheld
+
+
+@pytest.mark.parametrize("name", ["blur", "bilateral", "texture kept"])
+def test_a_filtered_real_scan_earns_no_saving(compare, data, name):
+    from reconiq.reading import read_volume
+
+    scan = read_volume(data / "ct/chest/lidc-0002")
+    assert compare(scan, filtered(scan, FILTERS[name])).dose.change is None
+
+
+def test_two_kernels_of_a_real_patient(data):
+    comparison = reconiq.compare(data / "ct/chest/philips-soft", data / "ct/chest/philips-sharp")
+    assert comparison.differences["f50_per_mm"].low > 0
+    assert comparison.differences["noise_hu"].low > 0
+    assert comparison.differences["diameter_mm"].low < 0 < comparison.differences["diameter_mm"].high
+    assert "kernel differs" in comparison.dose.withheld
+
+
+def test_mr_has_differences_but_no_dose_and_is_not_set_against_ct(baseline):
+    mr = replace(baseline, slices=(baseline.voxels() + 1024), modality=Modality.MR, units=Units.ARBITRARY)
+    comparison = reconiq.compare(mr, filtered(mr, FILTERS["blur"]), reference=mr)
+    assert comparison.differences["perceptual_reference"].value < 0
+    assert comparison.dose.withheld == "A has no d′ (it is MR)"
+    with pytest.raises(InvalidInput, match="A is CT and B is MR"):
+        reconiq.compare(baseline, mr)
+
+
+def test_the_command(tmp_path, baseline):
+    a, b, page = tmp_path / "a", tmp_path / "<b>[red]", tmp_path / "page.html"
+    write_series(baseline, a)
+    write_series(chest(3, noise_seed=1), b)
+    found = json.loads(programs.reconiq("compare", a, b, "--json", "--html", page, check=True).stdout)
+    gap = found["b"]["measures"]["dprime"]["value"] - found["a"]["measures"]["dprime"]["value"]
+    assert found["differences"]["dprime"]["value"] == pytest.approx(gap)
+    assert found["dose"]["change"]["low"] < -2 / 3 < found["dose"]["change"]["high"]
+    assert "less dose" in page.read_text()
+    assert "<b>[red]" not in page.read_text()
+
+    table = programs.reconiq("compare", b, a, check=True).stdout
+    assert "<b>[red]" in table
+    assert "more dose" in table
+
+    refused = programs.reconiq("compare", a, tmp_path)
+    assert refused.returncode == 1
+    assert "B cannot be used" in refused.stderr
