@@ -1,0 +1,1 @@
+"""The CT paper's comparison of model observers, repeated on real lungs."""

@@ -1,0 +1,104 @@
+"""The study's patches, split by patient, and the two forms in which an observer may be shown them."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reconiq.cores import usable_cores
+from reconiq.errors import InvalidInput
+from reconiq.measures.patches import PATCH_PIXELS
+from reconiq.measures.scan import Scan
+from reconiq.volume import Image
+from reconiq_training.detectability.examples import Examples, examples_from
+from reconiq_training.detectability.networks import Conditioning
+from reconiq_training.observer_study.plan import TASKS, Plan
+
+FEWEST_PATIENTS = 6  # two for each split
+_WATER_PER_CM = 0.2
+
+
+class Labelled(NamedTuple):
+    patches: Image
+    labels: np.ndarray
+    patients: np.ndarray
+
+    def by_class(self) -> tuple[Image, Image]:
+        return self.patches[self.labels == 1], self.patches[self.labels == 0]
+
+
+def write_corpus(patients: Sequence[Sequence[Scan]], plan: Plan, folder: Path) -> None:
+    """The first quarter of the patients is for testing, a sixth for validation, and the rest for training."""
+    order = range(len(patients))
+    tested, validated = max(2, len(order) // 4), max(2, len(order) // 6)
+    for split, members, count in (
+        ("test", order[:tested], plan.test_patches),
+        ("validation", order[tested : tested + validated], plan.validation_patches),
+        ("training", order[tested + validated :], plan.training_patches),
+    ):
+        if not (folder / split).exists():
+            examples = _examples({member: patients[member] for member in members}, count, plan)
+            (partial := folder / f"{split}.partial").mkdir(parents=True, exist_ok=True)
+            for name, array in vars(examples).items():
+                np.save(partial / name, array)
+            partial.rename(folder / split)
+
+
+def _examples(patients: dict[int, Sequence[Scan]], count: int, plan: Plan) -> Examples:
+    scans = [(scan, patient) for patient, own in patients.items() for scan in own]
+    # A long series has more anatomy to give than one slice, but must not swamp the other patients.
+    shares = np.array([len(scan.lung_sections) ** 0.4 / len(patients[patient]) for scan, patient in scans])
+    wanted = 1.2 * count * shares / shares.sum() + 12  # small lungs yield fewer than they are asked for
+
+    def cut(index: int) -> Examples:
+        scan, patient = scans[index]
+        rng = np.random.default_rng([plan.seed, patient, index])
+        part = examples_from(scan, patient, int(wanted[index]), rng, pixels=plan.raw_pixels)
+        return replace(part, hu=np.rint(part.hu).astype(np.int16))
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        every = Examples.joined(list(pool.map(cut, range(len(scans)))))
+    if len(every.hu) < count:
+        raise InvalidInput(
+            f"{len(patients)} patients gave {len(every.hu)} of {count} lung patches; add scans"
+        )
+    kept = np.random.default_rng(plan.seed).permutation(len(every.hu))[:count]
+    return Examples(every.hu[kept], every.nodules, every.conditions[kept], every.patients[kept])
+
+
+def load(folder: Path, split: str) -> Examples:
+    """In random order, and mapped rather than read, so that every worker shares one copy."""
+    return Examples(
+        *(np.load(folder / split / f"{field.name}.npy", mmap_mode="r") for field in fields(Examples))
+    )
+
+
+def middle(patches: Tensor) -> Tensor:
+    """The part of each patch that conditioning keeps."""
+    first = (patches.shape[-1] - PATCH_PIXELS) // 2
+    return patches[:, first : first + PATCH_PIXELS, first : first + PATCH_PIXELS]
+
+
+def shown(patches_hu: Tensor, form: str) -> Tensor:
+    """`conditioned` as reconiq does it, or `raw` as the paper does: attenuation in cm⁻¹."""
+    if form == "raw":
+        return _WATER_PER_CM * (1 + patches_hu / 1000)
+    return Conditioning().to(patches_hu.device)(middle(patches_hu))
+
+
+def draw(folder: Path, split: str, task: str, form: str, count: int, seed: int) -> Labelled:
+    """The same patches and nodules for every observer, in either form."""
+    rng = np.random.default_rng([TASKS.index(task), count, seed])
+    patches_hu, labels, patients = load(folder, split).labelled(task, count, rng)
+    return Labelled(shown(torch.tensor(patches_hu), form).numpy(), labels, patients)
+
+
+@functools.lru_cache(maxsize=8)
+def whole(folder: Path, split: str, task: str, form: str) -> Labelled:
+    return draw(folder, split, task, form, len(load(folder, split).hu), seed=0)
