@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import httpx
 import pytest
 
 from tests.programs import free_port, program
+from tests.servers import Process
 
 DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
@@ -45,14 +45,6 @@ def isolated(test):
     return run
 
 
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "the condition was never met"
-        time.sleep(0.1)
-    return found
-
-
 @contextmanager
 def orthanc(folder, *, dicom_port, knows, lua="", **options):
     """Yields a client of its REST API. `knows` maps AE titles to ports on loopback."""
@@ -72,14 +64,9 @@ def orthanc(folder, *, dicom_port, knows, lua="", **options):
         "SyncStorageArea": False,
     }
     (folder / "orthanc.json").write_text(json.dumps(settings | options))
+    log, command = folder / "log", [program("Orthanc"), folder / "orthanc.json"]
     with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen([program("Orthanc"), folder / "orthanc.json"], stderr=log) as server,
+        Process(command, log, lambda: "has started" in log.read_text()),
         httpx.Client(base_url=f"http://127.0.0.1:{http_port}", timeout=60, trust_env=False) as client,
     ):
-        try:
-            eventually(lambda: server.poll() is not None or "has started" in (folder / "log").read_text())
-            assert server.poll() is None, (folder / "log").read_text()
-            yield client
-        finally:
-            server.kill()
+        yield client

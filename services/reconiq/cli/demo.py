@@ -1,6 +1,7 @@
 """`reconiq demo`: the node on a simulated fleet."""
 
 import shlex
+import shutil
 import signal
 import sys
 import tempfile
@@ -45,7 +46,7 @@ def demo(
     settings = demo_settings(Path(tempfile.mkdtemp(prefix="reconiq-demo-")))
     with running_node(settings) as addresses, closing(open_database(settings)) as database:
         exams = sum(scanner.exams for scanner in FLEET)
-        console.print(f"\nSending {exams} exams from {len(FLEET)} simulated scanners to {addresses['dicom']}")
+        console.print(f"Sending {exams} exams from {len(FLEET)} simulated scanners to {addresses['dicom']}")
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
         with Progress(*columns, console=console, transient=True) as progress:
             task = progress.add_task("Scored", total=exams)
@@ -57,7 +58,9 @@ def demo(
             with suppress(KeyboardInterrupt):
                 console.print("Press Ctrl-C to stop.")
                 threading.Event().wait()
-    command = shlex.join([sys.argv[0], "serve", "--data-dir", str(settings.data_dir)])
+    command = shlex.join(
+        [shutil.which(sys.argv[0]) or "reconiq", "serve", "--data-dir", str(settings.data_dir)]
+    )
     console.print(f"\nThe node has stopped. To open the dashboard again:\n  {command}", soft_wrap=True)
 
 

@@ -27,7 +27,8 @@ _STALLED_S = 120
 def demo_settings(data_dir: Path) -> Settings:
     """Blind to RECONIQ_* variables, so that synthetic scans never reach a real database, webhook or PACS."""
     any_port = {listener: {"port": 0} for listener in ("dicom", "grpc", "http")}
-    return Settings.model_validate({"data_dir": data_dir, "quiet_seconds": 1} | any_port)
+    brisk = {"quiet_seconds": 1, "spool": {"retention_hours": 5 / 3600}}
+    return Settings.model_validate({"data_dir": data_dir} | any_port | brisk)
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def reconstruction_of(result: Result) -> Reconstruction:
         sharp = soft_or_sharp.re is _SHARP
     thickness = None if thickness_mm is None else f"{thickness_mm:.3g} mm"
     parts = (acquisition.kernel or acquisition.sequence, acquisition.algorithm, thickness)
-    description = " ".join((acquisition.description or "").casefold().split())
+    description = " ".join(f"{acquisition.description or ''} {result.label}".casefold().split())
     return Reconstruction(", ".join(filter(None, parts)), description, thickness_mm, sharp)
 
 
