@@ -32,7 +32,7 @@ class Route:
     requests: list[bytes]
     expected: list[np.ndarray]
     decode: Callable[[bytes], np.ndarray]
-    _sound: set[tuple[int, bytes]] = field(default_factory=set)
+    _sound: set[tuple[int, bytes]] = field(default_factory=set, init=False)
 
     def check(self, index: int, reply: bytes) -> None:
         """A reply that is byte for byte one found right before need not be decoded again."""

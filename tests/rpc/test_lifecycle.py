@@ -116,12 +116,13 @@ def test_an_unexpected_error_shows_only_the_callers_request_id(serve, caplog):
         def assess(self, *_):
             raise KeyError("Quillfeather")
 
-    with Client(serve(Broken().as_scorer()).address) as client, logs.request("series-41"):
-        with (
-            caplog.at_level(logging.ERROR),
-            pytest.raises(ReconiqError, match="request id series-41") as caught,
-        ):
-            client.score(flat(1))
+    with (
+        Client(serve(Broken().as_scorer()).address) as client,
+        logs.request("series-41"),
+        caplog.at_level(logging.ERROR),
+        pytest.raises(ReconiqError, match="request id series-41") as caught,
+    ):
+        client.score(flat(1))
     (record,) = caplog.records
     assert record.fields["exception"] == "KeyError"
     assert "Quillfeather" not in str(caught.value) + json.dumps(record.fields) + caplog.text

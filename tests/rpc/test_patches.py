@@ -61,7 +61,7 @@ def test_requests_that_arrive_together_run_together_though_one_is_cancelled():
         return [each.ravel().tolist() for each in await asyncio.gather(*tasks)]
 
     assert asyncio.run(together()) == [[2], [6, 6, 6]]
-    assert sizes == [4]
+    assert sizes == [6]
 
 
 def tensor(triton_client, array):

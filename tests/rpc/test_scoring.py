@@ -65,8 +65,10 @@ def test_services_that_run_apart_give_the_same_reports(serve, live, chest, blurr
         assert client.score(displayed) == live.score(displayed)  # only the second service can score it
         assert client.score(flat(0)) == live.score(flat(0))  # neither can
         assert client.versions() == live.versions
-    with Client(first.address) as client, pytest.raises(Misconfigured, match="UNIMPLEMENTED"):
-        client.preference(chest, blurred)
+    with Client(first.address) as client:
+        assert "does not run" in client.score(flat(0)).unmeasured["perceptual"]
+        with pytest.raises(Misconfigured, match="UNIMPLEMENTED"):
+            client.preference(chest, blurred)
 
 
 @pytest.mark.parametrize("name", ["ct/chest/lidc-0002", "mr/dicom"])

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import functools
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
@@ -46,14 +46,18 @@ class AsyncClient:
         """As `Client.score_many`."""
         scorer = await asyncio.to_thread(Resuming, self._client, resume) if resume else self._client
         score = self._awaitable(score_found)
-        running: deque[Awaitable[Report]] = deque()
-        async for item in items if isinstance(items, AsyncIterable) else self._drawn(items):
-            found = Found(None, item) if isinstance(item, Volume) else item
-            running.append(score(found, scorer, task=task, reference=reference))
-            if len(running) >= concurrency:
+        running: deque[asyncio.Task[Report]] = deque()
+        try:
+            async for item in items if isinstance(items, AsyncIterable) else self._drawn(items):
+                found = Found(None, item) if isinstance(item, Volume) else item
+                running.append(asyncio.create_task(score(found, scorer, task=task, reference=reference)))
+                while running and (len(running) >= concurrency or running[0].done()):
+                    yield await running.popleft()
+            while running:
                 yield await running.popleft()
-        while running:
-            yield await running.popleft()
+        finally:
+            for abandoned in running:
+                abandoned.cancel()
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -72,9 +76,9 @@ class AsyncClient:
         while (item := await draw()) is not None:
             yield item
 
-    def _awaitable(self, function: Callable[P, T]) -> Callable[P, Awaitable[T]]:
-        def start(*arguments: P.args, **keywords: P.kwargs) -> Awaitable[T]:
+    def _awaitable(self, function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+        async def run(*arguments: P.args, **keywords: P.kwargs) -> T:
             call = functools.partial(function, *arguments, **keywords)
-            return asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, call))
+            return await asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, call))
 
-        return start
+        return run

@@ -45,10 +45,10 @@ class Gate:
         self._second, self._begun = 0, 0
         RUNNING.set_function(lambda: self.running)
 
-    def handlers(self, service: ServiceDescriptor, servicer: object) -> grpc.GenericRpcHandler:
-        """Route each method to the servicer's of that name, a coroutine or an asynchronous generator."""
+    def route(self, server: aio.Server, service: ServiceDescriptor, servicer: object) -> None:
+        """Send each method to the servicer's of that name, a coroutine or an asynchronous generator."""
         methods = {each.name: self._handler(each, getattr(servicer, each.name)) for each in service.methods}
-        return grpc.method_handlers_generic_handler(service.full_name, methods)
+        server.add_registered_method_handlers(service.full_name, methods)
 
     def _admit(self, now: float) -> None:
         if int(now) != self._second:

@@ -16,12 +16,13 @@ from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.replicas import Identity, Replicas, upload
 from reconiq.rpc.reports import models_from_proto, report_from_proto, task_to_proto
 from reconiq.rpc.resume import Resuming
-from reconiq.rpc.volumes import file_chunks, spacing_to_proto, volume_chunks
+from reconiq.rpc.volumes import file_chunks, modality_to_proto, spacing_to_proto, volume_chunks
 from reconiq.scoring.api import score_each
+from reconiq.scoring.families import FAMILIES
 from reconiq.v1 import services_pb2 as pb
 from reconiq.v1 import services_pb2_grpc as stubs
 from reconiq.v1 import volume_pb2
-from reconiq.volume import Modality, Spacing, Volume
+from reconiq.volume import Spacing, Volume
 
 PATCHES_PER_REQUEST = 256
 PATCHES_PER_STREAM = 4096  # what is held for sending again, should a replica stop
@@ -98,7 +99,7 @@ class Client:
         self,
         files: Iterable[Path | bytes],
         *,
-        modality: Modality | None = None,
+        modality: str | None = None,
         spacing: Spacing | None = None,
         hu_offset: float | None = None,
         task: Task | None = None,
@@ -106,7 +107,7 @@ class Client:
         """Have the server read the files. They are sent whole, patient identifiers included, but unnamed."""
         sent = list(files)
         options = volume_pb2.FileOptions(
-            modality=modality and f"MODALITY_{modality.upper()}",
+            modality=modality_to_proto(modality),
             spacing=spacing_to_proto(spacing),
             hu_offset=hu_offset,
             task=task_to_proto(task),
@@ -143,14 +144,14 @@ class Client:
         yield from self._stream(requests) if requests else ()
 
     def score_images(
-        self, images: ArrayLike, modality: Modality, reference: ArrayLike | None = None
+        self, images: ArrayLike, modality: str, reference: ArrayLike | None = None
     ) -> list[float]:
         """Perceptual scores of (image, row, column) as displayed (0 to 255), with or without a reference."""
         stack = np.asarray(images)
         if stack.ndim != 3 or (reference is not None and np.shape(reference) != stack.shape[1:]):
             raise InvalidInput("the images must be (image, row, column), and a reference (row, column)")
         request = pb.ScoreImagesRequest(
-            modality=f"MODALITY_{modality.upper()}",
+            modality=modality_to_proto(modality),
             rows=stack.shape[1],
             columns=stack.shape[2],
             images=pixels_to_proto(stack),
@@ -166,12 +167,14 @@ class Client:
 
     def versions(self) -> dict[str, str]:
         """The version of each bundle that is serving."""
-        replies = [
-            service(lambda stub, **call: stub.ListModels(pb.ListModelsRequest(), **call))
+        first, *others = (
+            models_from_proto(
+                service(lambda stub, **call: stub.ListModels(pb.ListModelsRequest(), **call)).models
+            )
             for service in self._scoring
-        ]
-        found = [models_from_proto(reply.models) for reply in replies]
-        return found[0] | found[-1] | {name: v for name, v in found[0].items() if name == "detectability"}
+        )
+        apart = {name: each[name] for each in others for name in FAMILIES["perceptual"] if name in each}
+        return first | apart
 
     def close(self) -> None:
         for place in self._places:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,7 +85,7 @@ class Replicas:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_transient),
             wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
-            stop=self._out_of_patience,
+            stop=self._patience(),
             reraise=True,
         )
         return retrying(self._once, stubs, attempt)
@@ -109,12 +110,20 @@ class Replicas:
             details = f"the scoring service at {self._address} gave {code.name}: {details}"
         return error_of(code, details, retry_after=RETRY_AFTER_HEADER in trailers)
 
-    def _out_of_patience(self, state: tenacity.RetryCallState) -> bool:
-        assert state.outcome
-        patience_s = self._retry_s if self._answered else min(self._retry_s, FIRST_CONTACT_S)
-        if isinstance(state.outcome.exception(), Busy):
-            patience_s = self._timeout_s
-        return state.attempt_number >= len(self._channels) and (state.seconds_since_start or 0) >= patience_s
+    def _patience(self) -> Callable[[tenacity.RetryCallState], bool]:
+        """When to give up. The clock starts at the failure, however long the call had run by then."""
+        since: dict[bool, float] = {}
+
+        def spent(state: tenacity.RetryCallState) -> bool:
+            busy = state.outcome is not None and isinstance(state.outcome.exception(), Busy)
+            if busy:
+                since.pop(False, None)
+            patience_s = self._retry_s if self._answered else min(self._retry_s, FIRST_CONTACT_S)
+            waited_s = time.monotonic() - since.setdefault(busy, time.monotonic())
+            tried_all = state.attempt_number >= len(self._channels)
+            return tried_all and waited_s >= (self._timeout_s if busy else patience_s)
+
+        return spent
 
 
 def _transient(error: BaseException) -> bool:

@@ -33,7 +33,7 @@ def report_to_proto(report: Report) -> pb.Report:
     """Everything but `source`."""
     evidence = report.evidence
     return pb.Report(
-        status=f"STATUS_{report.status.name}",
+        status=pb.Status.Value(f"STATUS_{report.status.name}"),
         reason=report.reason,
         series_uid=report.series_uid,
         modality=report.modality,

@@ -23,6 +23,7 @@ from reconiq.rpc.calls import Gate, TokenCheck
 from reconiq.rpc.open_inference import InferenceServicer
 from reconiq.rpc.servicers import DetectabilityServicer, PerceptualServicer, ScoringServicer
 from reconiq.rpc.settings import GrpcSettings
+from reconiq.scoring.families import FAMILIES
 from reconiq.scoring.live import LiveScorer
 from reconiq.v1 import services_pb2
 
@@ -40,7 +41,7 @@ _OPTIONS = {
 
 
 class GrpcServer:
-    """Serves the families of measures that `scorer` holds, and `extra` servicers (see `Gate.handlers`)."""
+    """Serves the families of measures that `scorer` holds, and `extra` servicers (see `Gate.route`)."""
 
     port: int
     probe_port: int | None = None
@@ -66,6 +67,9 @@ class GrpcServer:
             tempfile.TemporaryFile(dir=self._settings.scratch_dir).close()
         except OSError as error:
             raise Misconfigured(f"scratch_dir cannot be written: {error.strerror}") from error
+        # Once glibc has freed a block of this size, it reuses smaller ones. Until then it maps fresh pages for
+        # each copy of a large message, which costs more than the copy.
+        bytes(8 << 20)
         _run(self._start())
         log.info("gRPC listening", address=self.address)
 
@@ -91,10 +95,11 @@ class GrpcServer:
             servicers |= _scoring_servicers(self._backend)
         options = _OPTIONS | {"grpc.max_receive_message_length": settings.max_message_mib << 20}
         server = aio.server(
-            handlers=[gate.handlers(service, servicer) for service, servicer in servicers.items()],
             interceptors=[TokenCheck(Tokens(settings.tokens_file))] if settings.tokens_file else None,
             options=[*options.items()],
         )
+        for service, servicer in servicers.items():
+            gate.route(server, service, servicer)
         names = [service.full_name for service in servicers]
         files = [health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR, *(service.file for service in servicers)]
         reflection.enable_server_reflection(
@@ -139,7 +144,7 @@ class GrpcServer:
 def _scoring_servicers(backend: Backend) -> dict[ServiceDescriptor, object]:
     ours, families = services_pb2.DESCRIPTOR.services_by_name, [*backend.scorer.models.assessors]
     return {
-        ours["ScoringService"]: ScoringServicer(backend, families),
+        ours["ScoringService"]: ScoringServicer(backend, [*FAMILIES]),
         **{ours[f"{each.title()}Service"]: _SERVICERS[each](backend, [each]) for each in families},
         open_inference_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]: InferenceServicer(backend),
     }

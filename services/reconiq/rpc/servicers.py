@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from reconiq import logs
 from reconiq.errors import InvalidInput
 from reconiq.measures.patches import PATCH_PIXELS
+from reconiq.measures.survey import Survey
 from reconiq.reading import Limits, read
-from reconiq.report import Report
+from reconiq.report import Report, Task
 from reconiq.rpc.backend import Backend
 from reconiq.rpc.pixels import images_from_proto
 from reconiq.rpc.reports import models_to_proto, optional, report_to_proto, task_from_proto
@@ -21,12 +23,21 @@ from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.v1 import report_pb2, volume_pb2
 from reconiq.v1 import services_pb2 as pb
+from reconiq.volume import Volume
 
 if TYPE_CHECKING:
     from reconiq.scoring.detectability import DetectabilityAssessor
     from reconiq.scoring.perceptual import PerceptualAssessor
 
 log = logs.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class _NotRunHere:
+    family: str
+
+    def assess(self, survey: Survey, task: Task, reference: Volume | None) -> Report:
+        return Report(unmeasured={self.family: f"this server does not run the {self.family} service"})
 
 
 class ScoringServicer:
@@ -64,7 +75,7 @@ class ScoringServicer:
 
     def _scorer(self) -> LocalScorer:
         assessors = self._backend.scorer.models.assessors
-        return LocalScorer([assessors[family] for family in self._families])
+        return LocalScorer([assessors.get(family) or _NotRunHere(family) for family in self._families])
 
     def _reply(self, report: Report) -> report_pb2.Report:
         log.info("series scored", status=report.status, slices=report.slices, models=report.models)

@@ -3,10 +3,12 @@
 import io
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from reconiq.errors import DamagedSlice, InvalidInput
-from reconiq.perception.validated import _HEAD_NAMES, _T1_NAMES
+from reconiq.perception.validated import telling_words
 from reconiq.report import Task
 from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.reports import optional, task_to_proto
@@ -19,6 +21,9 @@ _SENT_HEADERS = [field.name for field in pb.Acquisition.DESCRIPTOR.fields]
 _MODALITIES = {pb.Modality.Value(f"MODALITY_{each.name}"): each for each in Modality}
 _UNITS = {pb.Units.Value(f"UNITS_{each.name}"): each for each in Units}
 _PLANES = {pb.Plane.Value(f"PLANE_{each.name}"): each for each in Plane if each is not Plane.UNKNOWN}
+_NUMBERS: dict[str, Any] = {
+    each: number for table in (_MODALITIES, _UNITS, _PLANES) for number, each in table.items()
+}
 
 
 def volume_chunks(
@@ -59,29 +64,28 @@ def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:
         slices=len(volume),
         rows=volume.rows,
         columns=volume.columns,
-        modality=f"MODALITY_{volume.modality.name}",
-        units=f"UNITS_{volume.units.name}",
+        modality=modality_to_proto(volume.modality),
+        units=_NUMBERS[volume.units],
         spacing=spacing_to_proto(volume.spacing),
         thickness_mm=volume.thickness_mm,
         positions_mm=volume.positions_mm,
-        plane=None if volume.plane is Plane.UNKNOWN else f"PLANE_{volume.plane.name}",
+        plane=_NUMBERS.get(volume.plane, pb.PLANE_UNSPECIFIED),
         acquisition=_acquisition(volume.acquisition),
         warnings=volume.warnings,
     )
 
 
 def _acquisition(acquisition: Acquisition) -> pb.Acquisition:
-    text = f"{acquisition.description} {acquisition.protocol}"
-    words = " ".join(_T1_NAMES.findall(text) + _HEAD_NAMES.findall(text))
-    return pb.Acquisition(
-        **{name: getattr(acquisition, name) for name in _SENT_HEADERS} | {"description": words}
+    sent = replace(
+        acquisition, description=telling_words(f"{acquisition.description} {acquisition.protocol}")
     )
+    return pb.Acquisition(**{name: getattr(sent, name) for name in _SENT_HEADERS})
 
 
 def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
     if header.modality not in _MODALITIES or header.units not in _UNITS:
         raise InvalidInput("the header must state the volume's modality and units")
-    stated = {field.name: value for field, value in header.acquisition.ListFields()} | {
+    stated: dict[str, Any] = {field.name: value for field, value in header.acquisition.ListFields()} | {
         "image_type": tuple(header.acquisition.image_type)
     }
     numbers = [*header.positions_mm, *(value for value in stated.values() if isinstance(value, float))]
@@ -100,6 +104,14 @@ def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
         acquisition=Acquisition(**stated),
         warnings=tuple(header.warnings),
     )
+
+
+def modality_to_proto(modality: str | None) -> pb.Modality.ValueType:
+    if modality is None:
+        return pb.MODALITY_UNSPECIFIED
+    if modality.upper() not in _MODALITIES.values():
+        raise InvalidInput(f"the modality must be CT or MR, not {modality!r}")
+    return _NUMBERS[modality.upper()]
 
 
 def modality_from_proto(modality: pb.Modality.ValueType) -> Modality | None:

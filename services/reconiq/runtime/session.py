@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import TypeAlias
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; Linux builds report usage without it
 
@@ -9,7 +10,7 @@ import onnxruntime
 
 from reconiq.errors import InvalidBundle, Misconfigured
 
-Session = onnxruntime.InferenceSession
+Session: TypeAlias = onnxruntime.InferenceSession
 _CUDA = "CUDAExecutionProvider"
 
 

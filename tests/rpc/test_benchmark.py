@@ -1,0 +1,24 @@
+"""The serving benchmark's load generator, on a real `reconiq serve`. The peers are too large to install here."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.serving import routes, servers
+from benchmarks.serving.load import drive, first_reply
+
+
+def test_each_route_is_timed_and_a_wrong_reply_stops_the_run(tmp_path):
+    async def run(server):
+        for graph in "tuned", "image":
+            for route in routes.our_routes(server, graph, routes.work_for(graph, 2)):
+                await first_reply(route)
+                assert (await drive(route, clients=2, seconds=0.05))["requests_per_s"] > 0
+        wrong = replace(route, expected=[each + 0.01 for each in route.expected])
+        with pytest.raises(AssertionError, match="Mismatched"):
+            await drive(wrong, clients=1, seconds=0.05)
+
+    with servers.reconiq(tmp_path, "detectability", "perceptual") as server:
+        asyncio.run(run(server))
+    assert server.process.returncode == 0
