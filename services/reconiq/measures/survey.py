@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -154,7 +155,7 @@ def _strangers(thumbnails: Image, roughness: FloatArray) -> list[int]:
     """Positions of slices whose roughness, or likeness to both neighbours, breaks the local trend."""
     if len(thumbnails) < 5:
         return []
-    steps = np.array([cv2.norm(a, b, cv2.NORM_L1) for a, b in zip(thumbnails, thumbnails[1:], strict=False)])
+    steps = np.array([cv2.norm(a, b, cv2.NORM_L1) for a, b in pairwise(thumbnails)])
     unlikeness = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
     signs = np.c_[roughness, unlikeness]
     signs = np.log(signs + 0.02 * signs.mean(axis=0) + 1e-30)

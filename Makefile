@@ -1,0 +1,44 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: install demo test lint protos bench detectability-bundle
+
+install: .venv/.everything
+
+demo: .venv/.base
+	$(BIN)/reconiq demo
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/python protos/generate.py --check
+
+protos: install
+	$(BIN)/python protos/generate.py
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+detectability-bundle: install
+	$(BIN)/reconiq train detectability $(DATA)/ct/chest $(DATA)/ct/chest-slices \
+	  --out services/reconiq/bundles/detectability --version 1.0.0 \
+	  --source "LIDC-IDRI (Armato et al.), The Cancer Imaging Archive=CC BY 3.0" \
+	  --source "TCGA-LUAD and TCGA-LUSC, The Cancer Imaging Archive=CC BY 3.0" \
+	  --source "Lung-PET-CT-Dx, The Cancer Imaging Archive=CC BY 4.0"
+
+.venv/.base: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.everything: .venv/.base
+	$(PIP) --editable '.[train,cluster,dev]'
+	touch $@
