@@ -90,7 +90,11 @@ def score(
     from reconiq.scoring import api
     from reconiq.scoring.scorer import Scorer
 
-    given: dict[str, Any] = {"modality": modality, "spacing": _numbers(spacing), "hu_offset": hu_offset}
+    given: dict[str, Any] = {
+        "modality": modality,
+        "spacing": spacing_numbers(spacing),
+        "hu_offset": hu_offset,
+    }
     try:
         task, found = Task(lesion_mm, contrast_hu), read(paths, **given)
     except InvalidInput as error:
@@ -120,7 +124,7 @@ def score(
     raise typer.Exit(int(bool(statuses[Status.FAILED]) or not statuses[Status.SCORED]))
 
 
-def _numbers(text: str | None) -> list[float] | None:
+def spacing_numbers(text: str | None) -> list[float] | None:
     try:
         return None if text is None else [float(word) for word in re.split(r"[\s,x×]+", text.strip())]
     except ValueError as error:

@@ -5,7 +5,8 @@ from html import escape
 
 import numpy as np
 
-from reconiq.report import Curve
+from reconiq.presentation.labels import label_of
+from reconiq.report import Curve, Evidence
 
 CURVE_AXES = {
     "mtf": ("Resolution (MTF)", "cycles/mm", "MTF"),
@@ -14,6 +15,25 @@ CURVE_AXES = {
 _WIDTH, _HEIGHT = 400, 240
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 386, 12, 196
 _MOST_DOTS = 24
+
+
+def figures(evidence: Evidence) -> list[tuple[str, str]]:
+    """The title and SVG of each curve, and of each profile along the slices."""
+    charts = [
+        (title, curve_svg(evidence.curves[name], *axes))
+        for name, (title, *axes) in CURVE_AXES.items()
+        if name in evidence.curves
+    ]
+    for name, profile in evidence.profiles.items():
+        label, unit, *_ = label_of(name)
+        if len(profile.x) > 1:
+            charts.append(
+                (
+                    f"{label} by slice",
+                    curve_svg(Curve([x + 1 for x in profile.x], profile.y), "slice", unit or label),
+                )
+            )
+    return charts
 
 
 def curve_svg(curve: Curve, x_label: str, y_label: str) -> str:

@@ -47,7 +47,7 @@ def report_row(report: Report) -> dict[str, Any]:
     return row | {
         "task_diameter_mm": report.task and report.task.diameter_mm,
         "task_contrast_hu": report.task and report.task.contrast_hu,
-        "worst_slices": " ".join(map(str, report.evidence.worst_slices)),
+        "worst_slice_indices": " ".join(map(str, report.evidence.worst_slices)),
         "warnings": " | ".join(report.warnings),
         "unmeasured": " | ".join(f"{name}: {reason}" for name, reason in report.unmeasured.items()),
         "models": " | ".join(f"{name} {version}" for name, version in report.models.items()),

@@ -30,7 +30,7 @@ def key_slice(report: Report) -> int:
 def overlay(
     volume: Volume, index: int, sites: Mapping[str, Sequence[Site]] | None = None, *, side_pixels: int = 512
 ) -> NDArray[np.uint8] | None:
-    """(row, column, RGB) in true proportion. None for a damaged slice, or one that may show burned-in text."""
+    """(row, column, RGB) in true proportion. None if the slice is damaged or may show burned-in text."""
     if volume.acquisition.burned_in_text:
         return None
     try:

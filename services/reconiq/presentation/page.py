@@ -7,7 +7,7 @@ import cv2
 import jinja2
 
 from reconiq.presentation import labels
-from reconiq.presentation.charts import CURVE_AXES, curve_svg
+from reconiq.presentation.charts import figures
 from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice, overlay
 from reconiq.presentation.terminal import described
 from reconiq.report import Report, Status
@@ -38,12 +38,12 @@ class ReportPage:
             self._sections.append(_section(report, volume))
         self._reports.append(report)
 
-    def html(self) -> str:
+    def html(self, template: str = "report.html", **extra: object) -> str:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
         )
         scored = [report for report in self._reports if report.status is Status.SCORED]
-        return environment.get_template("report.html").render(
+        return environment.get_template(template).render(
             sections=self._sections,
             scored=scored,
             others=[report for report in self._reports if report.status is not Status.SCORED],
@@ -52,23 +52,15 @@ class ReportPage:
             described=described,
             colours=SITE_COLOURS,
             meanings=SITE_MEANINGS,
+            **extra,
         )
 
 
 def _section(report: Report, volume: Volume) -> _Section:
     evidence, key = report.evidence, key_slice(report)
     worst = [(index, _picture(volume, index, None)) for index in evidence.worst_slices[:_WORST_SHOWN]]
-    charts = [
-        (title, curve_svg(evidence.curves[name], *axes))
-        for name, (title, *axes) in CURVE_AXES.items()
-        if name in evidence.curves
-    ]
-    for name, profile in evidence.profiles.items():
-        label = labels.label_of(name)
-        if len(profile.x) > 1:
-            charts.append((f"{label.label} by slice", curve_svg(profile, "slice", label.unit or label.label)))
     shown = [(index, picture) for index, picture in worst if picture]
-    return _Section(report, _facts(volume), (key, _picture(volume, key, report)), shown, charts)
+    return _Section(report, _facts(volume), (key, _picture(volume, key, report)), shown, figures(evidence))
 
 
 def _picture(volume: Volume, index: int, marked: Report | None) -> str | None:

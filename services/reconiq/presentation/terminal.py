@@ -73,7 +73,7 @@ def _print_scored(report: Report, name: Text, console: Console) -> None:
     ]
     notes += [Text(printable(f"warning: {warning}"), "yellow") for warning in report.warnings]
     if worst := report.evidence.worst_slices:
-        notes.append(Text(f"worst slices, counted from 0: {', '.join(map(str, worst))}", "dim"))
+        notes.append(Text(f"worst slices: {', '.join(str(index + 1) for index in worst)}", "dim"))
     for part in (table, *notes):
         console.print(Padding.indent(part, 2))
     console.print()

@@ -76,7 +76,8 @@ def share(values: NDArray[Any], low: float, high: float) -> float:
 def is_hounsfield(values: NDArray[Any]) -> bool:
     """Whether there is a peak at air or lung, another at water or soft tissue, and a valley between."""
     air, valley, tissue = share(values, -1100, -800), share(values, -650, -350), share(values, -150, 150)
-    return min(air, tissue) > max(0.005, valley / 2) and tissue > share(values, 150, np.inf) / 2
+    denser = share(values, 150, np.inf)
+    return air > max(0.005, valley / 2) and tissue > max(0.005, 1.5 * valley, denser / 2)
 
 
 def offset_advice(values: NDArray[Any]) -> str:

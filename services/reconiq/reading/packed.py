@@ -58,7 +58,7 @@ class _Packed:
         if end <= offset:
             return b""
         try:
-            if end <= _NEAR_START or offset < min(length, _NEAR_START):
+            if offset < min(length, _NEAR_START):
                 return b"".join(self.until(end))[offset:end]
             with self._lock:
                 copy = _whole(self)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from reconiq.reading.given import Given, SpacingLike
 from reconiq.reading.grids.arrays import array_grid
 from reconiq.reading.grids.formats import Neighbours, grid_opener, unknown_format
 from reconiq.reading.grids.grid import Grid, found_in
-from reconiq.reading.limits import DEFAULT_LIMITS, Limits
+from reconiq.reading.limits import DEFAULT_LIMITS, MIB, Limits
 from reconiq.reading.walk import walk
 from reconiq.report import Status
 from reconiq.volume import Volume
@@ -24,10 +24,17 @@ from reconiq.volume import Volume
 File = str | os.PathLike[str] | Blob
 Source = File | Iterable[File] | NDArray[Any]
 
+# glibc hands slice-sized blocks back to the kernel as they are freed, and faulting them in again costs ten
+# times what reading the slice does. Once it has seen a larger block freed it keeps them (mallopt(3)).
+np.empty(8 * MIB, np.uint8)
+
 
 class GridFile(NamedTuple):
     name: str | None
     open: Callable[[], Grid]
+
+
+Entry = Series | GridFile | Found
 
 
 def read(
@@ -45,13 +52,11 @@ def read(
     report; only bad arguments raise.
     """
     given = Given.parse(modality, spacing, hu_offset)
-    if hasattr(source, "__array__"):
-        return found_in(None, array_grid(np.asarray(source), limits), given, limits)
-    return _found(source, given, limits)
+    return _found(catalogue(source, limits), given, limits)
 
 
-def _found(source: Source, given: Given, limits: Limits) -> Iterator[Found]:
-    for entry in catalogue(source, limits):
+def _found(entries: Iterable[Entry], given: Given, limits: Limits) -> Iterator[Found]:
+    for entry in entries:
         if isinstance(entry, Series):
             yield from entry.found(given)
         elif isinstance(entry, Found):
@@ -63,14 +68,21 @@ def _found(source: Source, given: Given, limits: Limits) -> Iterator[Found]:
                 yield Found.refused(entry.name, error)
 
 
-def catalogue(source: Source, limits: Limits) -> Iterator[Series | GridFile | Found]:
+def catalogue(source: Source, limits: Limits) -> Iterable[Entry]:
     """Images in the order that they are first met, and then the other files."""
-    files = [source] if isinstance(source, str | os.PathLike | Blob | bytes) else list(source)
+    if hasattr(source, "__array__"):
+        grid = array_grid(np.asarray(source), limits)
+        return [GridFile(None, lambda: grid)]
+    files = list(source) if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source]
     if not all(isinstance(file, str | os.PathLike | Blob) for file in files):
         raise InvalidInput("give a path, several paths, or a NumPy array")
+    return _entries(cast(list[File], files), limits)
+
+
+def _entries(files: list[File], limits: Limits) -> Iterator[Entry]:
     images: dict[Hashable, Any] = {}
     neighbours, refused, strangers = Neighbours(), [], []
-    for entry in walk(files, limits):  # type: ignore[arg-type]
+    for entry in walk(files, limits):
         if isinstance(entry, Found):
             refused.append(entry)
             continue

@@ -10,10 +10,9 @@ from reconiq.reading.dicom.series import Series
 from reconiq.reading.dicom.volumes import FrameSlices, fullest
 from reconiq.reading.found import Found
 from reconiq.reading.given import Given, SpacingLike
-from reconiq.reading.grids.arrays import array_grid
 from reconiq.reading.grids.grid import arranged
 from reconiq.reading.limits import DEFAULT_LIMITS, Limits
-from reconiq.reading.reader import GridFile, Source, catalogue, no_image
+from reconiq.reading.reader import Source, catalogue, no_image
 from reconiq.report import Status
 from reconiq.volume import Image, Slices, Spacing
 
@@ -32,13 +31,9 @@ def read_repeats(
 ) -> Repeats:
     """Every image in `source`, in its own units. None may be damaged: a lost repeat biases a study."""
     given = Given.parse(None, spacing, hu_offset)
-    if hasattr(source, "__array__"):
-        entries = [GridFile(None, lambda: array_grid(np.asarray(source), limits))]
-    else:
-        entries = catalogue(source, limits)  # type: ignore[assignment]
     stacks: list[tuple[Slices, Spacing | None]] = []
     others: list[Found] = []
-    for entry in entries:
+    for entry in catalogue(source, limits):
         if isinstance(entry, Series):
             if entry.faults:
                 raise entry.faults[0][1]

@@ -2,14 +2,16 @@
 
 import functools
 import os
+import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from reconiq.cores import usable_cores
-from reconiq.errors import InvalidInput, Unmeasurable
+from reconiq.errors import InvalidInput, Misconfigured, ReconiqError, Unavailable, Unmeasurable
 from reconiq.reading import Found, Source, read, read_volume
 from reconiq.reading.found import BAD_INPUT
 from reconiq.reading.given import SpacingLike
@@ -114,7 +116,7 @@ def score_each(
     pool = ThreadPoolExecutor(at_once, thread_name_prefix="series")
     try:
         for each in found:
-            pending.append((each, pool.submit(score_found, each, scorer, task=task, reference=reference)))
+            pending.append((each, pool.submit(_guarded, each, scorer, task, reference)))
             while pending and (len(pending) > 2 * at_once or pending[0][1].done()):
                 first, future = pending.popleft()
                 yield first, future.result()
@@ -124,27 +126,41 @@ def score_each(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _guarded(found: Found, scorer: Scorer, task: Task | None, reference: Volume | None) -> Report:
+    try:
+        return score_found(found, scorer, task=task, reference=reference)
+    except (Unavailable, Misconfigured):
+        raise
+    except ReconiqError as error:
+        return _unscored(found, Status.FAILED, str(error))
+    except Exception as error:  # a fault of ours in one series must not cost the rest of the batch
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
+        return _unscored(found, Status.FAILED, f"a fault in reconiq ({cause}); please report it")
+
+
 def score_found(
     found: Found, scorer: Scorer, *, task: Task | None = None, reference: Volume | None = None
 ) -> Report:
     """A fault of this series becomes its report. An outage is raised, since it would fail the next too."""
-    if (volume := found.volume) is None:
-        report = found.report or Report()
-    else:
-        try:
-            report = scorer.score(volume, task=task, reference=reference)
-        except (*BAD_INPUT, Unmeasurable) as error:
-            status = Status.SKIPPED if isinstance(error, Unmeasurable) else Status.FAILED
-            report = Report(
-                series_uid=volume.series_uid,
-                modality=volume.modality,
-                slices=len(volume),
-                status=status,
-                reason=str(error),
-                warnings=list(volume.warnings),
-            )
-    source = f"{found.source or ''} [{found.stack}]".lstrip() if found.stack else found.source
-    return replace(report, source=source)
+    try:
+        report = found.report or scorer.score(cast(Volume, found.volume), task=task, reference=reference)
+    except (*BAD_INPUT, Unmeasurable) as error:
+        return _unscored(
+            found, Status.SKIPPED if isinstance(error, Unmeasurable) else Status.FAILED, str(error)
+        )
+    return replace(report, source=_source(found))
+
+
+def _unscored(found: Found, status: Status, reason: str) -> Report:
+    volume = cast(Volume, found.volume)
+    return Report(
+        _source(found), volume.series_uid, volume.modality, len(volume), status, reason, [*volume.warnings]
+    )
+
+
+def _source(found: Found) -> str | None:
+    return f"{found.source or ''} [{found.stack}]".lstrip() if found.stack else found.source
 
 
 def default_scorer(bundles: Sequence[str | os.PathLike[str]] = (), device: str = "cpu") -> LocalScorer:

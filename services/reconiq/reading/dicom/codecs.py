@@ -27,6 +27,7 @@ _CODECS = {
 }
 ALWAYS_LOSSY = {_ROOT + end for end in ("4.50", "4.51", "4.53", "4.55", "4.81", "4.111")}
 _START_OF_FRAME = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB, 0xF7}
+_WRONG_SIZE = "its compressed pixels are not of the size that its header states"
 _END_OF_IMAGE = re.compile(rb"\xff\xd9.{0,8}\Z", re.DOTALL)
 
 
@@ -48,7 +49,9 @@ def decode(codec: str, data: bytes, shape: tuple[int, int], item_bytes: int) -> 
         if codec == "rle":
             data = imagecodecs.dicomrle_decode(data, f"<u{item_bytes}", out=bytearray(size + 2 * item_bytes))
         elif codec == "deflate":
-            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size)
+            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size + 2)
+        if codec != "rle" and len(data) > size + 1:
+            raise InvalidInput(_WRONG_SIZE)
         return np.frombuffer(data, f"<u{item_bytes}", size // item_bytes).reshape(shape), 8 * item_bytes
     except (RuntimeError, ValueError, IndexError, struct.error, zlib.error) as error:
         raise InvalidInput("its compressed pixels are damaged") from error
@@ -58,7 +61,7 @@ def _decode_jpeg_family(codec: str, data: bytes, shape: tuple[int, int]) -> tupl
     # Decoders allocate whatever the stream asks for, and fill a stream that stops early with grey.
     bits, *declared = _jpeg2k_size(data) if codec == "jpeg2k" else _jpeg_size(data)
     if declared != [*shape, 1]:
-        raise InvalidInput("its compressed pixels are not of the size that its header states")
+        raise InvalidInput(_WRONG_SIZE)
     if not _END_OF_IMAGE.search(data.rstrip(b"\0")[-10:]):
         raise InvalidInput("its compressed pixels are cut short")
     if codec == "jpeg2k":

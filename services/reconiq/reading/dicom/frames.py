@@ -143,7 +143,7 @@ def _frame(tags: Tags, kind: Kind, pixels: PixelData, index: int) -> Frame:
         uid=tags.uid("SOPInstanceUID") or "",
         number=tags.number("InstanceNumber") or 0,
         point_mm=point if len(point) == 3 else None,
-        location_mm=None if len(point) == 3 else tags.number("SliceLocation"),
+        location_mm=tags.number("SliceLocation"),
         rescale=(slope, intercept) if slope and intercept is not None else None,
         phase=tuple([tags.numbers(keyword) if keyword in tags else () for keyword in _PHASES]),
         times=tuple([tags.get(keyword, b"") for keyword in _TIMES]),

@@ -82,13 +82,9 @@ class PixelData:
         needed = count * (_ITEM.size if self._codec else layout.frame_bytes)
         if held < needed:
             raise InvalidInput(f"the file is cut short: it holds {held:,} of {needed:,} bytes of pixels")
-        if (
-            not self._codec
-            and length >= needed + layout.columns * layout.item_bytes + 2
-            and length % layout.frame_bytes
-        ):
+        if not self._codec and length >= needed + layout.columns * layout.item_bytes:
             raise InvalidInput(
-                "the pixel data is longer than Rows and Columns allow, so one of them is wrong"
+                "there are more pixels than the rows, columns and frames allow, so one of them is wrong"
             )
 
     def frame(self, index: int) -> NDArray[Any]:

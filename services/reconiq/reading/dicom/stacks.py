@@ -6,16 +6,20 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
 
 from reconiq.errors import InvalidInput
+from reconiq.reading.dicom.acquisition import moment
 from reconiq.reading.dicom.frames import Frame, Kind
+from reconiq.reading.dicom.positions import positions_of
 from reconiq.reading.limits import Limits
 from reconiq.volume import Plane
 
 _SAME_PLACE_MM = 0.02
+_PAUSE_S = 4  # longer than a rotation, and shorter than the table needs to return for another phase
 _T = TypeVar("_T")
 
 
@@ -82,25 +86,11 @@ def _alike(frames: list[Frame], limits: Limits) -> list[list[Frame]]:
 
 
 def _by_position(frames: list[Frame]) -> list[Stack]:
-    placed = [frame for frame in frames if frame.point_mm]
-    if 2 * len(placed) > len(frames):
-        positions = np.array([frame.point_mm for frame in placed]) @ frames[0].kind.pose.normal
-    else:
-        placed = [frame for frame in frames if frame.location_mm is not None]
-        positions = np.array([frame.location_mm for frame in placed])
-    distinct = len({(frame.uid, frame.index, frame.corner) for frame in frames})
-    # Anonymisers and converters put one position, often zero, on every slice.
-    placeholder = distinct > 1 and not np.any([frame.point_mm or frame.location_mm for frame in placed] or 0)
-    if 2 * len(placed) <= len(frames) or placeholder:
+    placed, positions = positions_of(frames)
+    if not placed:
         ordered = sorted(_without_copies(frames), key=lambda frame: (frame.number, frame.index))
-        return [
-            Stack(
-                ordered,
-                None,
-                ["no slice positions are stated, so the slices are in the order of their numbers"]
-                * (len(ordered) > 1),
-            )
-        ]
+        warning = "no slice positions are stated, so the slices are in the order of their numbers"
+        return [Stack(ordered, None, [warning] if len(ordered) > 1 else [])]
 
     order = np.argsort(positions, kind="stable")
     places = np.concatenate([[0], np.cumsum(np.diff(positions[order]) > _SAME_PLACE_MM)])
@@ -151,9 +141,11 @@ def _passes(frames: list[Frame], place_of: dict[Frame, int]) -> list[list[Frame]
     """
     depths = np.zeros(max(place_of.values()) + 1, int)
     passes = defaultdict(list)
-    for _, members in sorted(grouped(frames, lambda frame: frame.phase).items()):
-        places = np.unique([place_of[frame] for frame in members])
-        covered: slice | Any = places
+    bursts = _bursts(frames) if frames[0].kind.modality == "CT" else {}
+    acquisitions = grouped(frames, lambda frame: (bursts.get(frame.times, 0), frame.phase))
+    for _, members in sorted(acquisitions.items()):
+        places = sorted({place_of[frame] for frame in members})
+        covered: slice | list[int] = places
         if members[0].kind.modality == "CT" and len(places) > 2:
             # MR interleaves the acquisitions of one stack and CT does not, though its steps may share an end.
             covered = slice(places[0] + 1, places[-1])
@@ -161,6 +153,15 @@ def _passes(frames: list[Frame], place_of: dict[Frame, int]) -> list[list[Frame]
         depths[covered] = depths[places] = depth + 1
         passes[depth] += members
     return [passes[depth] for depth in sorted(passes)]
+
+
+def _bursts(frames: list[Frame]) -> dict[tuple[bytes, ...], int]:
+    """Number the acquisition times by the pauses before them."""
+    examples = {frame.times: frame for frame in frames}
+    stated = {times: moment(frame.time_tags(), "Acquisition") for times, frame in examples.items()}
+    moments = sorted((datetime.fromisoformat(text), times) for times, text in stated.items() if text)
+    pauses = ((late[0] - early[0]).total_seconds() > _PAUSE_S for early, late in itertools.pairwise(moments))
+    return dict(zip((times for _, times in moments), itertools.accumulate(pauses, initial=0), strict=False))
 
 
 def _one_for_each_place(frames: list[Frame], place_of: dict[Frame, int]) -> list[tuple[list[Frame], int]]:

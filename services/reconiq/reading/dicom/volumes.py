@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.reading.dicom.acquisition import moment
 from reconiq.reading.dicom.frames import Frame, Kind
+from reconiq.reading.dicom.positions import slice_step_mm
 from reconiq.reading.dicom.stacks import Stack
 from reconiq.reading.found import NotAnImage
 from reconiq.reading.given import Given, thickness_from
@@ -66,7 +67,7 @@ def volume_of(stack: Stack, given: Given, limits: Limits) -> Volume:
     modality, slices = _values(frames, kind, given, warnings)
 
     if stack.positions_mm and len(frames) > 1:
-        step_mm = _step_mm(stack.positions_mm, warnings)
+        step_mm = slice_step_mm(stack.positions_mm, warnings)
     else:
         step_mm = kind.tags.positive("SpacingBetweenSlices") if len(frames) > 1 else None
     stated = Spacing(step_mm, *kind.pose.pair(*kind.pixel_mm)) if kind.pixel_mm else None
@@ -115,9 +116,7 @@ def _values(
             raise NotAnImage("no modality is stated and the values are not HU; give --modality")
         if unscaled:
             raise InvalidInput(f"no rescale is stated and the values are not HU{offset_advice(values)}")
-        raise NotAnImage(
-            "the header does not say that the values are HU, and air and soft tissue are not at theirs"
-        )
+        raise NotAnImage("the header does not say that the values are HU, and they do not look it")
     if not stated or unscaled:
         missing = "rescale" if stated else "modality"
         warnings.append(
@@ -131,19 +130,6 @@ def _as_positive(slices: FrameSlices) -> FrameSlices:
     image = slices[len(slices) // 2]
     border = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
     return replace(slices, white=float(image.max())) if np.median(border) > image.mean() else slices
-
-
-def _step_mm(positions_mm: list[float], warnings: list[str]) -> float:
-    steps = np.diff(positions_mm)
-    usual = np.quantile(steps, 0.5, method="lower")
-    gaps = steps > 1.5 * usual
-    step_mm = float(steps[~gaps & (steps > 0.5 * usual)].mean())  # the mean undoes rounded positions
-    if gaps.any():
-        warnings.append(
-            f"slices are missing or unevenly spaced: {gaps.sum()} of {len(steps)} steps are longer than "
-            f"the usual {step_mm:.3g} mm, by up to {steps.max() - step_mm:.3g} mm"
-        )
-    return round(step_mm, 6)
 
 
 def _acquisition(frames: list[Frame], kind: Kind) -> Acquisition:

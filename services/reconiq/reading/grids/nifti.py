@@ -54,6 +54,11 @@ def nifti_grid(
         blob = inflated(blob, 0, size)
     unit_mm = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     steps_mm = [float(f"{step * unit_mm:.7g}") if 0 < step < math.inf else None for step in steps]
+    origin = [header[name][-1] for name in ("srow_x", "srow_y", "srow_z")] + [
+        header[f"qoffset_{x}"] for x in "xyz"
+    ]
+    if steps_mm == [1, 1, 1] and not int(header["xyzt_units"]) & 7 and not any(origin):
+        steps_mm = [None] * 3  # the identity, which is what gets written by those who have no geometry
     return Grid(
         shape,
         dtype,
