@@ -181,7 +181,7 @@ def test_a_full_disk_refuses_images_loses_none_and_recovers(tmp_path):
     ("role", "variable"), [("gateway", "DICOM"), ("web", "HTTP"), ("perceptual", "GRPC")]
 )
 def test_it_does_not_start_open_to_the_network(tmp_path, role, variable):
-    environment = os.environ | {f"RECONIQ_{variable}_HOST": "0.0.0.0"}
+    environment = os.environ | {f"RECONIQ_{variable}_HOST": "192.0.2.1"}
     done = programs.reconiq(
         "serve", "--role", role, "--data-dir", tmp_path / "data", env=environment, timeout=200
     )

@@ -45,6 +45,7 @@ def ingest(
 
     They build baselines, and raise no live alert or report. Run it again to take up where it stopped.
     """
+    from reconiq import logs
     from reconiq.fleet.filters import parse_days
     from reconiq.node.configuration import load_settings
     from reconiq.node.process import full_scorer
@@ -60,6 +61,7 @@ def ingest(
         raise InvalidInput("say with --since how far back to fetch")
     flags = {"data_dir": data_dir, "dicom.ae_title": ae_title, "dicom.port": dicom_port}
     settings, tally = load_settings(config, flags), Counter[str]()
+    logs.configure("WARNING")
     warnings.filterwarnings("ignore", module="pydicom")  # they quote the values of tags
     with ExitStack() as stack:
         store, scorer = open_store(settings, open_database(settings)), full_scorer(settings, None, stack)
