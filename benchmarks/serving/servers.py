@@ -61,8 +61,8 @@ def install_peers(folder: Path) -> None:
             (home / "installed").write_text("\n".join(wanted))
 
 
-def reconiq(work: Path, *roles: str) -> Any:
-    port = _free_port()
+def reconiq(work: Path, *roles: str, port: int | None = None) -> Any:
+    port = port or _free_port()
     options = ["--data-dir", work / "data", "--grpc-port", port, "--http-port", _free_port()]
     command = [sys.executable, "-m", "reconiq", "serve", *options, *(f"--role={role}" for role in roles)]
     return _running("reconiq", port, command, work, {})

@@ -1,4 +1,4 @@
-"""The serving benchmark's load generator, on a real `reconiq serve`. The peers are too large to install here."""
+"""The serving benchmark's load generator, on a real `reconiq serve`. The peers are left out."""
 
 import asyncio
 from dataclasses import replace

@@ -67,8 +67,8 @@ class GrpcServer:
             tempfile.TemporaryFile(dir=self._settings.scratch_dir).close()
         except OSError as error:
             raise Misconfigured(f"scratch_dir cannot be written: {error.strerror}") from error
-        # Once glibc has freed a block of this size, it reuses smaller ones. Until then it maps fresh pages for
-        # each copy of a large message, which costs more than the copy.
+        # Once glibc has freed a block of this size, it reuses smaller ones. Until then it maps fresh pages
+        # for each copy of a large message, which costs more than the copy.
         bytes(8 << 20)
         _run(self._start())
         log.info("gRPC listening", address=self.address)
