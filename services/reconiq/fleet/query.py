@@ -6,10 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from reconiq.errors import NotFound
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import protocols, results, scanners
 from reconiq.report import Report, Status
 from reconiq.volume import Acquisition, Plane
+
+_MANY = 20_000
 
 NAMED_RESULTS = sa.select(
     results, scanners.c.name.label("scanner"), protocols.c.name.label("protocol")
@@ -18,7 +21,7 @@ NAMED_RESULTS = sa.select(
 
 @dataclass(frozen=True)
 class Query:
-    """Every field that is set must match. `since` and `until` are days of acquisition, both included."""
+    """Every field that is set must match. `since` and `until` are days, both included, of `dated_at`."""
 
     scanner_id: int | None = None
     protocol_id: int | None = None
@@ -32,18 +35,47 @@ class Query:
     until: date | None = None
     replaced: bool = False  # also give the versions that later ones replaced
 
-    def conditions(self) -> list[sa.ColumnElement[bool]]:
-        """For all but the accession number, whose hash only the store can make."""
-        found = [
-            results.c[name] == value
-            for name, value in vars(self).items()
-            if name in results.c and value is not None
-        ]
-        if self.since:
-            found.append(results.c.acquired_at >= datetime.combine(self.since, time.min))
-        if self.until:
-            found.append(results.c.acquired_at <= datetime.combine(self.until, time.max))
-        return found if self.replaced else [*found, results.c.current]
+
+def select_page(
+    connection: sa.Connection, query: Query, equal: dict[str, object], after: int | None, newest_first: bool
+) -> sa.Select[Any]:
+    """The matches that follow result `after`, by date. `equal` adds columns that the query cannot name."""
+    given = {name: value for name, value in vars(query).items() if name in results.c and value is not None}
+    matches = {name: results.c[name] == value for name, value in (given | equal).items()}
+    leading = _leading(connection, matches)
+    # IS TRUE keeps a planner from using a column's index.
+    conditions = [match if name in leading else match.is_(sa.true()) for name, match in matches.items()]
+    if not query.replaced:
+        conditions.append(results.c.current)
+    if query.since:
+        conditions.append(results.c.dated_at >= datetime.combine(query.since, time.min))
+    if query.until:
+        conditions.append(results.c.dated_at <= datetime.combine(query.until, time.max))
+    order = (results.c.dated_at, results.c.id)
+    if after is not None:
+        last = connection.execute(sa.select(*order).where(results.c.id == after)).first()
+        if last is None:
+            raise NotFound(f"there is no result {after} to continue from")
+        place = sa.tuple_(*order)
+        conditions.append(place < tuple(last) if newest_first else place > tuple(last))
+    return NAMED_RESULTS.where(*conditions).order_by(
+        *(each.desc() if newest_first else each for each in order)
+    )
+
+
+def _leading(connection: sa.Connection, matches: dict[str, sa.ColumnElement[bool]]) -> set[str]:
+    """The columns whose index to walk. SQLite cannot tell a rare value from a common one, so we count."""
+    if len(matches) < 2:
+        return set(matches)
+    count = sa.select(sa.func.count())
+    found = {
+        name: connection.execute(
+            count.select_from(sa.select(1).where(match).limit(_MANY).subquery())
+        ).scalar_one()
+        for name, match in matches.items()
+    }
+    rarest = min(found, key=found.__getitem__)
+    return {rarest} if found[rarest] < _MANY else {"scanner_id", "protocol_id"} & set(matches) or {rarest}
 
 
 def result_from_row(row: sa.Row[Any], evidence: dict[str, Any] | None = None) -> Result:

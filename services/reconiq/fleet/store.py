@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ from reconiq.database.engine import Database
 from reconiq.database.schema import now
 from reconiq.errors import Misconfigured, NotFound
 from reconiq.fleet.catalog import LOCK, Protocols, Scanners
-from reconiq.fleet.query import NAMED_RESULTS, Query, load_results, result_from_row
+from reconiq.fleet.query import NAMED_RESULTS, Query, load_results, result_from_row, select_page
 from reconiq.fleet.result import Result, ScoredSeries, Stack
 from reconiq.fleet.tables import HEADERS, MEASURES, result_details, results
 from reconiq.report import Status
@@ -74,21 +74,18 @@ class ResultStore:
     def page(
         self, query: Query, *, limit: int = 50, after: int | None = None, newest_first: bool = True
     ) -> list[Result]:
-        """Results without their evidence, in order of storing. `after` is the previous page's last id."""
-        conditions = query.conditions()
+        """Results without their evidence, in order of acquisition. `after` is the previous page's last id."""
+        equal: dict[str, object] = {}
         if query.accession_number is not None:
             if self._accession_key is None:
                 raise Misconfigured("looking up an accession number needs the setting database.accession_key")
-            conditions.append(results.c.accession_hash == self._hash(query.accession_number))
-        if after is not None:
-            conditions.append(results.c.id < after if newest_first else results.c.id > after)
-        order = results.c.id.desc() if newest_first else results.c.id
+            equal["accession_hash"] = self._hash(query.accession_number)
         with self.database.read() as connection:
-            rows = connection.execute(NAMED_RESULTS.where(*conditions).order_by(order).limit(limit))
+            rows = connection.execute(select_page(connection, query, equal, after, newest_first).limit(limit))
             return [result_from_row(row) for row in rows]
 
     def find(self, query: Query) -> Iterator[Result]:
-        """Every match, the first stored first, in bounded memory."""
+        """Every match, the first acquired first, in bounded memory."""
         after = None
         while page := self.page(query, limit=1000, after=after, newest_first=False):
             yield from page
@@ -140,11 +137,15 @@ class ResultStore:
 def stack_columns(stack: Stack) -> dict[str, Any]:
     """The columns of `results` that follow from one stack alone."""
     report, acquisition = replace(stack.report, source=None), stack.acquisition
-    acquired_at = acquisition.acquired_at and datetime.fromisoformat(acquisition.acquired_at)
+    stated = acquisition.acquired_at
+    acquired_at = datetime.fromisoformat(stated).replace(tzinfo=None) if stated else None
+    today = datetime.now()
     return {
         "label": stack.label,
         "cohort": stack.cohort,
-        "acquired_at": acquired_at.replace(tzinfo=None) if acquired_at else None,
+        "acquired_at": acquired_at,
+        # A wrong clock must not hold the top of every list. A day allows for time zones.
+        "dated_at": acquired_at if acquired_at and acquired_at < today + timedelta(days=1) else today,
         "modality": report.modality,
         "status": report.status,
         "anatomy": report.anatomy,

@@ -74,6 +74,7 @@ results = sa.Table(
     sa.Column("scanner_id", Id, sa.ForeignKey("scanners.id")),
     sa.Column("protocol_id", Id, sa.ForeignKey("protocols.id")),
     sa.Column("acquired_at", sa.DateTime),  # the scanner's own clock, without a zone
+    sa.Column("dated_at", sa.DateTime, nullable=False),  # the same or, if absent or yet to come, when scored
     sa.Column("scored_at", UtcTime, nullable=False),
     sa.Column("modality", sa.Text),
     sa.Column("status", sa.Text, nullable=False),
@@ -94,11 +95,12 @@ results = sa.Table(
     *(sa.Column(measure, sa.Double) for measure in MEASURES),
     sa.Column("acquisition", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
-    sa.Index(None, "acquired_at"),
-    sa.Index(None, "scanner_id", "id"),
-    sa.Index(None, "scanner_id", "acquired_at"),
-    sa.Index(None, "protocol_id", "id"),
-    sa.Index(None, "protocol_id", "scanner_id", "acquired_at"),
+    sa.Index(None, "dated_at", "id"),
+    sa.Index(None, "protocol_id", "scanner_id", "dated_at", "id"),
+    *(
+        sa.Index(None, name, "dated_at", "id")
+        for name in ("scanner_id", "protocol_id", "modality", "status", "cohort")
+    ),
 )
 
 result_details = sa.Table(

@@ -85,6 +85,7 @@ def upgrade() -> None:
         sa.Column("scanner_id", Id),
         sa.Column("protocol_id", Id),
         sa.Column("acquired_at", sa.DateTime()),
+        sa.Column("dated_at", sa.DateTime(), nullable=False),
         sa.Column("scored_at", sa.DateTime(), nullable=False),
         sa.Column("modality", sa.Text()),
         sa.Column("status", sa.Text(), nullable=False),
@@ -117,19 +118,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_results")),
     )
     op.create_index(op.f("ix_results_accession_hash"), "results", ["accession_hash"], unique=False)
-    op.create_index(op.f("ix_results_acquired_at"), "results", ["acquired_at"], unique=False)
-    op.create_index(op.f("ix_results_protocol_id_id"), "results", ["protocol_id", "id"], unique=False)
     op.create_index(
-        op.f("ix_results_protocol_id_scanner_id_acquired_at"),
+        op.f("ix_results_cohort_dated_at_id"), "results", ["cohort", "dated_at", "id"], unique=False
+    )
+    op.create_index(op.f("ix_results_dated_at_id"), "results", ["dated_at", "id"], unique=False)
+    op.create_index(
+        op.f("ix_results_modality_dated_at_id"), "results", ["modality", "dated_at", "id"], unique=False
+    )
+    op.create_index(
+        op.f("ix_results_protocol_id_dated_at_id"), "results", ["protocol_id", "dated_at", "id"], unique=False
+    )
+    op.create_index(
+        op.f("ix_results_protocol_id_scanner_id_dated_at_id"),
         "results",
-        ["protocol_id", "scanner_id", "acquired_at"],
+        ["protocol_id", "scanner_id", "dated_at", "id"],
         unique=False,
     )
     op.create_index(
-        op.f("ix_results_scanner_id_acquired_at"), "results", ["scanner_id", "acquired_at"], unique=False
+        op.f("ix_results_scanner_id_dated_at_id"), "results", ["scanner_id", "dated_at", "id"], unique=False
     )
-    op.create_index(op.f("ix_results_scanner_id_id"), "results", ["scanner_id", "id"], unique=False)
     op.create_index(op.f("ix_results_series_uid"), "results", ["series_uid"], unique=False)
+    op.create_index(
+        op.f("ix_results_status_dated_at_id"), "results", ["status", "dated_at", "id"], unique=False
+    )
     op.create_index(op.f("ix_results_study_uid"), "results", ["study_uid"], unique=False)
     op.create_table(
         "result_details",
