@@ -44,7 +44,7 @@ PAGES = {
     "queue": "/queue",
     "names": "/names",
     "results": "/results",
-    "results, oldest page": "/results?after=60",
+    "results, oldest page": "/results?after=15",
     "results of a scanner": "/results?scanner_id=2",
     "results of a scanner and protocol": "/results?scanner_id=2&protocol_id=1",
     "results of the first day": f"/results?until={START.date()}",
@@ -113,11 +113,9 @@ def _multiply(database: Database, few: int, times: int) -> int:
             values: dict[str, Any] = dict(table.c.items()) | {key: table.c[key] + copy * few}
             for name in {"series_uid", "study_uid", "accession_hash", "exam"} & values.keys():
                 values[name] = sa.func.printf("%s.%d", table.c[name], copy)
-            if "acquired_at" in values:
+            for name in {"acquired_at", "dated_at"} & values.keys():
                 later = sa.func.printf("+%d days", 2 * copy)
-                values["acquired_at"] = sa.func.strftime(
-                    "%Y-%m-%d %H:%M:%S.000000", table.c.acquired_at, later
-                )
+                values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], later)
             insert = table.insert().from_select(
                 list(values), sa.select(*values.values()).where(table.c[key] <= few)
             )

@@ -1,3 +1,5 @@
+import json
+import logging
 import socket
 import ssl
 import subprocess
@@ -7,6 +9,7 @@ import httpx
 import pytest
 import trustme
 
+from reconiq import logs
 from reconiq.errors import Misconfigured
 from reconiq.web.server import WebServer
 from reconiq.web.settings import WebSettings
@@ -148,15 +151,18 @@ def test_a_silent_connection_is_dropped(client, monkeypatch):
         assert silent.recv(1) == b""
 
 
-def test_a_fault_shows_and_logs_its_request_id_but_not_its_text(client, fleet, monkeypatch, caplog):
+def test_a_fault_shows_and_logs_its_request_id_but_not_its_text(client, fleet, monkeypatch, capsys):
     def fail(*_, **__):
         raise RuntimeError("Plantagenet")
 
     monkeypatch.setattr(fleet.store, "page", fail)
+    monkeypatch.setattr(logging.root, "handlers", [])
+    logs.configure("WARNING")
     answer = client.get("/results", headers=BROWSER | {"x-request-id": "trace-7"})
     client.get("/healthz")  # the answer goes out just before the log is written
     assert (answer.status_code, answer.headers["x-request-id"]) == (500, "trace-7")
     assert "trace-7" in answer.text
     assert "default-src 'none'" in answer.headers["content-security-policy"]
-    assert "request failed" in caplog.text
-    assert "Plantagenet" not in answer.text + repr([vars(record) for record in caplog.records])
+    logged = capsys.readouterr().err
+    assert json.loads(logged)["request_id"] == "trace-7"
+    assert "Plantagenet" not in answer.text + logged

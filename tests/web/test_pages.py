@@ -76,6 +76,14 @@ def test_results_are_filtered_and_paged_without_a_gap(client, fleet):
     )
 
 
+def test_results_go_by_date_whenever_they_were_stored_and_a_wrong_clock_does_not_lead(client, fleet):
+    fleet.scan([5, 3, 4])
+    fleet.scan([6], acquired_at="2999-01-01T00:00:00")
+    fleet.scan([7], acquired_at=None)
+    assert listed(client.get("/results")) == [5, 4, 1, 3, 2]
+    assert listed(client.get("/results?after=1")) == [3, 2]
+
+
 def test_an_exam_is_found_by_an_accession_number_that_is_never_shown(client, fleet):
     fleet.scan(range(2))
     fleet.store.save(replace(series(2), accession_number="ACC-90210"))

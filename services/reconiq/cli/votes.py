@@ -14,6 +14,7 @@ from reconiq.volume import Modality, Volume
 
 if TYPE_CHECKING:
     from reconiq.ranking.store import RankingStore
+    from reconiq.reading import Found
 
 app = typer.Typer(
     help="Give the ranking app pairs, and move its votes in and out.",
@@ -42,12 +43,12 @@ def add(
     from reconiq.ranking.making import corrupted_pairs
 
     store, added = _store(config, data_dir), []
-    for source, exam, volume in _showable(scans, modality, text_free):
+    for found, volume in _showable(scans, modality, text_free):
         try:
-            subject = store.subject(exam or _content(volume))
+            subject = store.subject(_identity(found, volume))
             added += [store.add(pair) for pair in corrupted_pairs(volume, subject, pairs, seed)]
         except InvalidInput as error:
-            _leave_out(source, error)
+            _leave_out(found.source, error)
     _tell(added, "none of these scans could be used")
 
 
@@ -70,15 +71,15 @@ def pair(
     if clean:
         check_showable(clean, text_free=text_free)
     exams = defaultdict(list)
-    for source, exam, volume in _showable(scans, modality, text_free):
-        exams[exam].append((source, volume))
-    for exam, series in exams.items():
-        sources, volumes = zip(*series, strict=True)
+    for found, volume in _showable(scans, modality, text_free):
+        exams[found.study_uid].append((found, volume))
+    for series in exams.values():
+        (found, *_), volumes = zip(*series, strict=True)
         try:
-            subject = store.subject(exam or _content(clean or volumes[0]))
+            subject = store.subject(_identity(found, clean or volumes[0]))
             added += [store.add(pair) for pair in reconstruction_pairs(volumes, subject, pairs, clean)]
         except InvalidInput as error:
-            _leave_out(f"the exam of {sources[0]}", error)
+            _leave_out(f"the exam of {found.source}", error)
     _tell(added, "no two series of one exam show the same slice with the same matrix and pixel size")
 
 
@@ -122,8 +123,8 @@ def _store(config: Path | None, data_dir: Path | None, *, create: bool = True) -
 
 def _showable(
     scans: list[Path], modality: Modality | None, text_free: bool
-) -> Iterator[tuple[str | None, str | None, Volume]]:
-    """The source, study UID and volume of each series that raters may be shown."""
+) -> Iterator[tuple["Found", Volume]]:
+    """Each series that raters may be shown."""
     from reconiq.ranking.making import check_showable
     from reconiq.reading import read
 
@@ -136,13 +137,14 @@ def _showable(
         except InvalidInput as error:
             _leave_out(found.source, error)
         else:
-            yield found.source, found.study_uid, found.volume
+            yield found, found.volume
 
 
-def _content(volume: Volume) -> str:
+def _identity(found: "Found", volume: Volume) -> str:
+    """Whose scan this is, as nearly as its files say."""
     from reconiq.ranking.pictures import digest
 
-    return digest("c", volume.image(len(volume) // 2).tobytes())
+    return found.patient or found.study_uid or digest("c", volume.image(len(volume) // 2).tobytes())
 
 
 def _leave_out(source: str | None, reason: object) -> None:

@@ -17,10 +17,10 @@ from reconiq.web.access import Access, is_forged
 
 PROBES = {"/healthz", "/readyz"}
 MAX_TARGET_BYTES = 4096
-# The hash is that of an empty <style>, which plotly.js adds and then fills through the CSS object model.
+# plotly.js adds <style> elements. They can load nothing, since every source is closed.
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
-    "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "
+    "style-src 'self' 'unsafe-inline'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 HEADERS = {

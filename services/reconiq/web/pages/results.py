@@ -13,7 +13,7 @@ from reconiq.fleet import query
 from reconiq.fleet.drift.history import chart_of
 from reconiq.fleet.export import csv_chunks
 from reconiq.fleet.result import Cohort
-from reconiq.presentation.charts import CURVE_AXES, curve_svg
+from reconiq.presentation.charts import figures
 from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice
 from reconiq.report import Status
 from reconiq.web.pages.parameters import Blank, Id, Store
@@ -88,11 +88,7 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
         key_slice=key_slice(result.report),
         site_colours=SITE_COLOURS,
         site_meanings=SITE_MEANINGS,
-        charts=[
-            (title, curve_svg(result.report.evidence.curves[name], *axes))
-            for name, (title, *axes) in CURVE_AXES.items()
-            if name in result.report.evidence.curves
-        ],
+        charts=figures(result.report.evidence),
         versions=[each for each in versions if each.stack == result.stack and each.id != result.id],
         exam=[each for each in exam if each.id != result.id],
     )
