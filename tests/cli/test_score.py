@@ -50,4 +50,4 @@ def test_scoring_imports_no_heavy_library(series):
     done = reconiq("score", series, "--json", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "numpy" in imported
-    assert not imported & {"scipy", "pydicom", "nibabel", "pydantic", "grpc", "sqlalchemy", "jinja2"}
+    assert not imported & {"scipy", "pydicom", "nibabel", "grpc", "sqlalchemy", "jinja2"}

@@ -134,6 +134,20 @@ def test_a_zipped_multi_frame_file_is_unpacked_once():
     assert sum(reads) < 6 * len(data)
 
 
+def test_many_packed_volumes_read_side_by_side_are_each_unpacked_once():
+    reads = []
+    data = gzip.compress(nibabel.Nifti1Image(phantom(20), np.eye(4)[[2, 1, 0, 3]] * [2, 1, 1, 1]).to_bytes())
+
+    def counted(offset, length):
+        reads.append(length)
+        return data[offset : offset + length]
+
+    volumes = [read_volume(Blob("", len(data), counted)) for _ in range(12)]
+    for index in range(20):
+        assert len({volume.image(index).sum() for volume in volumes}) == 1
+    assert sum(reads) < 12 * 4 * len(data)
+
+
 def test_odd_things_in_a_folder_do_not_stop_it(tmp_path):
     (tmp_path / "image").write_bytes(SAMPLES["classic"])
     (tmp_path / "loop").symlink_to(tmp_path)

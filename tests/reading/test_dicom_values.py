@@ -87,6 +87,7 @@ def test_without_a_rescale_values_must_look_like_hu():
         ("CT", {"RescaleType": "US", "RescaleIntercept": 5000}, "do not look it"),
         ("CT", {"SOPClassUID": uid.PositronEmissionTomographyImageStorage, "Modality": "PT"}, "PT"),
         ("CT", {"SOPClassUID": uid.SecondaryCaptureImageStorage}, "screen capture"),
+        ("MR", {"SeriesDescription": "AAHead_Scout"}, "localizer"),
         ("MR", {"ImageType": ["ORIGINAL", "PRIMARY", "P", "ND"]}, "phase"),
         ("MR", {"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC"]}, "ADC"),
     ],
@@ -175,11 +176,10 @@ def test_real_files_agree_with_pydicom(data):
     for path in paths:
         image, found = pydicom.dcmread(path), read_volume(path)
         hu = pydicom.pixels.apply_modality_lut(image.pixel_array, image)
-        cosines = np.rint(image.ImageOrientationPatient).astype(int)
-        across, down = cosines[0] + cosines[1], cosines[4] - cosines[5]  # axial, coronal or sagittal
-        inside = found.image(0) != PADDING_HU
-        assert_array_equal(found.image(0)[inside], hu[::down, ::across][inside].astype(np.float32))
-        assert inside[hu[::down, ::across] > -1000].all()
+        turns = {(1, 0): 0, (0, -1): 1, (-1, 0): 2}[tuple(image.ImageOrientationPatient[:2])]
+        hu, inside = np.rot90(hu, turns).astype(np.float32), found.image(0) != PADDING_HU
+        assert_array_equal(found.image(0)[inside], hu[inside])
+        assert inside[hu > -1000].all()
         assert [found.spacing.row_mm, found.spacing.column_mm] == image.PixelSpacing
         assert (found.series_uid, found.acquisition.kvp) == (image.SeriesInstanceUID, image.get("KVP"))
 

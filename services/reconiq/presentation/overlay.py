@@ -42,10 +42,10 @@ def overlay(
     per_mm = side_pixels / extent_mm.max()
     size = np.maximum(1, np.rint(extent_mm * per_mm)).astype(int)
     scale = size / grey.shape[::-1]
-    grey = cv2.resize(
+    resized = cv2.resize(
         grey, size.tolist(), interpolation=cv2.INTER_AREA if scale.min() < 1 else cv2.INTER_CUBIC
     )
-    picture = np.repeat(grey[..., None], 3, axis=2)
+    picture = np.repeat(resized[..., None], 3, axis=2).astype(np.uint8)
     unit = 2**_SUBPIXEL_BITS
     for kind, colour in SITE_COLOURS.items():
         for site in (sites or {}).get(kind, ()):
@@ -54,8 +54,8 @@ def overlay(
             centre = ((np.array([site.column, site.row]) + 0.5) * scale - 0.5) * unit
             if kind == "patches":  # the middle half, since whole patches overlap into a lattice
                 half = PATCH_PIXELS * PATCH_PIXEL_MM / 4 * per_mm * unit
-                corners = np.rint([centre - half, centre + half]).astype(int).tolist()
-                cv2.rectangle(picture, *corners, colour, 1, cv2.LINE_8, _SUBPIXEL_BITS)
+                first, last = np.rint([centre - half, centre + half]).astype(int).tolist()
+                cv2.rectangle(picture, first, last, colour, 1, cv2.LINE_8, _SUBPIXEL_BITS)
             else:
                 at = np.rint(centre).astype(int).tolist()
                 cv2.circle(picture, at, 2 * unit, colour, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)

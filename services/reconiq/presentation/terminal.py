@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
@@ -74,6 +74,5 @@ def _print_scored(report: Report, name: Text, console: Console) -> None:
     notes += [Text(printable(f"warning: {warning}"), "yellow") for warning in report.warnings]
     if worst := report.evidence.worst_slices:
         notes.append(Text(f"worst slices: {', '.join(str(index + 1) for index in worst)}", "dim"))
-    for part in (table, *notes):
-        console.print(Padding.indent(part, 2))
+    console.print(Padding.indent(Group(table, *notes), 2))
     console.print()

@@ -11,12 +11,13 @@ from contextlib import closing
 
 from reconiq.errors import InvalidInput
 from reconiq.reading.blob import Blob, unreadable
+from reconiq.reading.kept import Kept
 from reconiq.reading.limits import MIB
 
 Chunks = Generator[bytes, None, None]
 ZLIB_OR_GZIP, RAW_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
 _NEAR_START = MIB // 4
-_IN_MEMORY = 32 * MIB
+_IN_MEMORY = 16 * MIB
 
 
 def unpacked(name: str, size: int, chunks: Callable[[int], Chunks]) -> Blob:
@@ -25,7 +26,7 @@ def unpacked(name: str, size: int, chunks: Callable[[int], Chunks]) -> Blob:
     A header or a lone image is unpacked for each read. Anything deeper is unpacked once and kept for a
     while, or reading a volume slice by slice would take time in proportion to its square.
     """
-    return Blob(name, size, _Packed(size, chunks).read)
+    return Blob(name, size, functools.partial(_read, size, chunks, Kept(lambda: _Copy(size, chunks))))
 
 
 def inflated(blob: Blob, offset: int, size: int, wbits: int = ZLIB_OR_GZIP) -> Blob:
@@ -48,52 +49,48 @@ def inflate(blob: Blob, offset: int, wbits: int, chunk_bytes: int) -> Chunks:
             yield chunk
 
 
-class _Packed:
-    def __init__(self, size: int, chunks: Callable[[int], Chunks]) -> None:
-        self.size, self.chunks = size, chunks
-        self._lock = threading.Lock()
-
-    def read(self, offset: int, length: int) -> bytes:
-        end = min(offset + length, self.size)
+def _read(
+    size: int, chunks: Callable[[int], Chunks], whole: Kept["_Copy"], offset: int, length: int
+) -> bytes:
+    end = min(offset + length, size)
+    try:
         if end <= offset:
             return b""
-        try:
-            if offset < min(length, _NEAR_START):
-                return b"".join(self.until(end))[offset:end]
-            with self._lock:
-                copy = _whole(self)
-                if copy.fault:
-                    raise InvalidInput(copy.fault)
-                copy.file.seek(offset)
-                return copy.file.read(end - offset)
-        except OSError as error:
-            raise unreadable(error) from error
+        if offset < min(length, _NEAR_START):
+            return b"".join(_until(end, size, chunks))[offset:end]
+        return whole.get().read(offset, end - offset)
+    except OSError as error:
+        raise unreadable(error) from error
 
-    def until(self, end: int) -> Chunks:
-        # Asking for a little more than the whole makes the stream check its sum.
-        wanted = end + 64 if end == self.size else end
-        try:
-            with closing(self.chunks(min(wanted, 4 * MIB))) as chunks:
-                for chunk in chunks:
-                    yield chunk
-                    if (wanted := wanted - len(chunk)) <= 0:
-                        return
-        except (zlib.error, zipfile.BadZipFile, EOFError, NotImplementedError, UnicodeError) as error:
-            raise InvalidInput("its compressed data is damaged") from error
+
+def _until(end: int, size: int, chunks: Callable[[int], Chunks]) -> Chunks:
+    wanted = end + 64 if end == size else end  # asking for more than the whole makes the stream check its sum
+    try:
+        with closing(chunks(min(wanted, 4 * MIB))) as stream:
+            for chunk in stream:
+                yield chunk
+                if (wanted := wanted - len(chunk)) <= 0:
+                    return
+    except (zlib.error, zipfile.BadZipFile, EOFError, NotImplementedError, UnicodeError) as error:
+        raise InvalidInput("its compressed data is damaged") from error
 
 
 class _Copy:
     """In memory, or if large in a file that has no name and vanishes with this object."""
 
-    def __init__(self, packed: _Packed) -> None:
-        self.file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-        self.fault = ""
+    def __init__(self, size: int, chunks: Callable[[int], Chunks]) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock, self._fault = threading.Lock(), ""
         try:
-            for chunk in packed.until(packed.size):
-                self.file.write(chunk)
+            for chunk in _until(size, size, chunks):
+                self._file.write(chunk)
         except InvalidInput as error:
-            self.fault = str(error)
+            self._fault = str(error)  # remembered, so that each slice does not unpack it all again
 
-
-_whole = functools.lru_cache(maxsize=6)(_Copy)
+    def read(self, offset: int, length: int) -> bytes:
+        if self._fault:
+            raise InvalidInput(self._fault)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(length)

@@ -15,7 +15,8 @@ from reconiq.reading.found import BAD_INPUT, Found
 from reconiq.reading.given import Given, SpacingLike
 from reconiq.reading.grids.arrays import array_grid
 from reconiq.reading.grids.formats import Neighbours, grid_opener, unknown_format
-from reconiq.reading.grids.grid import Grid, found_in
+from reconiq.reading.grids.grid import Grid
+from reconiq.reading.grids.volumes import found_in
 from reconiq.reading.limits import DEFAULT_LIMITS, MIB, Limits
 from reconiq.reading.walk import walk
 from reconiq.report import Status

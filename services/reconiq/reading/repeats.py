@@ -10,7 +10,7 @@ from reconiq.reading.dicom.series import Series
 from reconiq.reading.dicom.volumes import FrameSlices, fullest
 from reconiq.reading.found import Found
 from reconiq.reading.given import Given, SpacingLike
-from reconiq.reading.grids.grid import arranged
+from reconiq.reading.grids.slices import arranged
 from reconiq.reading.limits import DEFAULT_LIMITS, Limits
 from reconiq.reading.reader import Source, catalogue, no_image
 from reconiq.report import Status

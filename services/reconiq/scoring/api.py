@@ -117,7 +117,7 @@ def score_each(
     try:
         for each in found:
             pending.append((each, pool.submit(_guarded, each, scorer, task, reference)))
-            while pending and (len(pending) > 2 * at_once or pending[0][1].done()):
+            while pending and (len(pending) > at_once + 2 or pending[0][1].done()):
                 first, future = pending.popleft()
                 yield first, future.result()
         for first, future in pending:

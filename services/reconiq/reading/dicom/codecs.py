@@ -47,7 +47,8 @@ def decode(codec: str, data: bytes, shape: tuple[int, int], item_bytes: int) -> 
             image = imagecodecs.jpegxl_decode(data, index=0, out=np.empty(shape, f"u{item_bytes}"))
             return image, 8 * item_bytes
         if codec == "rle":
-            data = imagecodecs.dicomrle_decode(data, f"<u{item_bytes}", out=bytearray(size + 2 * item_bytes))
+            spare = bytearray(size + 2 * item_bytes)  # encoders pad each segment to an even length
+            data = bytes(imagecodecs.dicomrle_decode(data, f"<u{item_bytes}", out=spare))
         elif codec == "deflate":
             data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size + 2)
         if codec != "rle" and len(data) > size + 1:

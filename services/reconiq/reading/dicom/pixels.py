@@ -131,7 +131,7 @@ class PixelData:
 
 def _items(blob: Blob, at: int) -> list[tuple[int, int]]:
     """The offset and length of the offset table and of each fragment after it."""
-    items = []
+    items: list[tuple[int, int]] = []
     while len(opening := blob.read(at, _ITEM.size) if at < blob.size else b"") == _ITEM.size:
         tag, length = _ITEM.unpack(opening)
         if tag != _ITEM_TAG or (items and not length):

@@ -28,6 +28,9 @@ _OTHER_CLASSES = {
 }
 # Words of Image Type, from PS3.3 C.8.2.1.1.1, C.8.3.1.1.1 and C.8.16.1, and the makers' own.
 _LOCALIZERS = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVIEW|TOPOGRAM|SCANOGRAM")
+_MR_LOCALIZERS = re.compile(
+    r"locali[sz]er|scout|^survey|3.?pl(ane)?.?loc", re.IGNORECASE
+)  # only the name tells
 _PROJECTIONS = re.compile(
     r"(.*[ _])?(MIP|MINIP|MNIP|MIN IP|VRT)([ _].*)?|PROJECTION IMAGE|MAXIMUM|MINIMUM|SCREEN SAVE"
 )
@@ -110,7 +113,8 @@ def skip_reason(tags: Tags, *, has_pixels: bool) -> str | None:
             return "a DICOM object without an image"
     if modality not in (None, "CT", "MR"):
         return f"its modality is {modality}; only CT and MR are scored"
-    if any(map(_LOCALIZERS.fullmatch, words)):
+    named = modality == "MR" and _MR_LOCALIZERS.search(tags.code("SeriesDescription") or "")
+    if named or any(map(_LOCALIZERS.fullmatch, words)):
         return "a localizer"
     if any(map(_PROJECTIONS.fullmatch, words)):
         return "a projection or rendering, not a slice"

@@ -140,15 +140,16 @@ def _passes(frames: list[Frame], place_of: dict[Frame, int]) -> list[list[Frame]
     numbered as many acquisitions, share a pass, and a second contrast phase starts another.
     """
     depths = np.zeros(max(place_of.values()) + 1, int)
-    passes = defaultdict(list)
+    passes: dict[int, list[Frame]] = defaultdict(list)
     bursts = _bursts(frames) if frames[0].kind.modality == "CT" else {}
     acquisitions = grouped(frames, lambda frame: (bursts.get(frame.times, 0), frame.phase))
     for _, members in sorted(acquisitions.items()):
         places = sorted({place_of[frame] for frame in members})
         covered: slice | list[int] = places
         if members[0].kind.modality == "CT" and len(places) > 2:
-            # MR interleaves the acquisitions of one stack and CT does not, though its steps may share an end.
-            covered = slice(places[0] + 1, places[-1])
+            # Only MR interleaves the acquisitions of one stack, though CT's steps may overlap a little.
+            margin = max(1, len(places) // 8)
+            covered = slice(places[margin - 1] + 1, places[-margin])
         depth = int(depths[covered].max())
         depths[covered] = depths[places] = depth + 1
         passes[depth] += members

@@ -66,6 +66,7 @@ def volume_of(stack: Stack, given: Given, limits: Limits) -> Volume:
     limits.check_shape(len(frames), rows, columns)
     modality, slices = _values(frames, kind, given, warnings)
 
+    step_mm: float | None
     if stack.positions_mm and len(frames) > 1:
         step_mm = slice_step_mm(stack.positions_mm, warnings)
     else:
@@ -126,7 +127,7 @@ def _values(
 
 
 def _as_positive(slices: FrameSlices) -> FrameSlices:
-    """MONOCHROME1 may mean signal to be shown inverted, or inverted signal. Only the background tells which."""
+    """MONOCHROME1 may be signal to show inverted, or inverted signal. Only the background tells which."""
     image = slices[len(slices) // 2]
     border = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
     return replace(slices, white=float(image.max())) if np.median(border) > image.mean() else slices

@@ -1,0 +1,97 @@
+"""Cut a grid into slices that face the usual way."""
+
+import functools
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reconiq.errors import DamagedSlice, InvalidInput
+from reconiq.reading.given import Given
+from reconiq.reading.grids.grid import Grid
+from reconiq.reading.hounsfield import (
+    mark_padding,
+    rescaled,
+)
+from reconiq.reading.kept import Kept
+from reconiq.reading.limits import Limits
+from reconiq.reading.orientation import Pose
+from reconiq.volume import Spacing
+
+
+def _resliced(grid: Grid, volume: int, axis: int) -> NDArray[Any] | str:
+    """One volume with `axis` first or, so that it is not tried again for each slice, why it cannot be had."""
+    try:
+        planes = np.stack([grid.plane(volume * grid.shape[1] + index) for index in range(grid.shape[1])])
+    except InvalidInput as error:
+        return str(error)
+    return np.ascontiguousarray(np.moveaxis(planes, axis, 0))
+
+
+@dataclass(frozen=True)
+class GridSlices:
+    grid: Grid
+    volume: int = 0
+    axis: int = 0
+    reverse: bool = False
+    pose: Pose = field(default_factory=Pose)
+    hu_offset: float = 0
+    hounsfield: bool = False
+    _whole: Kept[NDArray[Any] | str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "_whole", Kept(functools.partial(_resliced, self.grid, self.volume, self.axis))
+        )
+
+    def __len__(self) -> int:
+        return self.grid.shape[1 + self.axis]
+
+    def __getitem__(self, index: int) -> NDArray[Any]:
+        grid, index = self.grid, range(len(self))[:: -1 if self.reverse else 1][index]
+        if self.axis == 0:
+            try:
+                stored = grid.plane(self.volume * len(self) + index)
+            except InvalidInput as error:
+                raise DamagedSlice(str(error)) from error
+        elif isinstance(whole := self._whole.get(), str):
+            raise DamagedSlice(whole)
+        else:
+            stored = whole[index]
+        values = rescaled(stored, grid.rescale[0], grid.rescale[1] - self.hu_offset)
+        return self.pose.image(mark_padding(values) if self.hounsfield else values)
+
+
+def arranged(
+    grid: Grid, given: Given, limits: Limits, warnings: list[str]
+) -> tuple[GridSlices, Spacing | None]:
+    """The first volume's slices, facing the usual way, and their spacing."""
+    axis = _slice_axis(grid) if grid.slice_axis is None else grid.slice_axis
+    down, across = (other for other in range(3) if other != axis)
+    if axis:
+        limits.check_resliced(math.prod(grid.shape[1:]) * grid.dtype.itemsize)
+    limits.check_shape(*(grid.shape[1 + each] for each in (axis, down, across)))
+    slices = GridSlices(grid, axis=axis)
+    if grid.directions is not None:
+        pose = Pose.facing(grid.directions[down], grid.directions[across])
+        slices = replace(slices, pose=pose, reverse=bool(grid.directions[axis] @ pose.normal < 0))
+    row_mm, column_mm = slices.pose.pair(grid.steps_mm[down], grid.steps_mm[across])
+    stated = Spacing(grid.steps_mm[axis], row_mm, column_mm) if row_mm and column_mm else None
+    if stated in (Spacing(1, 1, 1), Spacing(None, 1, 1)) and given.spacing:
+        return slices, given.spacing  # what programs write when they do not know
+    return slices, given.completed(stated, warnings)
+
+
+def _slice_axis(grid: Grid) -> int:
+    """The same for every way of storing a volume: the axis of thick or few slices, or else head to foot."""
+    sizes = grid.shape[1:]
+    if grid.directions is None or not all(grid.steps_mm):
+        return 0
+    fine, middle, coarse = sorted(step or 0 for step in grid.steps_mm)
+    if min(sizes) > 1 and (coarse > 1.5 * middle or (coarse > 1.1 * middle and middle < 1.01 * fine)):
+        return grid.steps_mm.index(coarse)
+    if 4 * min(sizes) <= sorted(sizes)[1]:
+        return sizes.index(min(sizes))
+    return int(np.abs(grid.directions[:, 2]).argmax())

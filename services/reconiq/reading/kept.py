@@ -1,0 +1,37 @@
+"""Whole volumes that had to be unpacked to get at one slice."""
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+_T = TypeVar("_T")
+_MOST = 32  # above what a batch has under way, or its series would keep evicting one another
+
+
+class Kept(Generic[_T]):
+    """Made on first use, and dropped with its owner or when many others have been made since."""
+
+    def __init__(self, make: Callable[[], _T]) -> None:
+        self._make, self._lock = make, threading.Lock()
+        self._value: _T | None = None
+
+    def get(self) -> _T:
+        with self._lock:
+            if (value := self._value) is None:
+                value = self._value = self._make()
+                self._take_a_place()
+        return value
+
+    def _take_a_place(self) -> None:
+        with _queueing:
+            living = [each for each in _made if each() is not None]
+            _made.clear()
+            _made.extend([*living, weakref.ref(self)])
+            if len(_made) > _MOST and (oldest := _made.popleft()()) is not None:
+                oldest._value = None
+
+
+_made: deque[weakref.ref[Kept[Any]]] = deque()
+_queueing = threading.Lock()
