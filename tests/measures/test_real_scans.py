@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import ndimage
+
+from reconiq.measures.hotelling import hotelling_scores
+from reconiq.measures.nodules import nodule_patches
+from reconiq.measures.roc import auc_measure
+from reconiq.measures.scan import Scan
+from reconiq.measures.survey import take_survey
+from reconiq.report import Anatomy
+from reconiq.scoring.detectability import AUCS
+from tests.measures.scans import CHESTS, assessor, coloured_noise, real, report_of, values, with_voxels
+
+
+@pytest.fixture(params=CHESTS)
+def chest(request, data):
+    return real(data / "ct" / request.param)
+
+
+def test_the_learned_observer_beats_hotelling(chest):
+    report = report_of(chest)
+    found = {name: measure.value for name, measure in report.measures.items()}
+    assert report.anatomy is Anatomy.CHEST
+    assert found.keys() >= {*AUCS, "dprime", "noise_hu", "f50_per_mm"}
+    assert found["auc_ske"] >= found["auc_hotelling"] > 0.7
+    assert found["auc_ske"] >= 0.85 or chest.thickness_mm > 2.5
+
+
+def test_smoothing_is_not_rewarded_and_noise_is_punished(chest):
+    plain = values(chest)
+    for pixels in (0.6, 1.5):
+        smooth = values(
+            with_voxels(chest, ndimage.gaussian_filter(chest.slices, (0, pixels, pixels)).round())
+        )
+        assert smooth["f50_per_mm"] < plain["f50_per_mm"]
+        for name, allowed in zip(AUCS, (0.01, 0.01, 0.03), strict=True):
+            assert smooth[name] - plain[name] <= allowed, (name, pixels)
+    noisy = values(with_voxels(chest, chest.slices + np.random.default_rng(0).normal(0, 100, chest.shape)))
+    assert all(noisy[name] < plain[name] for name in AUCS)
+
+
+def test_with_no_nodule_the_observers_are_at_chance(data):
+    covered = []
+    for name in CHESTS:
+        scan = Scan(take_survey(real(data / "ct" / name)))
+        patches = scan.patches(1200)
+        signal = nodule_patches(scan.resolution.mtf, scan.thickness_mm)[0]
+        half = patches.centres[:, 1] < np.median(patches.centres[:, 1])
+        blocks = np.unique(patches.clusters, return_inverse=True)[1]
+        first = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks] % 2 == 0
+        for scores in (
+            *assessor().score_patches(patches.hu).T,
+            hotelling_scores(patches.hu, signal, half)[0],
+        ):
+            found = auc_measure(scores[first], scores[~first], blocks[first], blocks[~first])
+            assert found.value == approx(0.5, abs=0.06)
+            covered.append(found.low <= 0.5 <= found.high)
+    assert sum(covered) >= len(covered) - 2  # 95% intervals: three misses in 18 has a chance of 6%
+
+
+@pytest.mark.parametrize("slices", [12, 4])
+@pytest.mark.parametrize("name", [*CHESTS, "odd/abdomen"])
+def test_doubling_the_noise_halves_dprime(data, name, slices):
+    volume = real(data / "ct" / name, slices)
+    report = report_of(volume)
+    curve = report.evidence.curves["nps"]
+    pixel_mm = (volume.spacing.row_mm, volume.spacing.column_mm)
+    extra = coloured_noise(volume.shape, pixel_mm, lambda f: 3 * np.interp(f, *curve, right=0), seed=1)
+    doubled = values(with_voxels(volume, (volume.slices + extra).round()))
+    assert doubled["dprime"] / report.measures["dprime"].value == approx(0.5, rel=0.15)
+
+
+def test_two_kernels_of_one_scan_differ_as_their_noise_says(data):
+    """Both were made from the same projections, so the MTFs' ratio is the root of the spectra's."""
+    sharp, soft = (
+        report_of(real(data / "ct/chest" / f"philips-{k}")).evidence.curves for k in ("sharp", "soft")
+    )
+    by_edge, by_noise = (
+        np.interp(0.25, *sharp[curve]) / np.interp(0.25, *soft[curve]) for curve in ("mtf", "nps")
+    )
+    assert by_edge == approx(np.sqrt(by_noise), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "name", ["chest/philips-soft", "phantoms/thorax", "phantoms/modulated", "odd/abdomen"]
+)
+def test_a_cropped_field_keeps_the_diameter_or_withholds_it(data, name):
+    volume = real(data / "ct" / name, 4)
+    whole, voxels = values(volume), volume.slices
+    left, right = np.flatnonzero((voxels[0] > -300).sum(axis=0) > 25)[[0, -1]]
+    tenth = (right - left) // 10
+    radius = np.hypot(*np.ogrid[-255.5:256, -255.5:256])
+    for cropped in (
+        voxels[:, 51:-51, 51:-51],
+        voxels[:, :, left + tenth : right - tenth],
+        voxels[:, :, left + 2 * tenth :],
+        np.where(radius < 4.2 * tenth, voxels, -2000),
+    ):
+        report = report_of(with_voxels(volume, cropped))
+        if "diameter_mm" not in report.unmeasured:
+            assert report.measures["diameter_mm"].value == approx(whole["diameter_mm"], rel=0.03)
+        from_field_edge = ndimage.distance_transform_edt(np.pad(cropped[0] > -2000, 1))[1:-1, 1:-1]
+        for _, row, column in report.evidence.sites.get("edges", []):
+            assert from_field_edge[round(row), round(column)] > 2
+
+
+def test_an_abdomen_has_noise_and_resolution_but_no_lung(data):
+    report = report_of(real(data / "ct/odd/abdomen", 16))
+    assert report.anatomy is Anatomy.ABDOMEN
+    assert set(report.measures) == {"dprime", "noise_hu", "f50_per_mm", "diameter_mm"}
+    assert all("no lung" in report.unmeasured[name] for name in AUCS)
+
+
+def test_phantom_noise_agrees_with_a_region_of_interest(data):
+    volume = real(data / "ct/phantoms/catphan-uniform")
+    regions = volume.slices[:, 160:352, 160:352].reshape(-1, 4, 48, 4, 48)
+    assert values(volume)["noise_hu"] == approx(regions.std(axis=(2, 4)).mean(), rel=0.06)
