@@ -36,10 +36,10 @@ def images(slices=6, *, pixels=64, seed=0, **tags):
 
 
 @contextmanager
-def associated(port, contexts, *, title="PACS", called="RECONIQ", **options):
+def associated(port, contexts, *, title="PACS", called="RECONIQ", timeout_s=120, **options):
     """`contexts` are pairs of a SOP class and one or more transfer syntaxes."""
     sender = AE(title)
-    sender.acse_timeout = sender.dimse_timeout = 120
+    sender.acse_timeout = sender.dimse_timeout = timeout_s  # it may wait this out on a peer that was killed
     for sop_class, syntaxes in contexts:
         sender.add_requested_context(sop_class, syntaxes)
     association = sender.associate("127.0.0.1", port, ae_title=called, **options)

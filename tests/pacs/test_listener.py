@@ -56,7 +56,7 @@ def fragment(control, value, context=1):
 
 REQUEST = pdu(
     1,
-    struct.pack(">H2x16s16s32x", 1, b"RECONIQ".ljust(16), b"RAW".ljust(16))
+    struct.pack(">H2x16s16s32x", 1, b"RECONIQ".ljust(16), b"ZERO-PADDED")
     + item(0x10, b"1.2.840.10008.3.1.1.1")
     + item(0x20, b"\1\0\0\0" + item(0x30, uid.CTImageStorage.encode()) + item(0x40, b"1.2.840.10008.1.2"))
     + item(0x50, item(0x51, struct.pack(">I", 16384))),

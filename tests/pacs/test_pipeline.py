@@ -41,11 +41,11 @@ def test_a_series_is_scored_once_quiet_and_a_resend_changes_nothing(pipeline, ch
     assert pipeline.work()
     pipeline.receive(chest)
     pipeline.work()
+    assert (pipeline.entry().state, pipeline.entry().reason) == (State.DONE, None)
     pipeline.purge()
     pipeline.receive(chest)
     pipeline.work()
     assert pipeline.results(replaced=True) == [(Status.SCORED, 6)] and pipeline.scorings == 1
-    assert (pipeline.entry().state, pipeline.entry().reason) == (State.DONE, None)
 
 
 def test_late_slices_replace_the_result_but_a_partial_set_does_not(pipeline, chest):
@@ -128,6 +128,13 @@ def test_a_series_whose_workers_never_come_back_is_quarantined(pipeline, chest):
         assert pipeline.backlog.claim("1.2.3") and not pipeline.backlog.claim("1.2.3")
     pipeline.work()
     assert pipeline.scorings == 0 and "worker died" in pipeline.backlog.quarantined()[0].reason
+    pipeline.purge(days=31)
+    (result,) = pipeline.store.find(Query())
+    assert (
+        pipeline.held() == 0
+        and result.report.status is Status.FAILED
+        and "worker died" in result.report.reason
+    )
 
 
 def test_a_series_that_hangs_is_quarantined(database, tmp_path, chest):

@@ -1,5 +1,6 @@
 """`reconiq serve`: the node, or some of its roles."""
 
+import logging
 import signal
 import sys
 import threading
@@ -66,6 +67,8 @@ def serve(
     logs.configure()
     settings = load_settings(config, flags)
     logs.configure(settings.log_level)
+    for chatty in ("alembic", "dramatiq", "uvicorn"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="pydicom|highdicom")  # they quote the values of tags
     sys.setswitchinterval(0.001)  # or scoring threads add 5 ms to each of a receiving thread's system calls
     run(settings, stop, _announce)

@@ -42,7 +42,7 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except sa.exc.DBAPIError as error:
-            if type(error) not in _OUTAGES:
+            if type(error) not in _OUTAGES and not error.connection_invalidated:
                 raise
             cause = str(error.orig).partition("\n")[0]
             raise Unavailable(f"the database cannot be used: {cause}") from error
@@ -58,7 +58,9 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif lock:
                 key = sa.cast(zlib.crc32(lock.encode()), sa.BigInteger)
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+                # A process that freezes while it holds the lock must not stop the whole fleet.
+                patience = sa.func.set_config("idle_in_transaction_session_timeout", "2min", True)
+                connection.execute(sa.select(patience, sa.func.pg_advisory_xact_lock(key)))
             yield connection
 
     def close(self) -> None:

@@ -31,7 +31,9 @@ class LogLevel(StrEnum):
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    role: list[Role] = Field(list(Role), min_length=1, description="The roles that this process runs.")
+    role: list[Role] = Field(
+        list(Role), min_length=1, description="Any of gateway, worker, detectability, perceptual and web."
+    )
     data_dir: Path = Field(Path("reconiq-data"), description="Holds the database, spool and promoted models.")
     quiet_seconds: float = Field(
         30, ge=0, le=86400, description="A series is complete once no image of it has come for this long."

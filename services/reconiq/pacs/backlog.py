@@ -38,6 +38,7 @@ class Claim:
     series_uid: str
     token: str
     attempt: int
+    images: int  # held when it was last scored; 0 once those are deleted
     earlier_failure: str | None
 
 
@@ -90,9 +91,8 @@ class Backlog:
             connection.execute(
                 series.update().where(this).values(state=State.SCORING, dispatched=False, **taken)
             )
-        return Claim(
-            series_uid, token, row.attempts + 1, _CRASHED if row.state == State.SCORING else row.reason
-        )
+        failure = _CRASHED if row.state == State.SCORING else row.reason
+        return Claim(series_uid, token, row.attempts + 1, row.images, failure)
 
     def renew(self, claim: Claim) -> bool:
         return self._update(_held(claim), due_at=now() + LEASE)

@@ -56,7 +56,8 @@ class Proposal:
     def __init__(self, encoded: bytes) -> None:
         pdu = A_ASSOCIATE_RQ()
         try:
-            pdu.decode(encoded)
+            # Old devices pad the two titles with zeros, not spaces.
+            pdu.decode(encoded[:10] + encoded[10:42].replace(b"\0", b" ") + encoded[42:])
             self._request = pdu.to_primitive()
             self._contexts = [_answer(each) for each in self._request.presentation_context_definition_list]
         except Exception as error:  # the decoder's errors share no base class

@@ -11,13 +11,13 @@ from prometheus_client import Counter, Histogram
 from reconiq import logs
 from reconiq.errors import Misconfigured, ReconiqError, Unavailable
 from reconiq.fleet.query import Query
-from reconiq.fleet.result import shortfall
+from reconiq.fleet.result import ScoredSeries, Stack, shortfall
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import LEASE, Backlog, Claim
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.settings import WorkerSettings
 from reconiq.pacs.spool import Spool
-from reconiq.report import Status
+from reconiq.report import Report, Status
 from reconiq.scoring.scorer import Scorer
 
 log = logs.get_logger(__name__)
@@ -123,7 +123,7 @@ class Worker:
         current = list(self._store.find(Query(series_uid=series_uid)))
         if current and adds_nothing(current, images):
             kept = f"a later set of {images} images did not replace the result from {current[0].images}"
-            self._backlog.finish(claim, images, kept if images < current[0].images else None)
+            self._backlog.finish(claim, images, None if images == claim.images == current[0].images else kept)
             return "unchanged"
         with self._spool.checkout(series_uid) as paths:
             if not paths:
@@ -141,6 +141,9 @@ class Worker:
         return "stored" if stored else "unchanged"
 
     def _quarantine(self, claim: Claim, reason: str) -> str:
+        """The reason is stored as a result too, to outlast the images. Being from none, it replaces none."""
+        failure = Stack(Report(status=Status.FAILED, reason=reason))
+        self._store.save(ScoredSeries(claim.series_uid, [failure], images=0), rescore=True)
         self._backlog.quarantine(claim, len(self._spool.names(claim.series_uid)), reason)
         log.error("giving up", series_uid=claim.series_uid, reason=reason)
         return "quarantined"
