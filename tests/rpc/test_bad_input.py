@@ -177,4 +177,6 @@ def test_limits_of_size_are_named_and_the_server_serves_on(serve):
                 client.score(too_large)
         with pytest.raises(LimitExceeded, match="larger than max"):
             client.score_images(np.zeros((3, 1024, 1024), np.uint8), "CT")
+        with pytest.raises(LimitExceeded, match="1024 images"):
+            client.score_images(np.zeros((1025, 32, 32), np.uint8), "CT")
         assert client.score(SMALL).measures

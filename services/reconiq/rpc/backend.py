@@ -25,6 +25,7 @@ UPLOADS = Gauge("reconiq_grpc_uploads_in_progress", "Series that are arriving, w
 class Backend:
     def __init__(self, settings: GrpcSettings, scorer: LiveScorer, alone: Callable[[], bool]) -> None:
         self.scorer = scorer
+        self.stopping = False
         self._settings = settings
         self._uploads = 0
         # Two pools, so that a few patches never queue behind whole series.

@@ -97,7 +97,7 @@ class Client:
 
     def score_files(
         self,
-        files: Iterable[Path | bytes],
+        files: Iterable[str | Path | bytes],
         *,
         modality: str | None = None,
         spacing: Spacing | None = None,
@@ -105,7 +105,7 @@ class Client:
         task: Task | None = None,
     ) -> list[Report]:
         """Have the server read the files. They are sent whole, patient identifiers included, but unnamed."""
-        sent = list(files)
+        sent = [file if isinstance(file, bytes) else Path(file) for file in files]
         options = volume_pb2.FileOptions(
             modality=modality_to_proto(modality),
             spacing=spacing_to_proto(spacing),

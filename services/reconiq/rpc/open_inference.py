@@ -30,7 +30,7 @@ class InferenceServicer:
         return pb.LiveResponse(live=True)
 
     async def ServerReady(self, _: pb.ServerRequest) -> pb.ReadyResponse:
-        return pb.ReadyResponse(ready=True)
+        return pb.ReadyResponse(ready=not self._backend.stopping)
 
     async def ServerMetadata(self, _: pb.ServerRequest) -> pb.ServerMetadataResponse:
         return pb.ServerMetadataResponse(name="reconiq", version=metadata.version("reconiq"))

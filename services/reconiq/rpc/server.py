@@ -75,6 +75,8 @@ class GrpcServer:
 
     def stop(self) -> None:
         """Fail health checks, refuse new calls, and give running ones `grace_seconds` to finish."""
+        if self._backend:
+            self._backend.stopping = True
         if self._servers:
             _run(self._stop())
         if self._backend:

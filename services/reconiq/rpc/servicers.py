@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from reconiq import logs
-from reconiq.errors import InvalidInput
+from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.measures.patches import PATCH_PIXELS
 from reconiq.measures.survey import Survey
 from reconiq.reading import Limits, read
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from reconiq.scoring.perceptual import PerceptualAssessor
 
 log = logs.get_logger(__name__)
+MAX_IMAGES = 1024  # a tiny image costs as much to score as a large one
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ class PerceptualServicer(ScoringServicer):
         if modality is None:
             raise InvalidInput("the request must state the images' modality")
         images = images_from_proto(request.images, request.rows, request.columns)
-        Limits().check_shape(*images.shape)
+        Limits().check_shape(1, request.rows, request.columns)
+        if len(images) > MAX_IMAGES:
+            raise LimitExceeded(f"a request may hold {MAX_IMAGES} images, not {len(images)}")
         reference = None
         if request.HasField("reference"):
             reference, *others = images_from_proto(request.reference, request.rows, request.columns)

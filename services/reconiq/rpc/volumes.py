@@ -1,6 +1,5 @@
 """Volumes and files to the chunks of an upload, and a volume's header back."""
 
-import io
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 
 from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.perception.validated import telling_words
+from reconiq.reading import Blob
 from reconiq.report import Task
 from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.reports import optional, task_to_proto
@@ -42,9 +42,9 @@ def volume_chunks(
 def file_chunks(files: Iterable[Path | bytes], options: pb.FileOptions) -> Iterator[pb.FileChunk]:
     for number, file in enumerate(files):
         yield pb.FileChunk(file=number, options=options)
-        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as stream:
-            while data := stream.read(CHUNK_BYTES):
-                yield pb.FileChunk(file=number, data=data)
+        blob = Blob.of(file) if isinstance(file, bytes) else Blob.at(file)
+        for offset in range(0, blob.size, CHUNK_BYTES):
+            yield pb.FileChunk(file=number, data=blob.read(offset, CHUNK_BYTES))
 
 
 def _slice_chunks(volume: Volume, index: int) -> Iterator[pb.VolumeChunk]:
