@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from heapq import merge
 from pathlib import Path
+from typing import Any
 
 from pydicom.uid import CTImageStorage, MRImageStorage
 
@@ -38,7 +39,8 @@ def running_node(settings: Settings) -> Iterator[dict[str, str]]:
     with ThreadPoolExecutor(1, "node") as thread:
         node = thread.submit(process.run, settings, stop, ready.set_result)
         try:
-            wait([node, ready], return_when=FIRST_COMPLETED)  # type: ignore[misc]
+            either: list[Future[Any]] = [node, ready]
+            wait(either, return_when=FIRST_COMPLETED)
             if node.done():
                 node.result()
             yield ready.result()

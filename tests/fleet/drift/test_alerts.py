@@ -86,6 +86,20 @@ def test_acknowledging_quiets_an_alert_and_a_reset_accepts_the_new_state(fleet):
     assert [centre is None for centre in trace.centre] == [True] * 30 + [False] * 30
 
 
+def test_an_acknowledgement_does_not_cover_a_second_fault(fleet):
+    fleet.scan(range(30))
+    fleet.scan(range(30, 45), dose=0.7)
+    acknowledge(fleet.database, fleet.alerts()[0].id)
+    fleet.scan(range(45, 90), dose=0.7)
+    assert [alert.status for alert in fleet.alerts(active=False)] == ["acknowledged"]
+
+    fleet.scan(range(90, 105), SHARPER, dose=0.7)
+
+    second, first = fleet.alerts(active=False)
+    assert (second.status, second.live, first.status) == ("firing", True, "resolved")
+    assert "kernel B30f became B45f" in second.message and "resolution rose" in second.message
+
+
 def test_a_reset_without_an_alert_starts_from_the_next_exam(fleet):
     fleet.scan(range(22))
     reset_baseline(fleet.database, fleet.charts()[0].id)

@@ -58,7 +58,7 @@ class Alert:
 
     @property
     def message(self) -> str:
-        *others, last = self.moved
+        *others, last = self.moved or ["quality moved"]
         moved = f"{', '.join(others)} and {last}" if others else last
         cause = f"In the headers, {'; '.join(self.changes)}" if self.changes else "The headers show no change"
         return f"{self.scanner}, {self.protocol}, {self.role}: {moved} since {day(self.since)}. {cause}."
@@ -66,7 +66,8 @@ class Alert:
 
 def alert_from_row(row: sa.Row[Any]) -> Alert:
     values = {field.name: getattr(row, field.name) for field in fields(Alert)}
-    return Alert(**values | {"moved": list(row.moved.values())})
+    values["moved"] = list(row.moved.values())
+    return Alert(**values)
 
 
 def alerts(

@@ -117,8 +117,8 @@ def _present_exams(connection: sa.Connection, chart: ChartSummary) -> list[point
 
 def _row(chart: ChartSummary, exams: list[points.Point], diameter_mm: float | None) -> Row:
     headers = exams[-1].headers if exams else {}
-    settings = (headers.get(name) for name in ("kernel", "thickness_mm", "kvp"))
-    row = Row(chart.scanner_id, chart.scanner, chart.id, len(exams), *settings)
+    kernel, thickness_mm, kvp = (headers.get(name) for name in ("kernel", "thickness_mm", "kvp"))
+    row = Row(chart.scanner_id, chart.scanner, chart.id, len(exams), kernel, thickness_mm, kvp)
     if len(exams) < FEWEST_EXAMS:
         return replace(row, reason=f"needs {FEWEST_EXAMS} exams in its present state")
     found = {name: _at_size(exams, name, scale, diameter_mm) for name, scale in FOLLOWED.items()}

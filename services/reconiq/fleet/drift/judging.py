@@ -9,12 +9,13 @@ import sqlalchemy as sa
 from reconiq.database.schema import now
 from reconiq.fleet.drift import points, roles
 from reconiq.fleet.drift.tables import alerts, chart_points, charts, reconstructions
-from reconiq.fleet.drift.verdict import LOOKBACK, Verdict
+from reconiq.fleet.drift.verdict import LOOKBACK, Shift, Verdict
 from reconiq.fleet.outbox import Kind, owe
 from reconiq.fleet.tables import scanners
 
 LIVE_RUN = 4  # an alert is live once this many live exams in a row bear it out
 _REFINED_EXAMS = 30  # an alert's wording is worked out again until its shift is this long
+_WORSE = 1.0  # in severity: an acknowledgement does not cover a measure that moves this much further
 
 
 def judge(connection: sa.Connection, chart_ids: Iterable[int]) -> None:
@@ -71,26 +72,40 @@ def _summarize(connection: sa.Connection, chart: sa.Row[Any], verdict: Verdict, 
 
 
 def _alert(connection: sa.Connection, chart_id: int, verdict: Verdict, stretch: points.Stretch) -> None:
-    alert, *duplicates = active_alerts(connection, chart_id) or [None]
-    for duplicate in filter(None, duplicates):
+    active = active_alerts(connection, chart_id)
+    alert = next(iter(active), None)
+    for duplicate in active[1:]:
         end_alert(connection, duplicate, until=None)
     if verdict.severity is None:
         return
-    last = stretch.points[-1]
     if verdict.severity < 1:
         if alert and verdict.has_recovered(alert.moved):
-            end_alert(connection, alert, until=last.acquired_at)
+            end_alert(connection, alert, until=stretch.points[-1].acquired_at)
         return
 
-    if alert is None or alert.since >= stretch.points[-min(_REFINED_EXAMS, len(stretch.points))].acquired_at:
-        recovered_at = connection.scalar(
-            sa.select(sa.func.max(alerts.c.until)).where(alerts.c.chart_id == chart_id)
-        )
-        wording = vars(verdict.shift(not_before=recovered_at))
-        if alert is None:
-            new = alerts.insert().values(chart_id=chart_id, live=False, raised_at=now())
-            alert = connection.execute(new.values(wording).returning(alerts)).one()
-        else:
-            connection.execute(alerts.update().where(alerts.c.id == alert.id).values(wording))
+    if alert is None or alert.since >= stretch.points[-_REFINED_EXAMS:][0].acquired_at:
+        recovered = sa.select(sa.func.max(alerts.c.until)).where(alerts.c.chart_id == chart_id)
+        wording = vars(verdict.shift(not_before=connection.scalar(recovered)))
+        alert = _store(connection, chart_id, alert, verdict, wording)
+    elif alert.acknowledged_at is None:
+        alert = _store(connection, chart_id, alert, verdict, {})
+    elif any(level.severity > alert.peaks.get(name, 0) + _WORSE for name, level in verdict.levels.items()):
+        end_alert(connection, alert, until=None)
+        worse = verdict.worsening(Shift(alert.since, alert.moved, alert.changes))
+        alert = _store(connection, chart_id, None, verdict, vars(worse))
     if not alert.live and all(point.live for point in stretch.points[-LIVE_RUN:]):
         change_alert(connection, alert.id, live=True, raised_at=now())
+
+
+def _store(
+    connection: sa.Connection,
+    chart_id: int,
+    alert: sa.Row[Any] | None,
+    verdict: Verdict,
+    wording: dict[str, Any],
+) -> sa.Row[Any]:
+    known = alert.peaks if alert else {}
+    peaks = known | {name: max(level.severity, known.get(name, 0)) for name, level in verdict.levels.items()}
+    new = alerts.insert().values(chart_id=chart_id, live=False, raised_at=now())
+    statement = alerts.update().where(alerts.c.id == alert.id) if alert else new
+    return connection.execute(statement.values(peaks=peaks, **wording).returning(alerts)).one()

@@ -1,5 +1,7 @@
 """Carrying charts over, with their baselines and alerts, when their scanner or protocol is merged."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from reconiq.fleet.drift import placing
@@ -10,7 +12,7 @@ from reconiq.fleet.tables import protocols, scanners
 
 def follow_merges(connection: sa.Connection) -> None:
     """Call in the transaction that marks an entry as merged."""
-    moved = []
+    moved: list[int] = []
     for table, column in ((scanners, charts.c.scanner_id), (protocols, charts.c.protocol_id)):
         merged = sa.select(table.c.id).where(table.c.merged_into.is_not(None))
         heir = sa.select(table.c.merged_into).where(table.c.id == column).scalar_subquery()
@@ -26,7 +28,7 @@ def follow_merges(connection: sa.Connection) -> None:
 
 def _unite_equals(connection: sa.Connection, group: placing.Group) -> set[int]:
     changed: set[int] = set()
-    seen = {}
+    seen: dict[tuple[str, str], sa.Row[Any]] = {}
     for row in connection.execute(placing.members(group)).all():
         first = seen.setdefault((row.technique, row.description), row)
         if first is not row:

@@ -38,9 +38,9 @@ class Reconstruction:
         """How unlikely this is to be the other's replacement. Thin lung never replaces thick soft tissue."""
         if self.thin != other.thin and self.sharp != other.sharp:
             return math.inf
-        names = (f"{each.technique} {each.description}" for each in (self, other))
+        ours, theirs = (f"{each.technique} {each.description}" for each in (self, other))
         thickness = abs(math.log((self.thickness_mm or 1) / (other.thickness_mm or 1)))
-        return thickness + (self.sharp != other.sharp) + 1 - SequenceMatcher(None, *names).ratio()
+        return thickness + (self.sharp != other.sharp) + 1 - SequenceMatcher(None, ours, theirs).ratio()
 
 
 def reconstruction_of(result: Result) -> Reconstruction:

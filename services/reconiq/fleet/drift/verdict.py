@@ -14,6 +14,7 @@ from reconiq.fleet.drift.size_model import SizeModel
 LOOKBACK = 60  # exams searched for the onset of a shift
 _RECOVERED_SEVERITY = 0.25
 _TREND_EXAMS = 30
+_WORSENED_EXAMS = 5
 _NEAR_EXAMS = 10  # a header change this close to the onset is named with it
 _SNAP_LOG_LIKELIHOOD = 3.0  # and becomes the onset, unless it fits worse than the best by this much
 _CLEAR_Z = 3.0  # a measure still within its limits is named if it moved by this many standard errors
@@ -87,12 +88,21 @@ class Verdict:
         if fitting and max(fitting.values()) > evidence.max() - _SNAP_LOG_LIKELIHOOD:
             start = max(fitting, key=fitting.__getitem__)
 
-        moved = {
+        changes = [text for _, text in near] + self._stated_dose(start)
+        return Shift(points[start].acquired_at, self._moved(start), changes)
+
+    def worsening(self, known: Shift) -> Shift:
+        """A known shift that has grown, as its last few exams show it."""
+        start = self._last + 1 - _WORSENED_EXAMS
+        changes = [change.text for change in changes_among(self._stretch.points[-ewma.WINDOW :])]
+        return Shift(known.since, self._moved(start), list(dict.fromkeys(known.changes + changes)))
+
+    def _moved(self, start: int) -> dict[str, str]:
+        return {
             name: phrase
             for name, level in self.levels.items()
             if (phrase := _step(*self._fitted[name], start, sure=level.severity >= 1))
         }
-        return Shift(points[start].acquired_at, moved, [text for _, text in near] + self._stated_dose(start))
 
     def _follow(self, name: str) -> None:
         series = self._stretch.series(name)

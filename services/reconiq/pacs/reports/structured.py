@@ -123,7 +123,8 @@ def _report_reference(study_uid: str, result: Result) -> Dataset:
 def _reference(study_uid: str, series_uid: str, sop_class_uid: str, sop_instance_uid: str) -> Dataset:
     """With blank patient tags, since highdicom refuses some values that scanners really write."""
     reference = Dataset()
-    reference.update(dict.fromkeys(identity.REQUIRED))
+    for keyword in identity.REQUIRED:
+        setattr(reference, keyword, None)
     reference.StudyInstanceUID, reference.SeriesInstanceUID = study_uid, series_uid
     reference.SOPClassUID, reference.SOPInstanceUID = sop_class_uid, sop_instance_uid
     return reference

@@ -20,9 +20,9 @@ _BRIGHT, _DIM = (235, 235, 235), (160, 165, 170)
 _WRAP_CHARACTERS = 84
 
 
-def summary_image(result: Result, source: Dataset, thumbnail_png: bytes | None) -> Dataset:
+def summary_image(result: Result, source: Dataset, thumbnail: bytes | None) -> Dataset:
     image = hd.sc.SCImage(
-        np.asarray(_picture(result, source, thumbnail_png)),
+        np.asarray(_picture(result, source, thumbnail)),
         photometric_interpretation="RGB",
         bits_allocated=8,
         coordinate_system="PATIENT",
@@ -31,16 +31,16 @@ def summary_image(result: Result, source: Dataset, thumbnail_png: bytes | None) 
         series_number=identity.SERIES_NUMBER + 1,
         **identity.attributes(result, KIND),
     )
-    image.PatientOrientation = None  # a page has none
-    image.Laterality = None
+    image.PatientOrientation = []  # a page has none
+    image.Laterality = ""
     image.BurnedInAnnotation = "NO"  # nothing in the pixels identifies the patient
     return identity.file_under(image, source)
 
 
-def _picture(result: Result, source: Dataset, thumbnail_png: bytes | None) -> Image.Image:
+def _picture(result: Result, source: Dataset, thumbnail: bytes | None) -> Image.Image:
     report = result.report
     made = [f"Series {source.get('SeriesNumber') or ''}", result.label, result.acquisition.kernel]
-    made += [result.thickness_mm and f"{result.thickness_mm:g} mm", f"{report.slices} slices"]
+    made += [f"{result.thickness_mm:g} mm" if result.thickness_mm else None, f"{report.slices} slices"]
     if result.version > 1:
         made.append(f"version {result.version}")
     # Each line is its left and right text, size and colour.
@@ -55,13 +55,11 @@ def _picture(result: Result, source: Dataset, thumbnail_png: bytes | None) -> Im
         (line, "", 14, _DIM) for text in remarks(report) for line in textwrap.wrap(text, _WRAP_CHARACTERS)
     ]
 
-    left = _MARGIN + (_SLICE_PIXELS if thumbnail_png else 0)
+    left = _MARGIN + (_SLICE_PIXELS if thumbnail else 0)
     height = max(_SLICE_PIXELS, 2 * _MARGIN + sum(3 * size // 2 for _, _, size, _ in lines))
     picture = Image.new("RGB", (left + _TEXT_PIXELS, height))
-    if thumbnail_png:
-        picture.paste(
-            ImageOps.pad(Image.open(io.BytesIO(thumbnail_png)).convert("RGB"), (_SLICE_PIXELS,) * 2)
-        )
+    if thumbnail:
+        picture.paste(ImageOps.pad(Image.open(io.BytesIO(thumbnail)).convert("RGB"), (_SLICE_PIXELS,) * 2))
     pen, top = ImageDraw.Draw(picture), _MARGIN
     for label, value, size, colour in lines:
         font = ImageFont.load_default(size)

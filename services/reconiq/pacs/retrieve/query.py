@@ -9,8 +9,6 @@ from pathlib import Path
 
 from pydicom import Dataset
 from pynetdicom.association import Association
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as FIND
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as MOVE
 from pynetdicom.status import STATUS_PENDING, code_to_category
 
 from reconiq.errors import Misconfigured, Unavailable
@@ -22,6 +20,7 @@ from reconiq.pacs.settings import DicomSettings
 from reconiq.pacs.spool import name_of
 from reconiq.reading import routing
 
+FIND, MOVE = "1.2.840.10008.5.1.4.1.2.2.1", "1.2.840.10008.5.1.4.1.2.2.2"  # study root
 _TIMEOUT_S = 600  # an archive may have to fetch an old study from slow storage
 _SUCCESS, _UNKNOWN_DESTINATION = 0x0000, 0xA801
 
@@ -108,7 +107,8 @@ class _Archive:
 
 def _identifier(**keys: str) -> Dataset:
     identifier = Dataset()
-    identifier.update(keys)
+    for keyword, value in keys.items():
+        setattr(identifier, keyword, value)
     return identifier
 
 

@@ -57,6 +57,7 @@ def upgrade() -> None:
         sa.Column("until", sa.DateTime()),
         sa.Column("moved", sa.JSON(), nullable=False),
         sa.Column("changes", sa.JSON(), nullable=False),
+        sa.Column("peaks", sa.JSON(), nullable=False),
         sa.Column("raised_at", sa.DateTime(), nullable=False),
         sa.Column("ended_at", sa.DateTime()),
         sa.Column("acknowledged_at", sa.DateTime()),
