@@ -7,7 +7,6 @@ later than the last, so the fleet keeps its five scanners and every chart's hist
 """
 
 import json
-import statistics
 import sys
 import tempfile
 import time
@@ -79,7 +78,10 @@ def measure(few: int = 1000, many: int = 1_000_000, repeats: int = 9) -> dict[st
             after = {name: _median_ms(client, path, repeats) for name, path in PAGES.items()}
         database.close()
     pages = {
-        name: {"few_ms": before[name], "many_ms": after[name], "ratio": round(after[name] / before[name], 2)}
+        name: {
+            clock: {"few_ms": ms, "many_ms": after[name][clock], "ratio": round(after[name][clock] / ms, 2)}
+            for clock, ms in before[name].items()
+        }
         for name in PAGES
     }
     return {"few": few, "many": stored, "pages": pages}
@@ -124,14 +126,15 @@ def _multiply(database: Database, few: int, times: int) -> int:
         return connection.execute(sa.select(sa.func.count()).select_from(results)).scalar_one()
 
 
-def _median_ms(client: httpx.Client, path: str, repeats: int) -> float:
+def _median_ms(client: httpx.Client, path: str, repeats: int) -> dict[str, float]:
+    """The CPU time is the client's and the server's together; it is steadier on a busy machine."""
     form = {"accession_number": "A3"} if path.endswith("lookup") else None
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
+    readings = []
+    for _ in range(repeats + 1):  # the first compiles templates and queries, and is not counted
         client.request("POST" if form else "GET", path, data=form).raise_for_status()
-        times.append(time.perf_counter() - started)
-    return round(1000 * statistics.median(times[1:]), 1)  # the first compiles templates and queries
+        readings.append((time.perf_counter(), time.process_time()))
+    wall_ms, cpu_ms = (1000 * np.median(np.diff(readings, axis=0), axis=0)).round(1).tolist()
+    return {"wall": wall_ms, "cpu": cpu_ms}
 
 
 if __name__ == "__main__":

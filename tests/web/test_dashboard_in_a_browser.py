@@ -41,7 +41,7 @@ def test_a_drift_is_followed_from_the_fleet_page_to_a_new_baseline(page, client,
 
 
 def test_markup_in_tags_stays_text_on_every_page(page, client, fleet):
-    tags = dict.fromkeys(["station", "protocol", "model", "description", "institution"], MARKUP)
+    tags = dict.fromkeys(["station", "protocol", "manufacturer", "description", "institution"], MARKUP)
     fleet.scan(range(30), **tags)
     fleet.scan(range(30, 40), dose=0.5, software=MARKUP, **tags)
     for path in (
@@ -57,7 +57,7 @@ def test_markup_in_tags_stays_text_on_every_page(page, client, fleet):
         page.goto(str(client.base_url.join(path)))
         assert MARKUP in page.locator("main").inner_text(), path
         assert page.locator("#planted, main b").count() == 0, path
-    drawn(page).locator(".subplot.xy2 .point").hover(force=True)
+    drawn(page).locator(".xy2 .point").hover(force=True)
     expect(page.locator(".hovertext")).to_contain_text(f"became {MARKUP}")
 
 

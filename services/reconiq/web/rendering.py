@@ -9,6 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from reconiq.fleet.drift import ewma
+from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.scales import FOLLOWED
 from reconiq.presentation import labels
 
@@ -50,7 +51,8 @@ def _figure(value: float | None, measure: str) -> str:
 
 
 def _signed(value: float, spec: str = ".0%") -> str:
-    return f"{value:+z{spec}}".replace("-", "−")
+    text = f"{value:+z{spec}}".replace("-", "−")
+    return text if text.strip("+0.%") else text.removeprefix("+")
 
 
 def _change(change: float, measure: str) -> str:
@@ -82,7 +84,7 @@ _templates.globals |= {
 _templates.filters |= {
     "when": when,
     "ago": _ago,
-    "day": lambda time: f"{time.day} {time:%b %Y}",
+    "day": day,
     "figure": _figure,
     "signed": _signed,
     "change": _change,

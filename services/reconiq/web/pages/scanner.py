@@ -62,6 +62,7 @@ def reset(store: Store, chart_id: Id, since: Annotated[Blank[date], Form()] = No
 def _drawn(shown: History) -> dict[str, Any]:
     """What `control_charts.js` reads. Times become positions among the exams."""
     times = [exam.acquired_at for exam in shown.exams]
+    tick = "%b %Y" if times and (times[-1] - times[0]).days > 180 else "%d %b"
     spans = [
         [bisect_left(times, alert.since), bisect_left(times, alert.until) if alert.until else len(times)]
         for alert in shown.alerts
@@ -71,7 +72,7 @@ def _drawn(shown: History) -> dict[str, Any]:
         "exams": [
             {
                 "result_id": exam.result_id,
-                "day": f"{exam.acquired_at.day} {exam.acquired_at:%b}",
+                "tick": f"{exam.acquired_at:{tick}}".lstrip("0"),
                 "when": when(exam.acquired_at),
                 "diameter_mm": exam.diameter_mm,
                 "live": exam.live,

@@ -31,16 +31,27 @@ function marks(trace, digits) {
   ];
 }
 
-function layout() {
-  const ticks = x.filter((index) => index % Math.ceil(x.length / 6) === 0);
+// A new average starts with very wide limits, which would flatten everything else.
+function extent({ adjusted, smoothed, lower, upper }) {
+  const values = [...adjusted, ...smoothed, lower.at(-1), upper.at(-1)].filter((value) => value !== null);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  return high > low ? [low - 0.15 * (high - low), high + 0.15 * (high - low)] : undefined;
+}
+
+function layout(trace, width) {
+  const ticks = []; // the first exam of a day or month, wherever its label fits
+  for (const index of x) {
+    const fits = !ticks.length || ((index - ticks.at(-1)) / x.length) * width > 75;
+    if (fits && exams[index].tick !== exams[index - 1]?.tick) ticks.push(index);
+  }
   const upright = { yref: "paper", y0: 0, y1: 1, layer: "below" };
   return {
     margin: { l: 50, r: 20, t: 16, b: 34 }, showlegend: false, hovermode: "closest", dragmode: false,
     paper_bgcolor: "transparent", plot_bgcolor: "transparent",
     font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: colour("soft") },
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
-    xaxis: { range: [-1, x.length], tickvals: ticks, ticktext: ticks.map((index) => exams[index].day), tickangle: 0, showgrid: false, zeroline: false },
-    yaxis: { gridcolor: colour("line"), zeroline: false, nticks: 6, ticklabelstandoff: 6 },
+    xaxis: { range: [-1, x.length], tickvals: ticks, ticktext: ticks.map((index) => exams[index].tick), tickangle: 0, showgrid: false, zeroline: false },
+    yaxis: { range: extent(trace), gridcolor: colour("line"), zeroline: false, nticks: 6, ticklabelstandoff: 6 },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false },
     shapes: [
       ...onsets.map(([start, end]) => ({ ...upright, type: "rect", x0: start - 0.5, x1: end - 0.5, fillcolor: `${colour("bad")}12`, line: { width: 0 } })),
@@ -51,6 +62,6 @@ function layout() {
 
 for (const element of document.querySelectorAll(".control-chart")) {
   const { measure, digits } = element.dataset;
-  await Plotly.newPlot(element, marks(traces[measure], Number(digits)), layout(), { displayModeBar: false, responsive: true });
+  await Plotly.newPlot(element, marks(traces[measure], Number(digits)), layout(traces[measure], element.clientWidth), { displayModeBar: false, responsive: true });
   element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(`/results/${point.customdata}`));
 }
