@@ -62,6 +62,13 @@ def test_padding_is_marked_and_equal_values_in_the_patient_are_not(value, tag):
     assert_array_equal(volume(images).voxels(), np.where(outside, PADDING_HU, HU))
 
 
+def test_zeros_after_the_pixels_are_ignored():
+    images = series()
+    for image in images:
+        image.PixelData += bytes(256)
+    assert_array_equal(volume(images).voxels(), HU)
+
+
 def test_display_polarity_changes_no_value():
     signal = HU + 1012
     assert_array_equal(volume(series(PhotometricInterpretation="MONOCHROME1")).voxels(), HU)
@@ -100,7 +107,15 @@ def test_what_is_not_a_reconstruction_is_skipped(modality, tags, words):
 @pytest.mark.parametrize(
     "command",
     [
-        *("dcmconv +ti", "dcmconv +tb", "dcmconv +td", "dcmconv +ti -e", "dcmconv +tb -e", "dcmconv +te -F"),
+        *(
+            "dcmconv +ti",
+            "dcmconv +tb",
+            "dcmconv +td",
+            "dcmconv +ti -e",
+            "dcmconv +tb -e",
+            "dcmconv +te -F",
+            "dcmconv +tb -F",
+        ),
         *(
             "dcmcrle",
             "dcmcjpeg +e1",

@@ -158,7 +158,7 @@ def _tiles(mosaic: Frame, tags: Tags, limits: Limits) -> list[Frame]:
     side = math.ceil(math.sqrt(count))
     step_mm = tags.positive("SpacingBetweenSlices", "SliceThickness")
     if not side or mosaic.shape[0] % side or mosaic.shape[1] % side:
-        raise InvalidInput("a mosaic whose number of slices was removed with its private tags")
+        raise InvalidInput("a mosaic whose private tags give no number of slices that fits it")
     rows, columns = mosaic.shape[0] // side, mosaic.shape[1] // side
     limits.check_shape(count, rows, columns)
     # The stated position is that of the whole mosaic, so it is right only along the normal.

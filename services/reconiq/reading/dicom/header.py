@@ -64,7 +64,7 @@ def is_dicom(head: bytes) -> bool:
     """Without the preamble, a data set opens with an early element of group 2 or 8."""
     if head[128:132] == b"DICM":
         return True
-    return head[:2] in (b"\2\0", b"\x08\0") and head[3:4] == b"\0" and b"1.2.840.10008." in head[:1024]
+    return (head[:2] in (b"\2\0", b"\x08\0", b"\0\x08")) and b"1.2.840.10008." in head[:1024]
 
 
 def read_header(blob: Blob, head: bytes, limits: Limits) -> Header:

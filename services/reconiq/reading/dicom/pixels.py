@@ -18,6 +18,7 @@ from reconiq.reading.dicom.tags import Tags
 
 _ITEM = struct.Struct("<II")
 _ITEM_TAG = 0xE000FFFE
+_MOST_FILLER = 4096  # some writers round the pixel data up with zeros
 _STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51")  # of a JPEG and of a JPEG 2000 stream
 
 
@@ -82,7 +83,8 @@ class PixelData:
         needed = count * (_ITEM.size if self._codec else layout.frame_bytes)
         if held < needed:
             raise InvalidInput(f"the file is cut short: it holds {held:,} of {needed:,} bytes of pixels")
-        if not self._codec and length >= needed + layout.columns * layout.item_bytes:
+        spare = 0 if self._codec else length - needed
+        if spare > _MOST_FILLER or (spare > 1 and any(self.blob.read(self._offset + needed, spare))):
             raise InvalidInput(
                 "there are more pixels than the rows, columns and frames allow, so one of them is wrong"
             )
