@@ -1,6 +1,6 @@
 """How soon the control charts flag a 15% fall in dose, and how often they raise a false alarm.
 
-    python benchmarks/drift.py [--patients 120] [--runs 200] [--cache scores.npz]
+    python benchmarks/drift.py [--patients 60] [--runs 100] [--cache scores.npz]
 
 Synthetic chests of varied build and size are each reconstructed three ways and scored by the product.
 Histories of exams are then drawn from those scores, with replacement, and charted as the node charts them.
@@ -29,6 +29,7 @@ FALLEN_DOSE = 0.85
 USUAL_WIDTH_MM, LARGER_WIDTH_MM, WIDTH_SD_MM = 330.0, 380.0, 30.0
 MODULATION = 0.7
 TUBE_LIMIT_WIDTH_MM = 390.0  # past this, modulation has no more current to give
+EXTRA_SCATTER = 0.1
 HORIZON = 300  # exams after a change
 
 
@@ -41,7 +42,7 @@ class Scores:
     larger: np.ndarray
 
 
-def score_patients(count, *, modulated, width_mm, dose, slices=3, pixels=512, recipes=RECONSTRUCTIONS):
+def score_patients(count, *, modulated, width_mm, dose, slices=2, pixels=512, recipes=RECONSTRUCTIONS):
     scorer = default_scorer()
     scores = np.full((count, len(recipes), len(COLUMNS)), np.nan)
     for patient in range(count):
@@ -116,36 +117,32 @@ def study(scores, runs):
     def both(first: np.ndarray, figure: Callable[[np.ndarray], float]):
         return max(map(figure, first.T)), figure(first.min(axis=1))
 
-    def delay(change_at, scatter=0.0):
-        first = alarms(
-            rng,
-            scores.usual,
-            scores.fallen,
-            change_at=change_at,
-            length=change_at + HORIZON,
-            runs=runs,
-            scatter=scatter,
+    def run(after, change_at, length, scatter=0.0):
+        return alarms(
+            rng, scores.usual, after, change_at=change_at, length=length, runs=runs, scatter=scatter
         )
+
+    def delay(change_at):
+        first = run(scores.fallen, change_at, change_at + HORIZON)
         return both(first, lambda chart: median_delay(chart, change_at))
 
     def rate(after, start, length, scatter=0.0):
-        first = alarms(rng, scores.usual, after, change_at=start, length=length, runs=runs, scatter=scatter)
-        return both(first, lambda chart: alarms_per_1000(chart, start, length))
+        return both(run(after, start, length, scatter), lambda chart: alarms_per_1000(chart, start, length))
 
+    scattered = run(scores.fallen, 100, 100 + HORIZON, EXTRA_SCATTER)
+    steady = (scores.usual, ewma.MIN_BASELINE)
     return {
-        "Median delay, exams; fall after 100 exams": delay(100),
-        "The same; fall after 30 exams": delay(30),
-        "The same; fall after 100 exams, 10% extra scatter": delay(100, scatter=0.1),
-        "False alarms per 1,000 exams; exams 21 to 1,000": rate(scores.usual, ewma.MIN_BASELINE, 1000),
-        "The same; 10% extra scatter": rate(scores.usual, ewma.MIN_BASELINE, 1000, scatter=0.1),
-        "The same; exams 21 to 120": rate(scores.usual, ewma.MIN_BASELINE, 120),
-        "The same; 300 exams of larger patients after 100 usual ones": rate(
-            scores.larger, 100, 100 + HORIZON
-        ),
+        "Median delay in exams, for a fall after 100 exams": delay(100),
+        "The same, after only 30 exams": delay(30),
+        "The same, after 100 exams, with 10% extra scatter": both(scattered, lambda c: median_delay(c, 100)),
+        "With that scatter, % not flagged in 300 exams": both(scattered, lambda c: 100 * np.isinf(c).mean()),
+        "False alarms per 1,000 exams, over a chart's first 1,000": rate(*steady, 1000),
+        "The same, with 10% extra scatter": rate(*steady, 1000, EXTRA_SCATTER),
+        "The same, in 300 exams of larger patients": rate(scores.larger, 100, 100 + HORIZON),
     }
 
 
-def main(patients: int = 120, runs: int = 200, cache: Path | None = None):
+def main(patients: int = 60, runs: int = 100, cache: Path | None = None):
     """Score PATIENTS in each arm, or reuse the scores in CACHE, and draw RUNS histories for each line."""
     kept = dict(np.load(cache)) if cache and cache.exists() else {}
     for name, modulated in (("Fixed tube current", False), ("Modulated tube current", True)):

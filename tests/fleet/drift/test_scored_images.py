@@ -9,7 +9,7 @@ from tests.fleet.drift.exams import series
 
 def test_a_fall_in_dose_shows_in_scored_images_and_larger_patients_do_not():
     recipes = {"thin soft tissue": drift.RECONSTRUCTIONS["thin soft tissue"]}
-    scores = drift.score_fleet(24, modulated=True, slices=2, pixels=384, recipes=recipes)
+    scores = drift.score_fleet(24, modulated=True, pixels=384, recipes=recipes)
     rng = np.random.default_rng(0)
 
     fallen = drift.alarms(rng, scores.usual, scores.fallen, change_at=60, length=100, runs=15)

@@ -62,7 +62,8 @@ class Series:
 def baseline_end(position: int) -> int:
     """The baseline lags, so that a shift is caught before it is learned."""
     exams = position + 1
-    lagged = (exams - min(WINDOW, exams // 3)) // _GROWTH_STEP * _GROWTH_STEP
+    lag = exams // 3 if exams <= BASELINE_REACH else WINDOW
+    lagged = (exams - lag) // _GROWTH_STEP * _GROWTH_STEP
     return min(max(lagged, MIN_BASELINE), BASELINE_REACH)
 
 

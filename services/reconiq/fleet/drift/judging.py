@@ -15,7 +15,6 @@ from reconiq.fleet.tables import scanners
 
 LIVE_RUN = 4  # an alert is live once this many live exams in a row bear it out
 _REFINED_EXAMS = 30  # an alert's wording is worked out again until its shift is this long
-_WORSE = 1.0  # in severity: an acknowledgement does not cover a measure that moves this much further
 
 
 def judge(connection: sa.Connection, chart_ids: Iterable[int]) -> None:
@@ -89,7 +88,7 @@ def _alert(connection: sa.Connection, chart_id: int, verdict: Verdict, stretch: 
         alert = _store(connection, chart_id, alert, verdict, wording)
     elif alert.acknowledged_at is None:
         alert = _store(connection, chart_id, alert, verdict, {})
-    elif any(level.severity > alert.peaks.get(name, 0) + _WORSE for name, level in verdict.levels.items()):
+    elif verdict.is_beyond(alert.peaks):
         end_alert(connection, alert, until=None)
         worse = verdict.worsening(Shift(alert.since, alert.moved, alert.changes))
         alert = _store(connection, chart_id, None, verdict, vars(worse))
@@ -105,7 +104,9 @@ def _store(
     wording: dict[str, Any],
 ) -> sa.Row[Any]:
     known = alert.peaks if alert else {}
-    peaks = known | {name: max(level.severity, known.get(name, 0)) for name, level in verdict.levels.items()}
+    peaks = known | {
+        name: max(abs(level.change), known.get(name, 0)) for name, level in verdict.levels.items()
+    }
     new = alerts.insert().values(chart_id=chart_id, live=False, raised_at=now())
     statement = alerts.update().where(alerts.c.id == alert.id) if alert else new
     return connection.execute(statement.values(peaks=peaks, **wording).returning(alerts)).one()

@@ -77,7 +77,7 @@ alerts = sa.Table(
     sa.Column("until", sa.DateTime),  # the exam at which the chart recovered; empty after a reset
     sa.Column("moved", sa.JSON, nullable=False),
     sa.Column("changes", sa.JSON, nullable=False),
-    sa.Column("peaks", sa.JSON, nullable=False),  # each measure's highest severity that is known of
+    sa.Column("peaks", sa.JSON, nullable=False),  # the size of each measure's largest known change
     sa.Column("raised_at", UtcTime, nullable=False),
     sa.Column("ended_at", UtcTime, index=True),
     sa.Column("acknowledged_at", UtcTime),

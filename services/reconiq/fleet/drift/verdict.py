@@ -1,6 +1,6 @@
 """What a chart's latest exams say of it: where each measure stands and, if one has moved, since when."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -62,6 +62,13 @@ class Verdict:
         """Whether these are well inside their limits, so that a marginal shift is one alert, not many."""
         levels = [self.levels[name] for name in measures if name in self.levels]
         return bool(levels) and all(level.severity < _RECOVERED_SEVERITY for level in levels)
+
+    def is_beyond(self, known_changes: Mapping[str, float]) -> bool:
+        """Whether a measure has moved a whole limit's width further than this."""
+        return any(
+            level.severity > 1 and abs(level.change) * (1 - 1 / level.severity) > known_changes.get(name, 0)
+            for name, level in self.levels.items()
+        )
 
     def trend(self) -> list[float]:
         """The first measure's latest values, adjusted to the typical size."""
