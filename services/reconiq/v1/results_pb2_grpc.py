@@ -50,7 +50,7 @@ class ResultsServiceServicer:
     """Missing associated documentation comment in .proto file."""
 
     def ListResults(self, request, context):
-        """The latest stored first, without their evidence.
+        """The latest acquired first, without their evidence.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

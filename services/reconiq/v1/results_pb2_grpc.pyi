@@ -32,7 +32,7 @@ class ResultsServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ResultsServiceAsyncStub: ...
     ListResults: _grpc.UnaryUnaryMultiCallable[_results_pb2.ListResultsRequest, _results_pb2.ListResultsResponse]
-    """The latest stored first, without their evidence."""
+    """The latest acquired first, without their evidence."""
     GetResult: _grpc.UnaryUnaryMultiCallable[_results_pb2.GetResultRequest, _results_pb2.Result]
     """One result, current or replaced, with its evidence."""
 
@@ -40,7 +40,7 @@ class ResultsServiceStub:
 class ResultsServiceAsyncStub(ResultsServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListResults: _aio.UnaryUnaryMultiCallable[_results_pb2.ListResultsRequest, _results_pb2.ListResultsResponse]  # type: ignore[assignment]
-    """The latest stored first, without their evidence."""
+    """The latest acquired first, without their evidence."""
     GetResult: _aio.UnaryUnaryMultiCallable[_results_pb2.GetResultRequest, _results_pb2.Result]  # type: ignore[assignment]
     """One result, current or replaced, with its evidence."""
 
@@ -51,7 +51,7 @@ class ResultsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _results_pb2.ListResultsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_results_pb2.ListResultsResponse, _abc.Awaitable[_results_pb2.ListResultsResponse]]:
-        """The latest stored first, without their evidence."""
+        """The latest acquired first, without their evidence."""
 
     @_abc_1.abstractmethod
     def GetResult(
