@@ -111,6 +111,12 @@ def test_zips_nest_and_expand_only_so_far():
     assert "limit of 2 files" in refusal(Blob.of(zipped(image, image, image)), limits=Limits(zip_members=2))
 
 
+def test_a_zip_member_that_fails_its_sum_is_refused():
+    data = bytearray(SAMPLES["zip"])
+    data[data.rindex(b"PK\1\2") + 16] ^= 1
+    assert "compressed data is damaged" in refusal(Blob.of(bytes(data)))
+
+
 def test_a_gzip_that_promises_gigabytes_is_refused_unread():
     header = nibabel.Nifti1Header()
     header.set_data_shape((4096, 4096, 2000))

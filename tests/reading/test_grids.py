@@ -106,7 +106,7 @@ def test_arrays_and_npy_files(array, tmp_path):
 
 
 def test_values_that_are_not_hu_are_not_taken_for_them():
-    assert "HU plus 1000" in refusal(HU + 1000)
+    assert "--modality CT or MR; as CT they would fit HU plus 1000" in refusal(HU + 1000)
     assert "--hu-offset" in refusal(HU + 1000, modality="CT")
     assert "not HU" in refusal((HU + 1012) / 4.1, modality="ct")
     assert "--modality" in refusal(np.random.default_rng(0).normal(0, 800, HU.shape))

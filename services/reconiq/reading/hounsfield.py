@@ -86,4 +86,4 @@ def offset_advice(values: NDArray[Any]) -> str:
     fitting = [offset for offset in offsets if is_hounsfield(values - offset)]
     if not fitting:
         return ""
-    return f"; they look like HU plus {' or '.join(map(str, fitting))}, which --hu-offset takes away"
+    return f"; as CT they would fit HU plus {' or '.join(map(str, fitting))}, which --hu-offset takes away"

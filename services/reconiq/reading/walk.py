@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import imagecodecs
+
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob, unreadable
 from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
@@ -99,13 +101,31 @@ def _members(blob: Blob, limits: Limits, allowance: _Allowance) -> list[Blob]:
         unpacked(
             "/".join(filter(None, [blob.name, entry.filename.replace("\\", "/")])),
             entry.file_size,
-            partial(_member_chunks, archive, entry),
+            partial(_member_chunks, blob, archive, entry),
         )
         for entry in sorted(entries, key=lambda entry: entry.filename)
     ]
 
 
-def _member_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, chunk_bytes: int) -> Chunks:
+def _member_chunks(blob: Blob, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, chunk_bytes: int) -> Chunks:
+    if entry.compress_type == zipfile.ZIP_DEFLATED and chunk_bytes >= entry.file_size > entry.compress_size:
+        yield _inflated_at_once(blob, entry)
+        return
     with archive.open(entry) as stream:
         while chunk := stream.read(chunk_bytes):
             yield chunk
+
+
+def _inflated_at_once(blob: Blob, entry: zipfile.ZipInfo) -> bytes:
+    """With libdeflate, which is over twice as fast as zlib but cannot stream."""
+    if entry.header_offset < 0:
+        raise zipfile.BadZipFile
+    name_and_extra = sum(struct.unpack("<26xHH", blob.exactly(entry.header_offset, 30)))
+    packed = blob.exactly(entry.header_offset + 30 + name_and_extra, entry.compress_size)
+    try:
+        data = bytes(imagecodecs.deflate_decode(packed, raw=True, out=entry.file_size))
+    except imagecodecs.DeflateError as error:
+        raise zipfile.BadZipFile from error
+    if imagecodecs.deflate_crc32(data) != entry.CRC:
+        raise zipfile.BadZipFile
+    return data

@@ -78,9 +78,7 @@ def _values(slices: GridSlices, given: Given, warnings: list[str]) -> tuple[Moda
         return Modality.CT, slices
     advice = offset_advice(values) if given.hu_offset is None else ""
     if not stated:
-        raise NotAnImage(
-            f"no modality is stated and the values are not HU{advice or '; give --modality CT or MR'}"
-        )
+        raise NotAnImage(f"no modality is stated and the values are not HU; give --modality CT or MR{advice}")
     # A crop may lack air or tissue, but it cannot lack negative values, as a windowed or shifted image does.
     if advice or values.min() >= 0 or np.ptp(values) < 20 or share(values, -1100, 300) < 0.25:
         raise InvalidInput(
