@@ -1,6 +1,5 @@
 """A stack of slices with true geometry and units: what the reader makes and every measure takes."""
 
-import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -37,6 +36,11 @@ class Plane(StrEnum):
     UNKNOWN = "unknown"
 
 
+def _check_length(what: str, length_mm: float) -> None:
+    if not 0.001 <= length_mm <= 1000:
+        raise InvalidInput(f"{what} must be a positive length of 0.001 to 1000 mm, but it is {length_mm}")
+
+
 @dataclass(frozen=True)
 class Spacing:
     """Distance between neighbouring slices, rows and columns. A lone slice may have no `slice_mm`."""
@@ -47,8 +51,8 @@ class Spacing:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if (name, value) != ("slice_mm", None) and not (math.isfinite(value) and value > 0):
-                raise InvalidInput(f"spacing must be a positive number of millimetres, but {name} is {value}")
+            if (name, value) != ("slice_mm", None):
+                _check_length(f"the spacing's {name}", value)
 
 
 @dataclass(frozen=True)
@@ -119,8 +123,8 @@ class Volume:
             raise InvalidInput(f"the volume is empty: its shape is {self.shape}")
         if self.units is Units.HU and self.modality is not Modality.CT:
             raise InvalidInput("only CT is measured in HU")
-        if self.thickness_mm is not None and not (math.isfinite(self.thickness_mm) and self.thickness_mm > 0):
-            raise InvalidInput(f"slice thickness must be positive, but it is {self.thickness_mm} mm")
+        if self.thickness_mm is not None:
+            _check_length("the slice thickness", self.thickness_mm)
         if self.positions_mm is not None and len(self.positions_mm) != len(self):
             raise InvalidInput(f"{len(self.positions_mm)} positions were given for {len(self)} slices")
 

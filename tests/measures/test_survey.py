@@ -100,7 +100,7 @@ def test_slices_that_are_not_numbers_are_left_out():
     ("change", "cause"),
     [
         ({"spacing": None}, "spacing"),
-        ({"spacing": Spacing(1, 0.0007, 0.0007)}, "unit"),
+        ({"spacing": Spacing(1, 0.007, 0.007)}, "unit"),
         ({"plane": Plane.CORONAL}, "axial"),
         ({"units": Units.DISPLAY}, "HU"),
     ],

@@ -1,6 +1,7 @@
 """Dispatch to a subcommand, importing only the one that was asked for."""
 
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -56,6 +57,10 @@ def _overview() -> typer.Typer:
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or [""]
+    if name in BUILT_IN:
+        # Slices and series already fill the cores. These pools would fight them, and ignore a container's quota.
+        for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+            os.environ.setdefault(pool, "1")
     try:
         if name in BUILT_IN | TRAINING:
             typer.main.get_command(_command(name))(arguments, prog_name=f"reconiq {name}")

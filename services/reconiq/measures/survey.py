@@ -21,6 +21,7 @@ _THUMBNAIL = 32
 _KEPT_PIXELS = 2**24  # a volume up to this size stays decoded
 _STRANGE = 5.0  # robust standard deviations from the neighbouring slices
 _SUSPECTS = 3
+_LARGEST = 1e15  # its square still fits in float32
 
 
 @dataclass(frozen=True)
@@ -102,21 +103,20 @@ def take_survey(volume: Volume) -> Survey:
         floored = np.empty((volume.rows, volume.columns), np.float32)
         for index in indices:
             try:
-                image = volume.image(index)
+                image = _finite(volume.slices[index])
             except DamagedSlice as error:
                 faults[index] = str(error)
                 continue
             if keep:
                 images[index] = image
             if volume.units is Units.HU:
-                image = np.maximum(image, FLOOR_HU, out=floored)
+                cv2.max(image, FLOOR_HU, floored)  # type: ignore[call-overload]
+                image = floored
             thumbnails[index] = cv2.resize(image, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
             roughness[index] = _roughness(image)
 
     cores = usable_cores()
     list(slice_pool().map(screen, [range(first, count, cores) for first in range(cores)]))
-    for index in np.flatnonzero(~np.isfinite(thumbnails).all(axis=(1, 2))).tolist():
-        faults[index] = "it holds values that are not finite numbers"
     warnings = []
     if faults:
         first = min(faults)
@@ -142,6 +142,13 @@ def take_survey(volume: Volume) -> Survey:
         warnings,
         images,
     )
+
+
+def _finite(stored: np.ndarray) -> Image:
+    image = np.ascontiguousarray(stored, np.float32)
+    if stored.dtype.kind == "f" and not cv2.checkRange(image, minVal=-_LARGEST, maxVal=_LARGEST)[0]:
+        raise DamagedSlice(f"it holds values that are not finite, or beyond ±{_LARGEST:g}")
+    return image
 
 
 def _roughness(image: Image) -> tuple[float, float]:

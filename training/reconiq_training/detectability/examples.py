@@ -10,7 +10,7 @@ from reconiq.measures.nodules import nodule_patches
 from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS, lung_patches
 from reconiq.measures.resolution import FREQUENCY_PER_MM
 from reconiq.measures.scan import Scan
-from reconiq.measures.section import Section
+from reconiq.measures.section import FLOOR_HU, Section
 from reconiq.volume import FloatArray, Image
 
 _VARIANTS = 12
@@ -77,13 +77,13 @@ def examples_from(
 
 def _other_protocol(sections: list[Section], rng: np.random.Generator) -> tuple[list[Section], FloatArray]:
     """The slices at a lower dose, through a softer or sharper kernel, and that kernel's gain on the MTF."""
-    blur_mm, boost = (rng.uniform(0, 1.2), 0.0) if rng.random() < 0.6 else (0.0, rng.uniform(0, 1.5))
+    blur_mm, boost = (rng.uniform(0, 1.2), 0.0) if rng.random() < 0.55 else (0.0, rng.uniform(0, 5))
     noise_hu = 120 * rng.random() ** 2
     noise_peak_per_mm = rng.uniform(0.2, 0.8)
     ramp = 0.5 if rng.random() < 0.8 else 0.0  # back-projected noise, or white
 
     def gain(frequency: FloatArray) -> FloatArray:
-        sharpened = 1 + boost * (1 - np.exp(-((frequency / 0.4) ** 2)))
+        sharpened = 1 + boost * (frequency / 0.45) ** 2 * np.exp(1 - (frequency / 0.45) ** 2)  # a lung kernel
         return sharpened * np.exp(-2 * (np.pi * blur_mm * frequency) ** 2)
 
     shape, (row_mm, column_mm) = sections[0].hu.shape, sections[0].pixel_mm
@@ -98,7 +98,8 @@ def _other_protocol(sections: list[Section], rng: np.random.Generator) -> tuple[
 
     def rescanned(section: Section) -> Section:
         noise = np.fft.rfft2(rng.standard_normal(shape, np.float32)) * texture
-        hu = np.fft.irfft2((np.fft.rfft2(section.hu) + noise) * kernel, shape)
+        hu = np.fft.irfft2(np.fft.rfft2(section.hu) * kernel + noise * kernel.clip(max=1.5), shape)
+        hu = hu.clip(min=FLOOR_HU if boost else None)
         return replace(section, hu=cv2.resize(hu, size, interpolation=cv2.INTER_CUBIC), pixel_mm=pixel_mm)
 
     return [rescanned(section) for section in sections], gain(FREQUENCY_PER_MM)
