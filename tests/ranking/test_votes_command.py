@@ -55,6 +55,7 @@ def test_corrupted_pairs_are_added_once_and_name_nobody(votes, store, tmp_path):
     database = b"".join(file.read_bytes() for file in tmp_path.glob("reconiq.db*"))
     for secret in (b"Plantagenet", b"MRN-4711", b"1.2.3.4711", str(tmp_path).encode()):
         assert secret not in database
+    assert votes("remove", stored(store)[0].id).stdout == "Pairs removed: 10. Votes removed with them: 0.\n"
 
 
 @pytest.mark.parametrize("command", ["add", "pair"])

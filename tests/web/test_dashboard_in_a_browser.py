@@ -64,6 +64,7 @@ def test_markup_in_tags_stays_text_on_every_page(page, client, fleet):
 def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_path):
     fleet.scan(range(2), station="CT01")
     fleet.scan(range(2, 5), station="CT01-NEW")
+    series_uid = fleet.store.get(1).series_uid
     failed = {
         "state": "quarantined",
         "sender": "PACS",
@@ -73,7 +74,7 @@ def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_p
     }
     with fleet.database.write() as connection:
         times = {"received_at": now(), "due_at": now(), "dispatched": False}
-        connection.execute(tables.series.insert().values(series_uid="2.25.9", **failed, **times))
+        connection.execute(tables.series.insert().values(series_uid=series_uid, **failed, **times))
     (tmp_path / "tokens").write_text("correct-horse-battery")
     page.on("dialog", lambda dialog: dialog.accept())
 
@@ -89,11 +90,13 @@ def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_p
     page.wait_for_url("**/names")
     assert [(each.name, each.result_count) for each in fleet.store.scanners.all()] == [("Emergency CT", 5)]
 
-    page.get_by_role("link", name="Queue").click()
+    page.goto(page.url.replace("/names", "/results/1"))
+    expect(page.get_by_text("The worker died")).to_be_visible()
+    page.get_by_role("link", name="quarantine").click()
     expect(page.locator("tbody")).to_contain_text("The worker died")
     page.get_by_role("button", name="Retry").click()
     expect(page.get_by_text("Nothing is in quarantine")).to_be_visible()
-    assert Backlog(fleet.database).entry("2.25.9").state == "waiting"
+    assert Backlog(fleet.database).entry(series_uid).state == "waiting"
 
     page.get_by_role("button", name="Log out").click()
     page.wait_for_url("**/login")

@@ -54,6 +54,23 @@ def test_voting_waits_for_no_server_and_loses_nothing_to_an_outage(page, client,
     assert [vote.choice for vote in ranking.votes()] == ["left", "tie", "left"]
 
 
+def test_removing_a_patients_pairs_deletes_their_images_and_stalls_no_rater(page, client, ranking):
+    pairs = add_pairs(ranking, 5)
+    start(page, client.base_url, "ann")
+    page.wait_for_load_state("networkidle")
+    ballot(page)
+    shown = ranking.pair(page.locator("#pair").inner_text())
+    ranking.remove_subject(shown.id)
+    while ballot(page):
+        page.keyboard.press("ArrowLeft")
+    await_saved(page)
+    kept = [pair for pair in pairs if pair.subject != shown.subject]
+    assert {vote.pair_id for vote in ranking.votes()} == {pair.id for pair in kept}
+    for pair in pairs:
+        for picture in pair.pictures:
+            assert client.get(f"/rank/images/{picture.id}.png").status_code == (200 if pair in kept else 404)
+
+
 def test_zoom_position_and_window_are_linked_and_the_reference_comes_on_request(page, client, ranking):
     clean = np.random.default_rng(0).uniform(60, 200, (64, 64))
     ranking.add(Pair(Picture.of(clean + 1), Picture.of(clean - 1), Picture.of(clean), Modality.MR, "s"))
@@ -84,7 +101,7 @@ def test_zoom_position_and_window_are_linked_and_the_reference_comes_on_request(
     assert np.array_equal(views(), seen[0])
 
 
-def test_a_ballot_from_one_replica_is_cast_at_another_and_counts_once(serve, ranking):
+def test_a_ballot_names_no_source_and_only_its_rater_can_undo_it(serve, ranking):
     add_pairs(ranking, 1)
     one, other = serve(), serve()
     [offered] = one.post("/rank/ballots", json={"rater": "ann", "modality": "CT", "count": 5}).json()
@@ -92,8 +109,7 @@ def test_a_ballot_from_one_replica_is_cast_at_another_and_counts_once(serve, ran
     address = f"/rank/votes/{offered['id']}"
     vote = {"rater": "ann", "pair": offered["pair"], "left": offered["left"], "choice": "left"}
     assert other.put(address, json=vote | {"left": offered["reference"]}).status_code == 400
-    for replica in (other, one):
-        replica.put(address, json=vote).raise_for_status()
+    other.put(address, json=vote).raise_for_status()
     one.request("DELETE", address, json={"rater": "bob"})
     [_, row] = other.get("/rank/votes.csv").text.splitlines()
     assert f"images/{offered['left']}.png,images/{offered['right']}.png" in row

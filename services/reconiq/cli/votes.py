@@ -83,6 +83,17 @@ def pair(
     _tell(added, "no two series of one exam show the same slice with the same matrix and pixel size")
 
 
+@app.command()
+def remove(
+    pair_id: Annotated[str, typer.Argument(help="As shown under the images in the ranking app.")],
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Delete a pair and all others of its patient, with their images and votes, such as when one shows text."""
+    pairs, votes = _store(config, data_dir, create=False).remove_subject(pair_id.strip().lower())
+    print(f"Pairs removed: {pairs}. Votes removed with them: {votes}.")
+
+
 @app.command("export")
 def export(
     folder: Annotated[Path, typer.Argument(help="Gets votes.csv and images/.", file_okay=False)],

@@ -19,7 +19,7 @@ from reconiq.volume import Modality, Units
 def write_votes(store: RankingStore, stream: TextIO) -> tuple[int, set[str]]:
     """Write the table. Returns the number of votes, and the ids of the images that it names."""
     votes, pairs = store.votes(), store.voted_pairs()
-    rows, named = [], set()
+    rows, named = [], set[str]()
     for vote in votes:
         if (pair := pairs.get(vote.pair_id)) is None:  # undone a moment ago
             continue

@@ -3,9 +3,11 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from reconiq.errors import InvalidInput
 from reconiq.measures.survey import take_survey
@@ -120,7 +122,7 @@ def _reformat(voxels: Image, spacing: Spacing, axis: int, rng: np.random.Generat
 
 
 def _picture(image: Image, window: Window, spacing: Spacing | None) -> Picture:
-    grey = window.displayed(image)
+    grey: NDArray[Any] = window.displayed(image)
     if spacing and abs(spacing.row_mm / spacing.column_mm - 1) > 0.02:  # a screen's pixels are square
         finest = min(spacing.row_mm, spacing.column_mm)
         grey = cv2.resize(

@@ -46,6 +46,18 @@ class RankingStore:
         with self.database.write() as connection:
             connection.execute(votes.delete().where(votes.c.rater == rater, votes.c.ballot == ballot))
 
+    def remove_subject(self, pair_id: str) -> tuple[int, int]:
+        """Delete every pair of this pair's subject, with its images. Counts the pairs and their votes."""
+        doomed = pairs.c.subject == self.pair(pair_id).subject
+        with self.database.write() as connection:
+            ids = sa.select(pairs.c.id).where(doomed)
+            lost_votes = connection.execute(votes.delete().where(votes.c.pair_id.in_(ids))).rowcount
+            lost_pairs = connection.execute(pairs.delete().where(doomed)).rowcount
+            sides = (pairs.c.first, pairs.c.second, pairs.c.reference)
+            shown = sa.union(*(sa.select(side).where(side.is_not(None)) for side in sides))
+            connection.execute(images.delete().where(images.c.id.not_in(shown)))
+        return lost_pairs, lost_votes
+
     def png(self, image_id: str) -> bytes:
         with self.database.read() as connection:
             png = connection.scalar(sa.select(images.c.png).where(images.c.id == image_id))

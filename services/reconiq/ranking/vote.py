@@ -35,10 +35,10 @@ class Vote:
 
 
 def rater_name(text: str) -> str:
-    """One spelling for a rater, however the name was capitalised or spaced."""
-    name = " ".join(unicodedata.normalize("NFC", text).lower().split())
+    """One spelling for a rater, however the name was capitalised, spaced or autocorrected."""
+    name = " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").lower().split())
     if not (re.match(r"\w", name) and len(name) <= LONGEST_RATER and name.isprintable()):
         raise InvalidInput(
-            f"a rater's name starts with a letter or digit and has at most {LONGEST_RATER} characters"
+            f"a rater's name starts with a letter or digit and is 1 to {LONGEST_RATER} printable characters"
         )
     return name

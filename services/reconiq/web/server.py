@@ -102,7 +102,11 @@ class _Protocol(H11Protocol):
         super().connection_made(transport)
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.app_state = {CERTIFIED: bool(transport.get_extra_info("peercert"))}
-        self.loop.call_later(FIRST_REQUEST_SECONDS, lambda: self.cycle or transport.close())
+        self.loop.call_later(FIRST_REQUEST_SECONDS, self._drop_if_silent)
+
+    def _drop_if_silent(self) -> None:
+        if self.cycle is None:
+            self.transport.close()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -18,6 +18,7 @@ let [filling, exhausted, wantsReference, shown] = [false, false, false, null];
 
 async function call(method, path, body) {
   const response = await fetch(path, { method, headers: { "content-type": "application/json" }, body: JSON.stringify({ rater, ...body }) });
+  if (response.status === 404 && method === "PUT") return null; // the pair has been removed
   if (!response.ok) throw new Error(response.status === 401 ? "log in again in another tab" : `the server answered ${response.status}`);
   return response.json();
 }
@@ -48,7 +49,8 @@ async function fill() {
       return { ...ballot, images: await persist(load, "unloaded") };
     };
     for (const loading of ballots.map(withImages)) {
-      waiting.push(await loading);
+      const ballot = await loading;
+      if (ballot.images[0] && ballot.images[1]) waiting.push(ballot);
       render();
     }
     exhausted = ballots.length === 0;
@@ -74,6 +76,7 @@ function render() {
   element("finished").hidden = !finished;
   element("reference-pane").hidden = !(wantsReference && ballot?.reference);
   element("count").textContent = count;
+  element("pair").textContent = ballot?.pair ?? "";
   element("saved").textContent = unsent.length ? "saving" : "saved";
   for (const button of document.querySelectorAll("[data-action]")) {
     const { action } = button.dataset;

@@ -4,6 +4,7 @@ const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 
 export async function loadImage(url) {
   const response = await fetch(url);
+  if (response.status === 404) return null;
   if (!response.ok) throw new Error(`an image could not be loaded (${response.status})`);
   const bitmap = await createImageBitmap(await response.blob(), { colorSpaceConversion: "none" });
   const context = new OffscreenCanvas(bitmap.width, bitmap.height).getContext("2d", { willReadFrequently: true });

@@ -1,0 +1,48 @@
+"""What the other tests do on SQLite alone, briefly on PostgreSQL too, across two replicas."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from reconiq.ranking.store import RankingStore
+from tests.databases import database, postgresql_server  # noqa: F401
+from tests.fleet.drift.exams import Fleet
+from tests.ranking.pairs import add_pairs
+
+
+@pytest.fixture
+def fleet(database):  # noqa: F811
+    return Fleet(database)
+
+
+def test_raters_vote_at_once_and_each_ballot_counts_once_on_whichever_replica(serve, fleet):
+    ranking, replicas = RankingStore(fleet.database), [serve(), serve()]
+    pairs = {pair.id for pair in add_pairs(ranking, 14)}
+
+    def rank(rater):
+        cast = 0
+        wanted = {"rater": rater, "modality": "CT", "count": 1}
+        while ballots := replicas[cast % 2].post("/rank/ballots", json=wanted).raise_for_status().json():
+            [ballot] = ballots
+            vote = {"rater": rater, "pair": ballot["pair"], "left": ballot["left"], "choice": "left"}
+            for replica in replicas:
+                replica.put(f"/rank/votes/{ballot['id']}", json=vote).raise_for_status()
+            cast += 1
+        return cast
+
+    with ThreadPoolExecutor() as pool:
+        total = sum(pool.map(rank, ["ann", "bob"]))
+    votes = ranking.votes()
+    assert len(votes) == total
+    assert {(vote.rater, vote.pair_id) for vote in votes} == {
+        (rater, pair) for rater in ("ann", "bob") for pair in pairs
+    }
+    assert "ann and bob" in replicas[0].get("/rank/agreement").text
+
+
+def test_the_pages_answer(client, fleet):
+    fleet.scan(range(22))
+    for path in ("/", "/scanners/1", "/alerts", "/compare", "/results/1", "/results.csv", "/queue", "/names"):
+        assert client.get(path).status_code == 200, path
+    filtered = client.get("/results?scanner_id=1&status=scored&cohort=patient&since=2026-03-01&after=3")
+    assert filtered.text.count('href="/results/') == 2
