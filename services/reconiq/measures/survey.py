@@ -74,6 +74,8 @@ class Survey:
             return f"a matrix of {volume.rows} × {volume.columns} is too small"
         if not all(0.05 <= size <= 4 for size in self.pose.pixel_mm(volume.spacing)):
             return "needs pixels of 0.05 to 4 mm; check the spacing and its unit"
+        if (volume.thickness_mm or 0) > 40:
+            return f"a slab of {volume.thickness_mm:g} mm is too thick to measure as a slice"
         return None
 
     def sections(self, indices: list[int]) -> list[Section]:

@@ -91,9 +91,6 @@ def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
     numbers = [*header.positions_mm, *(value for value in stated.values() if isinstance(value, float))]
     if not all(map(math.isfinite, numbers)):
         raise InvalidInput("the header's numbers include NaN or infinity")
-    sizes_mm = [size for _, size in header.spacing.ListFields()] + [optional(header, "thickness_mm") or 1]
-    if not all(0.001 <= size <= 1000 for size in sizes_mm):
-        raise InvalidInput("spacing and slice thickness must be between 0.001 and 1000 mm")
     return Volume(
         slices,
         header.rows,

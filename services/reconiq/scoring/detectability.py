@@ -9,7 +9,7 @@ from reconiq.errors import InvalidBundle, InvalidInput, Unmeasurable
 from reconiq.measures.diameter import mean_diameter
 from reconiq.measures.dprime import measure_dprime
 from reconiq.measures.hotelling import hotelling_scores
-from reconiq.measures.nodules import CONTRAST_HU, nodule_patches
+from reconiq.measures.nodules import nodule_patches
 from reconiq.measures.patches import INPUT_SPEC, PATCH_PIXELS
 from reconiq.measures.resolution import FREQUENCY_PER_MM
 from reconiq.measures.roc import auc_measure
@@ -68,10 +68,10 @@ class DetectabilityAssessor:
                 report.unmeasured.update(dict.fromkeys(names, str(reason)))
         return report
 
-    def aucs(self, scan: Scan, report: Report, contrast_hu: float = CONTRAST_HU) -> list[Measure]:
+    def aucs(self, scan: Scan, report: Report) -> list[Measure]:
         """The three AUCs. Each patch is shown with and without a nodule, which cancels most sampling error."""
         patches = scan.patches(_PATCHES)
-        nodules = nodule_patches(scan.resolution.mtf, scan.thickness_mm, contrast_hu)
+        nodules = nodule_patches(scan.resolution.mtf, scan.thickness_mm)
         angles = 1 + np.arange(len(patches.hu)) % (len(nodules) - 1)
 
         def observe(start: int) -> Image:
@@ -94,7 +94,7 @@ class DetectabilityAssessor:
 
 
 def _dprime(scan: Scan, task: Task, report: Report) -> Measure:
-    dprime = measure_dprime(scan.noise, scan.resolution, task, scan.thickness_mm)
+    dprime = measure_dprime(scan.noise, scan.faint_resolution, task, scan.thickness_mm)
     report.evidence.profiles["dprime"] = _noise_profile(scan, dprime, -0.5)
     return dprime
 
@@ -105,7 +105,7 @@ def _noise(scan: Scan, report: Report) -> Measure:
     report.evidence.curves["nps"] = _curve(shown, noise.nps_hu2_mm2(shown))
     report.evidence.profiles["noise_hu"] = _noise_profile(scan, noise.noise_hu, 0.5)
     report.evidence.sites["noise"] = _sites(
-        scan, scan.sections, noise.slices[noise.even], noise.centres[noise.even]
+        scan, scan.sections, noise.slices, noise.centres
     )
     return noise.noise_hu
 
@@ -126,13 +126,9 @@ def _diameter(scan: Scan, report: Report) -> Measure:
 
 
 def _noise_profile(scan: Scan, whole: Measure, exponent: float) -> Curve:
-    """A measure that goes as a power of the noise variance, for each slice with enough squares to tell."""
-    noise = scan.noise
-    counts = np.bincount(noise.slices)
-    enough = np.flatnonzero(counts >= min(4, counts.max()))
-    levels = np.array([np.median(noise.levels[noise.slices == place]) for place in enough])
-    values = whole.value * (levels / np.median(noise.levels)) ** exponent
-    return _profile([scan.sections[place] for place in enough], values)
+    """A measure that goes as a power of the noise variance, for each slice with enough tissue to tell."""
+    places, levels = zip(*scan.noise.levels.items(), strict=True)
+    return _profile([scan.sections[place] for place in places], whole.value * np.power(levels, exponent))
 
 
 def _profile(sections: list[Section], values: FloatArray) -> Curve:
