@@ -29,7 +29,7 @@ def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
     def keep_sending():
         while True:
             series = unfinished.pop() if unfinished else images(6, pixels=256, seed=chance.randrange(4))
-            statuses = send(node.dicom_port, series, timeout_s=10)
+            statuses = send(node.dicom_port, series)
             for image, status in zip(series, statuses, strict=True):
                 if status == 0:
                     acknowledged[image.SeriesInstanceUID].add(image.SOPInstanceUID)

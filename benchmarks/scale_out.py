@@ -104,7 +104,7 @@ def _send_halves(objects, gateways):
     """As a PACS behind a load balancer does: what is not acknowledged is sent again, to either gateway."""
     for turn, pending in enumerate([objects[::2], objects[1::2]]):
         deadline = time.monotonic() + 600
-        while statuses := pending and send(gateways[turn % 2].dicom_port, pending, timeout_s=10):
+        while statuses := pending and send(gateways[turn % 2].dicom_port, pending):
             if pending := [image for image, status in zip(pending, statuses, strict=True) if status != 0]:
                 assert time.monotonic() < deadline, f"the gateways keep answering {statuses}"
                 turn += 1

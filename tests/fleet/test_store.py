@@ -73,6 +73,11 @@ def test_a_success_replaces_a_failure_and_never_the_reverse(store):
     ]
 
 
+def test_more_images_that_cannot_be_read_replace_no_score(store):
+    store.save(series())
+    assert not store.save(ScoredSeries("1.2.3", [Stack(Report(status=Status.FAILED, reason="damaged"))], 20))
+
+
 def test_a_stack_replaces_the_one_of_its_label(store):
     (second_echo,) = store.save(ScoredSeries("1.2.3", [stack(label="echo 2")], 10))
     store.save(ScoredSeries("1.2.3", [stack(label="echo 1"), stack(label="echo 2")], 20))

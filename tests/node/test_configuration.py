@@ -45,6 +45,7 @@ def test_flags_override_variables_which_override_the_file(tmp_path):
     "saved",
     [
         TOML.encode("utf-8-sig"),
+        TOML.replace(" = ", "\N{NO-BREAK SPACE}= "),
         TOML.replace("\n", "\r\n").encode("utf-16"),
         TOML.replace("\n", "\r\n").encode("cp1252"),
         TOML.replace("\n", "\r").encode(),

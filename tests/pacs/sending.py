@@ -5,7 +5,7 @@ import socket
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pynetdicom import AE
+from pynetdicom import AE, evt
 
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import datasets
@@ -36,19 +36,27 @@ def images(slices=6, *, pixels=64, seed=0, **tags):
 
 
 @contextmanager
-def associated(port, contexts, *, title="PACS", called="RECONIQ", timeout_s=120, **options):
+def associated(port, contexts, *, title="PACS", called="RECONIQ", **options):
     """`contexts` are pairs of a SOP class and one or more transfer syntaxes."""
     sender = AE(title)
-    sender.acse_timeout = sender.dimse_timeout = timeout_s  # it may wait this out on a peer that was killed
+    sender.acse_timeout = sender.dimse_timeout = 120
     for sop_class, syntaxes in contexts:
         sender.add_requested_context(sop_class, syntaxes)
-    association = sender.associate("127.0.0.1", port, ae_title=called, **options)
+    association = sender.associate(
+        "127.0.0.1", port, ae_title=called, evt_handlers=[(evt.EVT_CONN_CLOSE, _stop_waiting)], **options
+    )
     try:
         if association.is_established and (connection := association.dul.socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         yield association
     finally:
         association.release()
+
+
+def _stop_waiting(event):
+    """pynetdicom can miss that a killed peer has gone, and then waits out its time limits."""
+    event.assoc.acse_timeout = event.assoc.dimse_timeout = 0.1
+    event.assoc.dimse.msg_queue.put((None, None))
 
 
 def send(port, objects, **options):

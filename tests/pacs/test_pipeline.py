@@ -85,6 +85,7 @@ def test_a_localizer_ends_as_a_reason_and_an_image_of_no_series_is_refused(pipel
     pipeline.work()
     (result,) = pipeline.store.find(Query())
     assert result.report.status is Status.SKIPPED and "localizer" in result.report.reason
+    assert result.scanner == "CT1"
 
 
 def test_failures_are_retried_then_quarantined_and_can_be_released(pipeline, chest):

@@ -38,6 +38,12 @@ def test_identifiers_are_removed_from_header_text(field, text, kept):
     assert scrubbed(field, text) == kept
 
 
+def test_protocol_words_stay_though_a_phantom_is_named_after_them():
+    assert (
+        scrubbed("protocol", "Head 120 PET", PatientName="HEAD^PET-120", PatientID="Head") == "Head 120 PET"
+    )
+
+
 def test_an_anonymised_patient_leaves_the_text_alone():
     assert (
         scrubbed("description", "CT 1 mm", PatientName="", PatientID="1", AccessionNumber="CT") == "CT 1 mm"

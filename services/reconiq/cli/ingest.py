@@ -32,7 +32,8 @@ def ingest(
         str | None, typer.Option(metavar="TITLE@HOST:PORT", help="Fetch by C-FIND and C-MOVE.")
     ] = None,
     ae_title: Annotated[str | None, typer.Option(help="The C-MOVE destination's title at the PACS.")] = None,
-    dicom_port: Annotated[int | None, typer.Option(help="The C-MOVE destination's port here.")] = None,
+    host: Annotated[str | None, typer.Option(help="The address that it listens on here.")] = None,
+    dicom_port: Annotated[int | None, typer.Option(help="The port that it listens on here.")] = None,
     since: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="First study date to fetch.")
     ] = None,
@@ -59,7 +60,7 @@ def ingest(
         raise InvalidInput("--since and --until choose studies from a PACS; paths are ingested whole")
     if not (paths or first):
         raise InvalidInput("say with --since how far back to fetch")
-    flags = {"data_dir": data_dir, "dicom.ae_title": ae_title, "dicom.port": dicom_port}
+    flags = {"data_dir": data_dir, "dicom.ae_title": ae_title, "dicom.host": host, "dicom.port": dicom_port}
     settings, tally = load_settings(config, flags), Counter[str]()
     logs.configure("WARNING")
     warnings.filterwarnings("ignore", module="pydicom")  # they quote the values of tags
@@ -77,7 +78,7 @@ def ingest(
                     if any(study.folder.iterdir()):
                         _follow(backfill.ingest([study.folder]), tally)
         finally:
-            counts = [f"{tally[word]} {word}" for word in (*Status, "already known")]
+            counts = [f"{tally[word]} {word}" for word in (*map(str, Status), "already known")]
             ignored = [f"; {count} files ignored ({why})" for why, count in backfill.ignored.items()]
             print(", ".join(counts), *ignored, sep="")
     if paths and not tally:

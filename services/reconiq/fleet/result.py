@@ -46,7 +46,7 @@ class Stack:
 
     @classmethod
     def of(cls, volume: Volume, report: Report, thumbnail: bytes | None = None, label: str = "") -> Self:
-        pixel_mm = volume.spacing and volume.spacing.row_mm
+        pixel_mm = volume.spacing.row_mm if volume.spacing else None
         return cls(report, volume.acquisition, volume.plane, volume.thickness_mm, pixel_mm, thumbnail, label)
 
     @property

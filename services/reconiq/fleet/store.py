@@ -36,7 +36,7 @@ class ResultStore:
     def save(self, series: ScoredSeries, *, rescore: bool = False) -> list[int]:
         """Make these the series' current results and return their ids, or none if they add nothing.
 
-        They replace results from fewer images, or from as many of which fewer could be read. Equally full
+        They replace results that scored fewer slices, or as many from fewer images. Equally full
         ones are replaced only to `rescore`, so storing the same series twice changes nothing.
         """
         with self.database.write(lock=LOCK) as connection:
@@ -180,4 +180,4 @@ def _fullness(images: int, reports: Iterable[tuple[str, int]]) -> tuple[int, int
     """By which results are ranked, from each stack's status and slices: the greater is the fuller."""
     stacks = list(reports)
     scored = sum(slices for status, slices in stacks if status == Status.SCORED)
-    return images, scored, -sum(status == Status.FAILED for status, _ in stacks)
+    return scored, images, -sum(status == Status.FAILED for status, _ in stacks)

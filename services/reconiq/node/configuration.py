@@ -98,8 +98,9 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 def _from_file(file: Path) -> dict[str, Any]:
     from reconiq.reading.text import read_text
 
+    text = read_text(file, "the settings file", 1 << 20).replace("\N{NO-BREAK SPACE}", " ")  # as pasted
     try:
-        document = tomllib.loads("\n".join(read_text(file, "the settings file", 1 << 20).splitlines()))
+        document = tomllib.loads("\n".join(text.splitlines()))
     except tomllib.TOMLDecodeError as error:
         hint = "text goes in straight quotes, and a path with backslashes in single ones"
         raise Misconfigured(f"the settings file is not TOML: {error}; {hint}") from None

@@ -33,7 +33,8 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
     with ExitStack() as outer, ExitStack() as stack:
         addresses: dict[str, str] = {}
         store, checks = None, [lambda: ["stopping"] * stop.is_set()]
-        scorer = live = _live_scorer(settings, settings.families, outer) if settings.families else None
+        live = _live_scorer(settings, settings.families, outer) if settings.families else None
+        scorer: LiveScorer | RemoteScorer | None = live
         if roles & {Role.GATEWAY, Role.WORKER, Role.WEB}:
             from reconiq.node import fleet_roles
 

@@ -41,15 +41,15 @@ class Settings(BaseModel):
     device: str = Field("cpu", description="`cpu`, `cuda` or `cuda:N`.")
     log_level: LogLevel = Field(LogLevel.INFO, description="`debug`, `info`, `warning` or `error`.")
 
-    dicom: DicomSettings = Field(default_factory=DicomSettings)
-    http: WebSettings = Field(default_factory=WebSettings)
-    grpc: GrpcSettings = Field(default_factory=GrpcSettings)
-    spool: SpoolSettings = Field(default_factory=SpoolSettings)
-    worker: WorkerSettings = Field(default_factory=WorkerSettings)
-    drift: DriftSettings = Field(default_factory=DriftSettings)
-    reports: ReportSettings = Field(default_factory=ReportSettings)
-    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
-    redis: RedisSettings = Field(default_factory=RedisSettings)
+    dicom: DicomSettings = DicomSettings.model_validate({})
+    http: WebSettings = WebSettings.model_validate({})
+    grpc: GrpcSettings = GrpcSettings.model_validate({})
+    spool: SpoolSettings = SpoolSettings.model_validate({})
+    worker: WorkerSettings = WorkerSettings.model_validate({})
+    drift: DriftSettings = DriftSettings.model_validate({})
+    reports: ReportSettings = ReportSettings.model_validate({})
+    database: DatabaseSettings = DatabaseSettings.model_validate({})
+    redis: RedisSettings = RedisSettings.model_validate({})
     scoring: ClientSettings | None = None
 
     @property

@@ -41,8 +41,8 @@ class Dispatcher:
         # Retries and time limits are the backlog's business. The raised chance, in millionths, is that of
         # sweeping up after dead workers on any one command.
         broker = RedisBroker(client=client, middleware=[], namespace="reconiq", maintenance_chance=50_000)
-        self._actor = dramatiq.actor(
-            self._work, actor_name="score_series", queue_name="series", broker=broker
+        self._actor = dramatiq.actor(actor_name="score_series", queue_name="series", broker=broker)(
+            self._work
         )
         self._consumer = dramatiq.Worker(broker, worker_threads=settings.concurrency, worker_timeout=250)
         self._consumer.queue_prefetch = settings.concurrency  # leave the rest for workers that are idle

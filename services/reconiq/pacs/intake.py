@@ -55,12 +55,8 @@ class Intake:
         return entry is not None and entry.reason is not None
 
 
-def is_usable_uid(text: str | None) -> bool:
-    return text is not None and 0 < len(text) <= _LONGEST_UID and text.isprintable()
-
-
 def series_of(route: Routing) -> str:
-    if route.series_uid is None or not is_usable_uid(route.series_uid):
+    if route.series_uid is None or len(route.series_uid) > _LONGEST_UID:
         raise InvalidInput("the image has no usable Series Instance UID")
     return route.series_uid
 

@@ -5,7 +5,7 @@ Operators do type names and numbers into descriptions and protocol names.
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import pydicom
 from pydicom.multival import MultiValue
@@ -19,6 +19,14 @@ _NUMBERS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "PatientBirthDate
 _TYPED_FIELDS = ("protocol", "description", "contrast_agent", "body_part")
 _SHORTEST = 3  # an ID of "1" or "CT" identifies nobody, and would maul every description
 _UNMISTAKABLE = 6  # this long, an ID is removed even from the middle of a word
+
+# Phantoms and study subjects are named after these, and a few people are. They are protocol words first:
+# removing them would blend protocols, and "[removed] routine" would say more of Ms Head than the original.
+_VOCABULARY = re.compile(
+    r"head|brain|neck|chest|thorax|lung|heart|cardiac|abdomen|liver|pancreas|pelvis|spine|hand|foot|knee|body"
+    r"|bone|soft|sharp|low|dose|routine|contrast|stroke|perfusion|pet|mri|phantom|water|test|\d+",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,15 +49,16 @@ class Identifiers:
         except Exception:  # pydicom's errors share no base class
             return cls(parts=[".+"])  # with no telling what to look for, nothing typed is kept
         names = [re.findall(r"[^\W_]+", group) for group in groups]
+        numbers = [number for number in numbers if number.isdecimal() or _is_telling(number)]
         whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
-        for words in filter(lambda words: len("".join(words)) >= _SHORTEST, names):
-            whole += [_word(r"[\W_]*".join(order)) for order in _orders(words)]
-        parts = [_word(word) for words in names for word in words if len(word) >= _SHORTEST]
+        orders = [order for words in names for order in _orders(words) if _is_telling("".join(order))]
+        whole += [_word(r"[\W_]*".join(order)) for order in orders]
+        parts = [_word(word) for words in names for word in words if _is_telling(word)]
         return cls(accession_number, whole, parts)
 
     def scrubbed(self, stack: Stack) -> Stack:
         """Single names go only from what operators type: a patient may share one with the hospital."""
-        fields = {
+        fields: dict[str, Any] = {
             name: self._cleaned(value, self.whole + self.parts * (name in _TYPED_FIELDS))
             for name, value in vars(stack.acquisition).items()
             if isinstance(value, str) and name != "acquired_at"
@@ -78,6 +87,10 @@ class Identifiers:
         """Control characters go too: PostgreSQL refuses some, and terminals obey others."""
         text = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
         return re.sub("|".join(patterns), REMOVED, text, flags=re.IGNORECASE) if patterns else text
+
+
+def _is_telling(word: str) -> bool:
+    return len(word) >= _SHORTEST and not _VOCABULARY.fullmatch(word)
 
 
 def _orders(words: list[str]) -> list[list[str]]:

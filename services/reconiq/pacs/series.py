@@ -2,16 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 
 from reconiq.fleet.result import Origin, Result, ScoredSeries, Stack, shortfall
-from reconiq.pacs.intake import is_usable_uid
 from reconiq.pacs.privacy import Identifiers
 from reconiq.presentation.overlay import key_slice, overlay
-from reconiq.reading import Blob, Found, read, routing
+from reconiq.reading import Blob, Found, Limits, read
+from reconiq.reading.dicom.acquisition import acquisition_of
+from reconiq.reading.dicom.header import read_header
+from reconiq.reading.dicom.routing import modality_of
+from reconiq.reading.dicom.tags import Tags
 from reconiq.reading.found import BAD_INPUT
+from reconiq.reading.walk import HEAD_BYTES
 from reconiq.report import Report, Status
 from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import Scorer
@@ -29,17 +34,18 @@ def score_series(
 ) -> ScoredSeries:
     """`files` hold one object each, none twice. Bad input gives a failed stack; an outage raises."""
     first = files[0] if isinstance(files[0], Blob) else Blob.at(files[0])
-    identifiers, study_uid = Identifiers.read(first), None
+    identifiers, tags = Identifiers.read(first), Tags()
     with suppress(*BAD_INPUT):
-        study_uid = routing(first).study_uid
-    stacks = [identifiers.scrubbed(_stack(found, scorer)) for found in _folded(read(files))]
-    study_uid = study_uid if is_usable_uid(study_uid) else None
+        tags = read_header(first, first.read(0, HEAD_BYTES), Limits()).tags
+    stacks = [identifiers.scrubbed(_stack(found, scorer, tags)) for found in _folded(read(files))]
+    study_uid = tags.uid("StudyInstanceUID")
     return ScoredSeries(series_uid, stacks, len(files), origin, study_uid, identifiers.accession_number)
 
 
 def _folded(entries: Iterable[Found]) -> list[Found]:
     """One entry for each reason, since a thousand files may be refused for the same one."""
-    volumes, refusals = [], {}
+    volumes = []
+    refusals: dict[object, Found] = {}
     for found in entries:
         if found.report is None:
             volumes.append(found)
@@ -48,10 +54,11 @@ def _folded(entries: Iterable[Found]) -> list[Found]:
     return [*volumes, *refusals.values()]
 
 
-def _stack(found: Found, scorer: Scorer) -> Stack:
+def _stack(found: Found, scorer: Scorer, tags: Tags) -> Stack:
     report = score_found(found, scorer)
-    if found.volume is None:
-        return Stack(report, label=found.stack)
+    if found.volume is None:  # it is still worth knowing which scanner sent it, and when
+        report = replace(report, modality=report.modality or modality_of(tags))
+        return Stack(report, acquisition_of(tags), label=found.stack)
     thumbnail = _thumbnail(found.volume, report) if report.status is Status.SCORED else None
     return Stack.of(found.volume, report, thumbnail, found.stack)
 
