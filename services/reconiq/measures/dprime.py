@@ -42,6 +42,8 @@ def measure_dprime(noise: NoiseSpectrum, resolution: Resolution, task: Task, thi
     ring_area[noise.frequency_per_mm[-1] < FREQUENCY_PER_MM] = 0
     mtfs = np.vstack([resolution.mtf, resolution.replicates])
     signal = (lesion_spectrum(task, thickness_mm) * mtfs) ** 2 * eye * ring_area
-    passbands = signal * eye @ noise.interpolator(FREQUENCY_PER_MM) / signal.sum(axis=1, keepdims=True) ** 2
-    value, *others = (passbands @ noise.rings) ** -0.5
-    return positive_measure(value, noise.log_spread(passbands[0]), jackknifed(np.log(others)))
+    variance = signal * eye * noise.nps_hu2_mm2(FREQUENCY_PER_MM)
+    value, *others = signal.sum(axis=1) / np.sqrt(variance.sum(axis=1))
+    return positive_measure(
+        value, *noise.log_spreads(FREQUENCY_PER_MM, variance[0]), jackknifed(np.log(others))
+    )

@@ -32,6 +32,16 @@ def jackknifed(replicates: FloatArray) -> Spread:
     return Spread(float(np.var(replicates)) * (len(replicates) - 1), len(replicates) - 1)
 
 
+def placed(along: FloatArray) -> Spread:
+    """Variance of a mean over evenly spread slices, when another scan puts them elsewhere in the patient.
+
+    A trend along the body shifts the mean by up to half a step's worth; what bends from it is sampled afresh.
+    """
+    bends = np.diff(along, 2)
+    trend, rough = (along[-1] - along[0]) ** 2 / 12, bends @ bends / 12
+    return Spread(float(trend + rough) / len(along) ** 2, max(len(along) - 1, 4))
+
+
 def half_width(*spreads: Spread) -> float:
     """Half a 95% interval for a sum of independent errors: Student's t, by Welch and Satterthwaite."""
     variance = sum(spread.variance for spread in spreads)

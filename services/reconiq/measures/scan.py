@@ -7,7 +7,8 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.diameter import slice_diameter_mm
 from reconiq.measures.edges import Outline, trace_outlines
-from reconiq.measures.noise import NoiseSpectrum, find_squares, measure_noise
+from reconiq.measures.faint import faint_resolution
+from reconiq.measures.noise import NoiseSpectrum, measure_noise
 from reconiq.measures.patches import Patches, lung_patches
 from reconiq.measures.resolution import Resolution, measure_resolution
 from reconiq.measures.section import Section
@@ -41,7 +42,11 @@ class Scan:
 
     @cached_property
     def noise(self) -> NoiseSpectrum:
-        return measure_noise([find_squares(section) for section in self.sections], self.pixel_mm)
+        return measure_noise(self.sections)
+
+    @cached_property
+    def faint_resolution(self) -> Resolution:
+        return faint_resolution(self.resolution, self.noise)
 
     @cached_property
     def diameters_mm(self) -> FloatArray:

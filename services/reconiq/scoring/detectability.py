@@ -104,9 +104,7 @@ def _noise(scan: Scan, report: Report) -> Measure:
     shown = np.arange(0, 0.5 / max(scan.pixel_mm), 0.025)
     report.evidence.curves["nps"] = _curve(shown, noise.nps_hu2_mm2(shown))
     report.evidence.profiles["noise_hu"] = _noise_profile(scan, noise.noise_hu, 0.5)
-    report.evidence.sites["noise"] = _sites(
-        scan, scan.sections, noise.slices, noise.centres
-    )
+    report.evidence.sites["noise"] = _sites(scan, scan.sections, noise.slices, noise.centres)
     return noise.noise_hu
 
 

@@ -17,14 +17,15 @@ Observer = Callable[[Image], FloatArray]
 """Patches in HU to a decision value for each of the round and the elliptical nodule."""
 
 _SIGNAL_REACH_MM = 8.0
+_POOLED_MM = 12.0  # wide enough that the logarithm of a few repeats' variance is not biased
 _FEWEST_SITES = 20
 
 
 def ground_truth(repeats: Repeats, pixel_mm: float, observer: Observer) -> dict[str, float]:
     """By the name of the single-scan measure that each value tests."""
-    truth = {"noise_hu": _noise(repeats), "dprime": true_dprime(repeats, pixel_mm)}
+    truth = {"noise_hu": _noise(repeats, pixel_mm), "dprime": true_dprime(repeats, pixel_mm)}
     if repeats.fat.any():
-        truth["noise_in_fat_hu"] = _noise(repeats._replace(tissue=repeats.fat))
+        truth["noise_in_fat_hu"] = _noise(repeats._replace(tissue=repeats.fat), pixel_mm)
     for column, (name, shape) in enumerate({"auc_ske": Shape.ROUND, "auc_sks": Shape.ELLIPTICAL}.items()):
         sites = _sites(repeats, shape)
         if len(sites) >= _FEWEST_SITES:
@@ -50,15 +51,21 @@ def true_dprime(repeats: Repeats, pixel_mm: float) -> float:
     signal = np.roll(np.pad(np.mean(spheres, axis=0), (0, pixels - 2 * reach - 1)), -reach, axis=(0, 1))
     frequency = np.hypot(fft.fftfreq(pixels, pixel_mm)[:, None], fft.rfftfreq(pixels, pixel_mm))
     template = fft.rfft2(signal) * eye_filter(frequency) ** 2
-    return float(np.vdot(signal, fft.irfft2(template))) / _noise(repeats, template.conj())
+    return float(np.vdot(signal, fft.irfft2(template))) / _noise(repeats, pixel_mm, template.conj())
 
 
-def _noise(repeats: Repeats, template: np.ndarray | None = None) -> float:
-    """The standard deviation from scan to scan, pooled over the lean tissue."""
+def _noise(repeats: Repeats, pixel_mm: float, template: np.ndarray | None = None) -> float:
+    """The standard deviation from scan to scan at a typical place: its geometric mean over the tissue."""
     images = repeats.absent.astype(np.float32)
     if template is not None:
         images = fft.irfft2(fft.rfft2(images) * template.astype(np.complex64))
-    return float(np.sqrt(images[:, repeats.tissue].var(axis=0, ddof=1).mean()))
+    local = []
+    for variance, tissue in zip(images.var(axis=0, ddof=1), repeats.tissue.astype(np.float32), strict=True):
+        total, area = (
+            cv2.GaussianBlur(a, (0, 0), _POOLED_MM / pixel_mm) for a in (variance * tissue, tissue)
+        )
+        local.append(total[tissue > 0] / area[tissue > 0])
+    return float(np.exp(np.log(np.concatenate(local)).mean() / 2))
 
 
 def _sites(repeats: Repeats, shape: Shape) -> list[list[int]]:

@@ -1,0 +1,28 @@
+"""The resolution that a faint lesion gets, where the reconstruction treats it unlike the skin.
+
+An edge-preserving method keeps a step of 1,000 HU sharp while it smooths noise, and smooths a lesion no
+stronger than the noise just as much. Tomographic noise starts out as a ramp, so the square root of its
+spectrum over frequency is that smoothing. Only noise that is not Gaussian is read this way: a linear
+method cannot make it, and anatomy leaking into a linear scan's spectrum would pass for smoothing.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from reconiq.measures.noise import NoiseSpectrum
+from reconiq.measures.resolution import FREQUENCY_PER_MM, Resolution
+
+_KURTOSIS = (3.2, 3.55)  # from none of the correction to all of it; real linear scans read up to 3.1
+_SLACK = 1.1  # how far a linear scan's spectrum falls short of its MTF
+
+
+def faint_resolution(skin: Resolution, noise: NoiseSpectrum) -> Resolution:
+    share = np.interp(noise.kurtosis, _KURTOSIS, (0, 1))
+    if share == 0:
+        return skin
+    frequency = noise.frequency_per_mm[1:]
+    logs = np.log(noise.rings[1:] / frequency) / 2
+    passed = _SLACK * np.exp(np.interp(FREQUENCY_PER_MM, frequency, logs - logs[0]))
+    mtf, replicates = (each - share * np.maximum(each - passed, 0) for each in (skin.mtf, skin.replicates))
+    return replace(skin, mtf=mtf, replicates=replicates)
