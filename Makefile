@@ -37,6 +37,7 @@ detectability-bundle: install
 .venv/.base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q services training
 	touch $@
 
 .venv/.everything: .venv/.base

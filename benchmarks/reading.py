@@ -2,10 +2,7 @@
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -23,7 +20,7 @@ import reconiq
 from reconiq.cores import slice_pool, usable_cores
 from reconiq.reading import read_volume
 from reconiq.synthetic.chest import chest_volume
-from reconiq.synthetic.dicom import datasets, write_series
+from reconiq.synthetic.dicom import datasets
 
 ENCODERS = {
     "jpeg-lossless": (
@@ -96,25 +93,10 @@ def measure(form: str, slices: int = 300, repeats: int = 3) -> dict[str, object]
         }
 
 
-def measure_batch(series: int = 200, slices: int = 12) -> dict[str, object]:
-    """The whole `reconiq score` process on a folder of many series, held to one core and then to two."""
-    chest, cores = chest_volume(slices=slices), sorted(os.sched_getaffinity(0))
-    result: dict[str, object] = {"form": "batch", "series": series}
-    with tempfile.TemporaryDirectory() as scratch:
-        for number in range(series):
-            write_series(chest, Path(scratch) / str(number), SeriesInstanceUID=uid.generate_uid())
-        for name, allowed in (("one_core_s", cores[:1]), ("two_cores_s", cores[:2])):
-            command = ["taskset", "-c", ",".join(map(str, allowed)), sys.executable, "-m", "reconiq", "score"]
-            start = time.perf_counter()
-            done = subprocess.run([*command, "--json", scratch], capture_output=True, check=True)
-            result |= {name: round(time.perf_counter() - start, 2), "scored": len(done.stdout.splitlines())}
-    return result
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("forms", nargs="*", default=FORMS, metavar="FORM", help=", ".join([*FORMS, "batch"]))
+    parser.add_argument("forms", nargs="*", default=FORMS, metavar="FORM", help=", ".join(FORMS))
     parser.add_argument("--slices", type=int, default=300)
     arguments = parser.parse_args()
     for name in arguments.forms:
-        print(json.dumps(measure_batch() if name == "batch" else measure(name, arguments.slices)), flush=True)
+        print(json.dumps(measure(name, arguments.slices)), flush=True)
