@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from reconiq.errors import ReconiqError, Unavailable
+from reconiq.errors import Misconfigured, ReconiqError, Unavailable
 from reconiq.pacs.cache import CachedScorer
 from reconiq.pacs.dispatch import OVERDUE, Dispatcher, connect
 from reconiq.pacs.remote import RemoteScorer
@@ -15,6 +15,7 @@ from reconiq.report import Measure, Report, Status, Task
 from reconiq.rpc.client import Client
 from reconiq.rpc.server import GrpcServer
 from reconiq.rpc.settings import GrpcSettings
+from reconiq.scoring.families import FAMILIES
 from reconiq.synthetic.chest import chest_volume
 from tests.pacs.pipelines import Pipeline
 from tests.pacs.sending import images
@@ -78,11 +79,14 @@ def test_jobs_go_through_redis_and_are_done_without_it(database, tmp_path, serve
     assert sorted(pipeline.results()) == [(Status.SCORED, 2), (Status.SCORED, 3)]
 
 
-def test_a_series_that_brings_a_service_down_is_blamed_but_an_outage_is_not():
+def test_a_series_that_brings_a_service_down_is_blamed_but_an_outage_is_not(monkeypatch):
     assessor = MeanAssessor()
     service = GrpcServer(GrpcSettings(port=0, grace_seconds=0), assessor.as_scorer())
     assessor.gate.clear()
     with service, Client(service.address, retry_s=0) as client, ThreadPoolExecutor() as pool:
+        with pytest.raises(Misconfigured, match="no perceptual service"):
+            RemoteScorer(client).score(flat(1))
+        monkeypatch.delitem(FAMILIES, "perceptual")
         call = pool.submit(RemoteScorer(client).score, flat(1))
         assert assessor.entered.wait(60)
         pool.submit(service.stop)

@@ -80,9 +80,8 @@ def start(
         _start_duties(settings, store, spool, Retention(store.database, spool, settings.spool, quiet), stack)
         _start_worker(settings, store, spool, scorer, stack)
     if Role.GATEWAY in settings.role:
-        return stack.enter_context(
-            Listener(settings.dicom, Intake(store.database, spool, quiet).receive)
-        ).port
+        intake = Intake(store.database, spool, quiet)
+        return stack.enter_context(Listener(settings.dicom, intake.receive)).port
     return None
 
 
@@ -98,10 +97,8 @@ def _start_worker(
     with cluster_extra():
         from reconiq.pacs.cache import CachedScorer
         from reconiq.pacs.dispatch import OVERDUE, Dispatcher, connect
-    client, lifetime = (
-        connect(settings.redis.url.get_secret_value()),
-        timedelta(hours=settings.redis.cache_hours),
-    )
+    client = connect(settings.redis.url.get_secret_value())
+    lifetime = timedelta(hours=settings.redis.cache_hours)
     cached: Scorer = CachedScorer(scorer, client, lifetime) if lifetime else scorer
     worker = Worker(store, spool, cached, settings.worker)
     dispatcher = stack.enter_context(Dispatcher(client, Backlog(store.database), worker, settings.worker))
