@@ -1,0 +1,26 @@
+{{- /* A Job cannot be changed, so each one's name ends in a hash of what it runs. */}}
+{{- define "reconiq.job" -}}
+{{- $root := index . 0 }}{{ $component := index . 1 }}{{ $pod := index . 2 }}
+{{- $metadata := include "reconiq.metadata" (list $root $component) | fromYaml }}
+{{- $hash := cat $pod (index . 3) | sha256sum | trunc 8 -}}
+apiVersion: batch/v1
+kind: Job
+metadata: {{- set $metadata "name" (printf "%s-%s" $metadata.name $hash) | toYaml | nindent 2 }}
+spec:
+  backoffLimit: 3
+  template: {{- $pod | nindent 4 }}
+{{- end }}
+
+{{- /*
+Not a hook: before the install there is no bundled database, and after it `--wait` would wait for roles
+that wait for this. New pods stay unready until it has run, while the old ones serve.
+*/}}
+{{- $migrate := list "reconiq" "migrate" "--wait-seconds" "900" }}
+{{ include "reconiq.job" (list . "migrate" (include "reconiq.pod" (list . "migrate" .Values.migration $migrate)) .Release.Revision) }}
+{{- with .Values.training }}
+{{- if .enabled }}
+{{- $train := concat (list "reconiq" "train") (toStrings .arguments) (list "--out" (printf "/var/lib/reconiq/models/trained/%s" .name)) }}
+---
+{{ include "reconiq.job" (list $ "train" (include "reconiq.pod" (list $ "train" . $train)) "") }}
+{{- end }}
+{{- end }}

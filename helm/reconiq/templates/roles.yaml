@@ -1,0 +1,65 @@
+{{- range $name, $role := .Values.roles }}
+{{- $this := list $ $name }}
+{{- $keda := and (eq $name "worker") $.Values.keda.enabled }}
+{{- $scaled := or $keda $role.autoscaling.enabled }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "reconiq.metadata" $this | nindent 2 }}
+spec:
+  {{- if not $scaled }}
+  replicas: {{ $role.replicas }}
+  {{- end }}
+  strategy:
+    {{- /* With every GPU taken, a new replica could never start beside the old. */}}
+    {{- if dig "limits" "nvidia.com/gpu" 0 $role.resources }}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
+  selector:
+    matchLabels: {{- include "reconiq.selector" $this | nindent 6 }}
+  template: {{- include "reconiq.pod" (list $ $name $role (list "reconiq" "serve" "--role" $name)) | nindent 4 }}
+{{- if $keda }}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {{- include "reconiq.metadata" $this | nindent 2 }}
+spec:
+  scaleTargetRef: {name: {{ include "reconiq.name" $ }}-worker}
+  minReplicaCount: {{ max 1 $role.replicas }} {{- /* workers also send reports and empty the spool */}}
+  maxReplicaCount: {{ $role.autoscaling.maxReplicas }}
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: {{ $.Values.keda.prometheus | quote }}
+        query: max(reconiq_backlog_series{ {{- include "reconiq.series" $ -}} })
+        threshold: {{ $.Values.keda.seriesPerWorker | quote }}
+{{- else if $scaled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {{- include "reconiq.metadata" $this | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "reconiq.name" $ }}-{{ $name }}}
+  minReplicas: {{ max 1 $role.replicas }}
+  maxReplicas: {{ $role.autoscaling.maxReplicas }}
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: {{ $role.autoscaling.cpuPercent }}}
+{{- end }}
+{{- /* Pods that share a node for their volume must all leave it together, so a budget would block a drain. */}}
+{{- if and (or $scaled (gt (int $role.replicas) 1)) (not (include "reconiq.pinned" $this)) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "reconiq.metadata" $this | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "reconiq.selector" $this | nindent 6 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,60 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "reconiq.metadata" (list . "gateway") | nindent 2 }}
+  annotations: {{ toJson .Values.dicom.service.annotations }}
+spec:
+  type: {{ .Values.dicom.service.type }}
+  {{- if ne .Values.dicom.service.type "ClusterIP" }}
+  externalTrafficPolicy: Local {{- /* keeps the sender's address, which the allow-list needs */}}
+  {{- end }}
+  selector: {{- include "reconiq.selector" (list . "gateway") | nindent 4 }}
+  ports:
+    - {name: dicom, port: {{ .Values.dicom.port }}, targetPort: dicom}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "reconiq.metadata" (list . "web") | nindent 2 }}
+spec:
+  selector: {{- include "reconiq.selector" (list . "web") | nindent 4 }}
+  ports:
+    - {name: http, port: {{ .Values.roles.web.httpPort }}, targetPort: http}
+    - {name: grpc, port: {{ .Values.roles.web.grpcPort }}, targetPort: grpc}
+{{- range $name := list "detectability" "perceptual" }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "reconiq.metadata" (list $ $name) | nindent 2 }}
+spec:
+  clusterIP: None {{- /* clients find every replica, and call each in turn */}}
+  selector: {{- include "reconiq.selector" (list $ $name) | nindent 4 }}
+  ports:
+    - {name: grpc, port: {{ (get $.Values.roles $name).grpcPort }}, targetPort: grpc}
+{{- end }}
+{{- with .Values.ingress }}
+{{- if .host }}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "reconiq.metadata" (list $ "web") | nindent 2 }}
+  annotations: {{ toJson .annotations }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  tls:
+    - hosts: [{{ quote .host }}]
+      {{- with .tlsSecret }}
+      secretName: {{ quote . }}
+      {{- end }}
+  rules:
+    - host: {{ quote .host }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service: {name: {{ include "reconiq.name" $ }}-web, port: {name: http}}
+{{- end }}
+{{- end }}
