@@ -5,7 +5,7 @@ import numpy as np
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.edges import Outline
-from reconiq.measures.intervals import Spread, positive_measure
+from reconiq.measures.intervals import Spread, placed, positive_measure
 from reconiq.measures.section import Section, depth_mm
 from reconiq.report import Measure
 from reconiq.volume import FloatArray
@@ -36,10 +36,8 @@ def mean_diameter(diameters_mm: FloatArray) -> Measure:
     restored = 1 - seen / whole
     if restored > _MOST_RESTORED:
         raise Unmeasurable("the field of view cuts off too much of the body")
-    # On another scan the slices fall elsewhere, by up to about half of the step between those sampled.
-    steps = np.diff(diameters_mm[:, 1]) / whole
-    placing = (steps.sum() ** 2 / 12 + (steps**2).sum() / 4) / len(diameters_mm) ** 2
-    return positive_measure(whole, Spread(placing + 0.0005**2 + (_RESTORED_ERROR * restored) ** 2, 30))
+    fixed = Spread(0.0002**2 + (_RESTORED_ERROR * restored) ** 2, 30)
+    return positive_measure(whole, placed(diameters_mm[:, 1] / whole), fixed)
 
 
 def _lost_mm2(points_mm: FloatArray, cut: np.ndarray) -> float:

@@ -13,12 +13,13 @@ import numpy as np
 from reconiq.measures.noise import NoiseSpectrum
 from reconiq.measures.resolution import FREQUENCY_PER_MM, Resolution
 
-_KURTOSIS = (3.2, 3.55)  # from none of the correction to all of it; real linear scans read up to 3.1
+# The noise's kurtosis, from none of the correction to all of it. Real linear scans read up to 3.1.
+EDGE_PRESERVING = (3.2, 3.55)
 _SLACK = 1.1  # how far a linear scan's spectrum falls short of its MTF
 
 
-def faint_resolution(skin: Resolution, noise: NoiseSpectrum) -> Resolution:
-    share = np.interp(noise.kurtosis, _KURTOSIS, (0, 1))
+def faint_resolution(skin: Resolution, noise: NoiseSpectrum, kurtosis: tuple[float, float]) -> Resolution:
+    share = np.interp(noise.kurtosis, kurtosis, (0, 1))
     if share == 0:
         return skin
     frequency = noise.frequency_per_mm[1:]

@@ -21,8 +21,8 @@ from reconiq.measures.squares import (
     Squares,
     find_squares,
     leakage,
-    periodogram,
     least_kurtosis,
+    periodogram,
 )
 from reconiq.report import Measure
 from reconiq.volume import FloatArray
@@ -30,7 +30,8 @@ from reconiq.volume import FloatArray
 _FEWEST_SQUARES = 5
 _EVENEST_SQUARES, _EVENEST_SHARE = 8, 0.05
 _SPREAD_OF_NOISE = 9.0  # of the lowest ring, ninth decile over first; noise alone gives about 6
-_BLOTCHY_KURTOSIS = (5.5, 7.0)
+BLOTCHY = (5.5, 7.0)  # the kurtosis that heavy denoising brings, from none of it to all
+_OVERLAP = 1.4  # neighbouring cells, and squares either side of a cluster's border, share noise
 _SHARPENINGS = 2
 _FIRST_RING_CYCLES = (1 + 2**0.5) / 2  # its mean radius, in cycles a square
 _FEWEST_CELLS, _EVEN_CELLS_SHARE = 60, 0.4
@@ -65,7 +66,7 @@ class NoiseSpectrum:
         nearest = np.abs(frequency_per_mm[:, None] - self.frequency_per_mm).argmin(axis=1)
         shares = np.bincount(nearest, power, len(self.rings)) / power.sum()
         shape_error = clustered(self.influence @ shares, self.clusters)
-        shape_error = Spread(shape_error.variance * (1 + 1 / self.freedom), self.freedom)
+        shape_error = Spread(_OVERLAP * shape_error.variance * (1 + 1 / self.freedom), self.freedom)
         return [error.scaled(0.5) for error in (shape_error, *self.level_errors)]
 
     @property
@@ -92,7 +93,7 @@ def measure_noise(sections: list[Section]) -> NoiseSpectrum:
     kurtosis = least_kurtosis(sections, owners[weights > 0], centres[weights > 0])
     # Heavy denoising leaves flat patches between blotches, and the evenest squares are then only the patches.
     lowest = spectra[:, 1] / level
-    weights[lowest < np.quantile(lowest, np.interp(kurtosis, _BLOTCHY_KURTOSIS, (0, 0.6)))] = 1
+    weights[lowest < np.quantile(lowest, np.interp(kurtosis, BLOTCHY, (0, 0.6)))] = 1
     centres, spectra, level, owners, weights = (
         each[weights > 0] for each in (centres, spectra, level, owners, weights)
     )
@@ -147,7 +148,11 @@ def _level(
     levels = {
         i: float(np.exp(logs.mean() - typical)) for i, logs in enumerate(samples) if len(logs) >= enough
     }
-    return typical, levels, (Spread(everything.var() / len(everything), len(everything) - 1), placed(pulls))
+    return (
+        typical,
+        levels,
+        (Spread(_OVERLAP * everything.var() / len(everything), len(everything) - 1), placed(pulls)),
+    )
 
 
 def _evenness(shapes: FloatArray, level: FloatArray) -> tuple[FloatArray, bool]:

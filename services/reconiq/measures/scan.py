@@ -7,8 +7,8 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.diameter import slice_diameter_mm
 from reconiq.measures.edges import Outline, trace_outlines
-from reconiq.measures.faint import faint_resolution
-from reconiq.measures.noise import NoiseSpectrum, measure_noise
+from reconiq.measures.faint import EDGE_PRESERVING, faint_resolution
+from reconiq.measures.noise import BLOTCHY, NoiseSpectrum, measure_noise
 from reconiq.measures.patches import Patches, lung_patches
 from reconiq.measures.resolution import Resolution, measure_resolution
 from reconiq.measures.section import Section
@@ -46,7 +46,16 @@ class Scan:
 
     @cached_property
     def faint_resolution(self) -> Resolution:
-        return faint_resolution(self.resolution, self.noise)
+        return faint_resolution(self.resolution, self.noise, EDGE_PRESERVING)
+
+    @cached_property
+    def nodule_resolution(self) -> Resolution:
+        """A lung nodule stands well above the noise, so only heavy denoising blurs it more than the skin."""
+        skin = self.resolution
+        try:
+            return faint_resolution(skin, self.noise, BLOTCHY)
+        except Unmeasurable:
+            return skin
 
     @cached_property
     def diameters_mm(self) -> FloatArray:

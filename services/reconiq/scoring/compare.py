@@ -5,15 +5,13 @@ import os
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from reconiq.errors import InvalidInput
 from reconiq.reading import Found, Source, read_volume
 from reconiq.reading.found import BAD_INPUT
 from reconiq.reading.given import SpacingLike
 from reconiq.report import Measure, Report, Status, Task
 from reconiq.scoring.api import default_scorer, read_reference, score_each
-from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise
+from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise, noise_frequency
 from reconiq.scoring.likeness import anatomy_match, shared_noise
 from reconiq.scoring.scorer import Scorer
 from reconiq.volume import Volume
@@ -135,7 +133,7 @@ def _arm(volume: Volume, report: Report) -> Arm:
         Technique.of(volume.acquisition, volume.thickness_mm),
         diameter.value if diameter else None,
         report.measures.get("f50_per_mm"),
-        float(np.average(spectrum.x, weights=spectrum.y)) if spectrum else None,
+        noise_frequency(spectrum) if spectrum else None,
         scanner=volume.acquisition.model,
     )
 

@@ -9,6 +9,7 @@ from reconiq.errors import InvalidBundle, InvalidInput, Unmeasurable
 from reconiq.measures.diameter import mean_diameter
 from reconiq.measures.dprime import measure_dprime
 from reconiq.measures.hotelling import hotelling_scores
+from reconiq.measures.insertion import Floor
 from reconiq.measures.nodules import nodule_patches
 from reconiq.measures.patches import INPUT_SPEC, PATCH_PIXELS
 from reconiq.measures.resolution import FREQUENCY_PER_MM
@@ -71,12 +72,14 @@ class DetectabilityAssessor:
     def aucs(self, scan: Scan, report: Report) -> list[Measure]:
         """The three AUCs. Each patch is shown with and without a nodule, which cancels most sampling error."""
         patches = scan.patches(_PATCHES)
-        nodules = nodule_patches(scan.resolution.mtf, scan.thickness_mm)
+        nodules = nodule_patches(scan.nodule_resolution.mtf, scan.thickness_mm)
+        floor = Floor.of(patches.hu, min(float(section.hu.min()) for section in scan.lung_sections))
         angles = 1 + np.arange(len(patches.hu)) % (len(nodules) - 1)
 
         def observe(start: int) -> Image:
             hu, turned = patches.hu[start : start + _BATCH], nodules[angles[start : start + _BATCH]]
-            return np.stack([self.score_patches(shown) for shown in (hu, hu + nodules[0], hu + turned)])
+            shown = (hu, floor.added(hu, nodules[0]), floor.added(hu, turned))
+            return np.stack([self.score_patches(each) for each in shown])
 
         absent, with_round, with_ellipse = np.hstack(
             list(slice_pool().map(observe, range(0, len(angles), _BATCH)))

@@ -10,17 +10,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from reconiq.report import Measure
+from reconiq.report import Curve, Measure
 from reconiq.volume import Acquisition
 
 # d′ ∝ dose ** exponent. Both ranges, and the method's error, are from `reconiq study validity`.
 LINEAR_EXPONENT = Measure(0.5, 0.42, 0.58)
-NONLINEAR_EXPONENT = Measure(0.5, 0.3, 1.0)
+NONLINEAR_EXPONENT = Measure(0.5, 0.3, 0.7)
 METHOD_ERROR = 0.04  # 95% limit on the logarithm of a ratio of two d′, beyond their own intervals
 
 THICKNESS_TOLERANCE = 0.02
 SHARPNESS_TOLERANCE = 0.06
-TEXTURE_TOLERANCE = 0.06
+TEXTURE_TOLERANCE = 0.05
 SIZE_TOLERANCE = 0.03
 LARGEST_DOSE_RATIO = 8.0  # the exponents were measured no further apart than this
 SMALLEST_FITTED_RATIO = 1.4
@@ -61,7 +61,7 @@ class Arm:
     """One side of a comparison: a scan, or a group of scans whose d′ is adjusted to one patient size.
 
     diameter_mm: the water-equivalent diameter that `dprime` holds for.
-    noise_frequency_per_mm: the mean frequency of the noise spectrum.
+    noise_frequency_per_mm: from `noise_frequency`.
     dose: in any unit that the other side shares, such as CTDIvol.
     scanner: the model. Between two models, equal doses may well give unequal d′.
     """
@@ -107,6 +107,12 @@ def contrast_phase(acquisition: Acquisition) -> str | None:
         if re.search(_ENHANCED, words):
             return None
     return "unenhanced" if _plain(acquisition.contrast_agent) in {"", "no", "none"} else None
+
+
+def noise_frequency(nps: Curve) -> float:
+    """The spectrum's mean frequency, without the lowest ones, where anatomy would pass for texture."""
+    above = [(frequency, power) for frequency, power in zip(*nps, strict=True) if frequency >= 0.15]
+    return sum(frequency * power for frequency, power in above) / (sum(power for _, power in above) or 1)
 
 
 def advise(baseline: Arm, candidate: Arm) -> DoseAdvice:
