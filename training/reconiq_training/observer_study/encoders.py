@@ -73,7 +73,7 @@ def train_encoder(folder: Path, plan: Plan, *, recipe: Recipe) -> dict[str, floa
             steps=recipe["steps"],
             seed=plan.seed,
             weight_decay=2 * recipe["weight_decay"],  # the gradient of λW²
-            **({"learning_rate": 1e-3} if recipe["pretext"] == "masking" else {}),
+            learning_rate=1e-3 if recipe["form"] == "raw" else 4e-3,  # a far wider dense layer needs less
         )
         weights = network.encoder.state_dict()
     path = _weights_file(folder, recipe)

@@ -6,10 +6,10 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from reconiq_training.observer_study.plan import TASKS
-from reconiq_training.observer_study.results import NAMES, Results, converged, mean, sizes, where
+from reconiq_training.observer_study.results import NAMES, OURS, Results, converged, mean, sizes, where
 
 _DRAWN = [
-    ("cdae", "conditioned", "#0072b2", "o-"),
+    (OURS, "conditioned", "#0072b2", "o-"),
     ("cnn", "conditioned", "#d55e00", "s-"),
     ("slnn", "conditioned", "#e69f00", "^-"),
     ("pca", "conditioned", "#009e73", "d-"),

@@ -13,6 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from reconiq.errors import InvalidInput
+from reconiq_training.devices import best_device
 from reconiq_training.observer_study.plan import Plan
 
 FORMAT = 1
@@ -24,6 +25,10 @@ Job = tuple[Callable[..., Row], Row]
 def _start_worker() -> None:
     torch.set_num_threads(1)
     threadpool_limits(1)
+    # Torch loads much on first use, which would otherwise count as the first observer's fitting time.
+    layer = torch.nn.Conv2d(1, 1, 1, device=(device := best_device()))
+    layer(torch.ones(1, 1, 1, 1, device=device)).backward()
+    torch.optim.Adam(layer.parameters(), fused=True).step()
 
 
 class Journal:
@@ -51,6 +56,8 @@ class Journal:
             if workers > 1
             else ThreadPoolExecutor(1)
         )
+        for _ in range(workers):  # start them now, while the patches are being cut
+            self._pool.submit(int)
 
     def __enter__(self) -> Self:
         return self

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from reconiq.report import Measure
+from reconiq_training.observer_study.journal import Row
 
 Results = dict[str, Any]
-Row = dict[str, Any]
 
+OURS = "cdae-shipped"  # the shipped encoder's shape and pretext, trained again on the study's patients
 NAMES = {
-    "cdae": "CDAE + SVM, ours",
-    "cdae-shipped": "CDAE + SVM, shipped encoder's shape",
+    OURS: "CDAE + SVM, ours",
+    "cdae": "CDAE + SVM, searched",
     "cdae-denoising": "CDAE + SVM, denoising pretext",
     "cdae-literal": "CDAE + SVM, the paper's recipe",
     "pca": "PCA + SVM",

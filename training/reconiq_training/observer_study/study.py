@@ -22,6 +22,7 @@ from reconiq_training.observer_study.baseline import converged_hotelling
 from reconiq_training.observer_study.encoders import MOST_UNITS, Recipe, multiply_adds, train_encoder
 from reconiq_training.observer_study.journal import FORMAT, Job, Journal, Row
 from reconiq_training.observer_study.plan import INPUTS, TASKS, Plan
+from reconiq_training.observer_study.results import OURS, where
 from reconiq_training.observer_study.trials import CANDIDATES, Settings, trial
 
 _WAVES = 3  # of the Bayesian search: the first is random, and each later one learns from those before
@@ -42,7 +43,7 @@ def run_study(
     by_patient: dict[int, list[Scan]] = {}
     for patient, scan in scans:
         by_patient.setdefault(patient, []).append(scan)
-    # The patients that the shipped bundle never saw come first, and so are the ones tested on.
+    # The patients that the shipped bundle never saw come first, and so are tested on.
     order = sorted(by_patient, key=lambda patient: (not is_held_out(patient), patient))
     patients = [by_patient[patient] for patient in order]
     if len(patients) < corpus.FEWEST_PATIENTS:
@@ -57,8 +58,8 @@ def run_study(
         Journal(folder, plan, digest.hexdigest(), workers, on_job) as journal,
     ):
         corpus.write_corpus(patients, plan, folder)
-        running = [branches.submit(branch, journal) for branch in (_ours, _rivals)]
-        ours, rivals = (branch.result() for branch in running)
+        running = [branches.submit(branch, journal) for branch in (_searched, _others)]
+        searched, others = (branch.result() for branch in running)
     splits = ("training", "validation", "test")
     return {
         "format": FORMAT,
@@ -66,13 +67,13 @@ def run_study(
         "device": torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU",
         "workers": workers,
         "patients": {split: len(np.unique(corpus.load(folder, split).patients)) for split in splits},
-    } | {stage: ours.get(stage, []) + rivals.get(stage, []) for stage in ours | rivals}
+    } | {stage: searched.get(stage, []) + others.get(stage, []) for stage in searched | others}
 
 
 def _trial(name: str, settings: Settings, task: str, form: str, labels: int, seed: int | None = None) -> Job:
     """A draw with a `seed` is tested; without one it is for tuning."""
-    where = {"seed": _TUNING_SEED, "split": "validation"} if seed is None else {"seed": seed, "split": "test"}
-    return trial, {"name": name, "settings": settings, "task": task, "form": form, "labels": labels} | where
+    use = {"seed": _TUNING_SEED, "split": "validation"} if seed is None else {"seed": seed, "split": "test"}
+    return trial, {"name": name, "settings": settings, "task": task, "form": form, "labels": labels} | use
 
 
 def _curves(plan: Plan, name: str, form: str, settings: Callable[[str, int], Settings]) -> list[Job]:
@@ -144,7 +145,7 @@ def _bayesian_search(journal: Journal) -> list[Row]:
     return rows
 
 
-def _ours(journal: Journal) -> dict[str, list[Row]]:
+def _searched(journal: Journal) -> dict[str, list[Row]]:
     plan = journal.plan
     search = _bayesian_search(journal)
     winner = Architecture(**_best(search)["recipe"]["architecture"])
@@ -161,7 +162,7 @@ def _final(journal: Journal, name: str, recipe: Recipe) -> dict[str, list[Row]]:
     return {"encoders": encoders, "curves": curves}
 
 
-def _rivals(journal: Journal) -> dict[str, list[Row]]:
+def _others(journal: Journal) -> dict[str, list[Row]]:
     plan = journal.plan
     papers = Architecture(depth=1, filters=16, units=25, halvings=0, pixels=plan.raw_pixels)
     journal.map((train_encoder, {"recipe": {"pretext": "pca", "form": form}}) for form in INPUTS)
@@ -173,7 +174,7 @@ def _rivals(journal: Journal) -> dict[str, list[Row]]:
     variants = {
         "cdae-literal": _best(decays)["recipe"] | {"steps": plan.final_steps},
         "cdae-denoising": _recipe("denoising", Architecture(), 0, plan.final_steps),
-        "cdae-shipped": _recipe("blobs", Architecture(), 0, plan.final_steps),
+        OURS: _recipe("blobs", Architecture(), 0, plan.final_steps),
     }
     with ThreadPoolExecutor(len(variants)) as pool:
         finals = pool.map(lambda name: _final(journal, name, variants[name]), variants)
@@ -199,8 +200,7 @@ def _supervised_and_linear(journal: Journal) -> dict[str, list[Row]]:
     def chosen(name: str, form: str) -> Callable[[str, int], Settings]:
         def settings(task: str, labels: int) -> Settings:
             tuned_on = most_labels if name == "cnn" and labels > plan.tuning_labels else plan.tuning_labels
-            wanted = {"name": name, "form": form, "task": task, "labels": tuned_on}
-            rows = [row for row in tuning if wanted.items() <= row.items()]
+            rows = where(tuning, name=name, form=form, task=task, labels=tuned_on)
             return _best(rows)["settings"] if rows else _PAPERS_CHOICE.get(name, {})
 
         return settings
@@ -211,7 +211,7 @@ def _supervised_and_linear(journal: Journal) -> dict[str, list[Row]]:
     )
     curves = journal.map(
         job
-        for name, form in itertools.product([*CANDIDATES, *_UNTUNED], INPUTS)
+        for name, form in itertools.product([*_UNTUNED, *CANDIDATES], INPUTS)
         for job in _curves(plan, name, form, chosen(name, form))
     )
     return {"tuning": tuning, "hotelling": hotelling, "curves": curves}

@@ -58,6 +58,7 @@ class SupervisedObserver:
         labels = (torch.arange(len(patches), device=device) < len(present)).float()
         stopping_labels = torch.tensor(self.stopping.labels, device=device).float()
         self._network = network = self._untrained(patches.shape[-1]).to(device)
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimiser = torch.optim.Adam(
             network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )

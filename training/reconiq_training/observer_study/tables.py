@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
+from reconiq_training.observer_study.journal import Row
 from reconiq_training.observer_study.plan import INPUTS, TASKS
 from reconiq_training.observer_study.results import (
     NAMES,
+    OURS,
     Results,
-    Row,
     converged,
     difference,
     mean,
@@ -27,7 +28,7 @@ def claims(results: Results) -> str:
     """Our observer's lead over the converged Hotelling observer, and over the supervised networks."""
 
     def lead(labels: int, task: str, theirs: list[Row]) -> str:
-        gain = difference(where(results["curves"], name="cdae", task=task, labels=labels), theirs)
+        gain = difference(where(results["curves"], name=OURS, task=task, labels=labels), theirs)
         return f"{gain.value:+.3f} ({gain.low:+.3f} to {gain.high:+.3f})"
 
     rows = [
