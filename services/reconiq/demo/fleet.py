@@ -36,7 +36,7 @@ class Scanner:
             at = end - _PERIOD * (1 - (exam + rng.uniform(0.5, 1)) / self.exams)
             dose = self.upgraded_dose if upgraded else self.dose
             made = Acquisition(
-                manufacturer="Synthetic",
+                manufacturer="Example",
                 model=f"Simulated {self.modality}",
                 station=self.name,
                 software="5.0" if upgraded else "4.2",

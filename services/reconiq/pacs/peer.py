@@ -44,7 +44,7 @@ class Peer:
         """Raises `Unavailable` unless the peer accepts the first SOP class."""
         entity = AE(calling_title)
         entity.connection_timeout = entity.acse_timeout = _CONNECT_TIMEOUT_S
-        entity.dimse_timeout = entity.network_timeout = timeout_s
+        entity.dimse_timeout, entity.network_timeout = timeout_s, None
         contexts = [
             build_context(uid, [ExplicitVRLittleEndian, ImplicitVRLittleEndian]) for uid in sop_classes
         ]
@@ -61,9 +61,19 @@ class Peer:
                 raise Unavailable(f"{self.ae_title} cannot be reached at {self.host}:{self.port}")
             if not accepts(association, sop_classes[0]):
                 raise Unavailable(f"{self.ae_title} does not accept {UID(sop_classes[0]).name}")
+            _guard_responses(association)
             yield association
         finally:
             association.release()
+
+
+def _guard_responses(association: Association) -> None:
+    """On a busy machine, pynetdicom's poll for the peer's requests can take a response and discard it.
+
+    That loses a C-FIND match or stalls a C-STORE. We serve no requests here, so the poll is given nothing.
+    """
+    take = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: take(block) if block else (None, None)  # type: ignore[method-assign]
 
 
 def accepts(association: Association, sop_class: str) -> bool:

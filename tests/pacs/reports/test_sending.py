@@ -53,6 +53,7 @@ class Site:
         migrate(self.database)
         self.store = ResultStore(self.database, followers=[owe_reports])
         self.spool = FolderSpool(folder / "spool", reserve_mib=0)
+        self.reporters = {}
         self.received, self.status, self.pacs, self.hours = [], 0x0000, AE("PACS"), 0
 
     def start_pacs(self, *classes):
@@ -85,7 +86,9 @@ class Site:
         self.hours += 1
         self.monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(hours=self.hours))
         settings = ReportSettings(**{"destination": f"PACS@127.0.0.1:{self.port}"} | settings)
-        while Reporter(self.store, self.spool, settings, "RECONIQ").send_next():
+        if settings not in self.reporters:
+            self.reporters[settings] = Reporter(self.store, self.spool, settings, "RECONIQ")
+        while self.reporters[settings].send_next():
             pass
 
     def owed(self):

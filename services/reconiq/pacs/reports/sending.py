@@ -1,5 +1,7 @@
 """Sending the reports that are owed. The patient's tags are read from the spool each time, and never kept."""
 
+from functools import partial
+
 import pydicom
 import sqlalchemy as sa
 from pydicom import Dataset
@@ -45,6 +47,7 @@ class Reporter:
         self._summary_image = settings.summary_image
         self._tls = settings.tls()
         self._ae_title = ae_title
+        self._unreachable = False
 
     def send_next(self) -> bool:
         """Returns whether a report was due. Raises `Unavailable` if it must be tried again.
@@ -57,26 +60,40 @@ class Reporter:
         result = self._store.get(result_id)
         if self._peer is None or not result.current:  # its replacement is owed in its place
             return
-        # Calling first keeps an outage cheap, however many reports wait.
-        call = self._peer.association(
-            _CLASSES, calling_title=self._ae_title, timeout_s=_TIMEOUT_S, tls=self._tls
+        call = partial(
+            self._peer.association,
+            _CLASSES,
+            calling_title=self._ae_title,
+            timeout_s=_TIMEOUT_S,
+            tls=self._tls,
         )
-        with call as association:
-            images = self._headers(result)
-            if not (images and images[0].get("StudyInstanceUID")):
-                log.error("report not sent: no spooled image names its study", result=result.id)
-                return
-            self._issue(association, result, images)
+        if self._unreachable:  # asking first keeps an outage cheap, however many reports wait
+            with call():
+                pass
+        images = self._headers(result)
+        if not (images and images[0].get("StudyInstanceUID")):
+            log.error("report not sent: no spooled image names its study", result=result.id)
+            return
+        objects = self._objects(result, images)
+        self._unreachable = True
+        with call() as association:
+            self._unreachable = False
+            self._issue(
+                association, result, [each for each in objects if accepts(association, each.SOPClassUID)]
+            )
         log.info("report sent", result=result.id)
 
-    def _issue(self, association: Association, result: Result, images: list[Dataset]) -> None:
+    def _objects(self, result: Result, images: list[Dataset]) -> list[Dataset]:
         # highdicom takes a second to load, which a node that sends no reports is spared.
         from reconiq.pacs.reports.structured import structured_report
         from reconiq.pacs.reports.summary import summary_image
 
         objects = [structured_report(result, images, self._predecessor(result))]
-        if self._summary_image and accepts(association, _CLASSES[1]):
+        if self._summary_image:
             objects.append(summary_image(result, images[0], self._store.thumbnail(result.id)))
+        return objects
+
+    def _issue(self, association: Association, result: Result, objects: list[Dataset]) -> None:
         # Marked first: if the answer is lost, the PACS may hold the report all the same.
         with self._store.database.write() as connection:
             connection.execute(
