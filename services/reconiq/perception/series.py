@@ -1,16 +1,15 @@
 """From the scores of a few slices to the score of a series."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from reconiq.measures.intervals import Spread, half_width
 from reconiq.measures.survey import Survey
+from reconiq.perception.sampling import sampled_slices
 from reconiq.report import Measure
-from reconiq.volume import Modality
 
-_SAMPLED_SLICES = {Modality.CT: 6, Modality.MR: 16}  # an MR slice is smaller, and says less
 _CLEAR_BREAK = 1.0  # log-odds between a slice and its neighbours
 _WORST_SLICES = 3
 
@@ -20,15 +19,14 @@ class SliceScore(NamedTuple):
     area: float  # of the patient, in cells
 
 
-def sampled_slices(survey: Survey) -> list[int]:
-    """Slices to stand for the rest. A suspect stands only for itself."""
-    ordinary = [index for index in survey.occupied if index not in survey.suspects]
-    return survey.sample(_SAMPLED_SLICES[survey.volume.modality], ordinary)
+def series_measure(
+    survey: Survey, scores: Mapping[int, SliceScore], across: Sequence[SliceScore], repeat_sd: float
+) -> Measure:
+    """The mean by area of slices and of cuts `across` them.
 
-
-def series_measure(survey: Survey, scores: Mapping[int, SliceScore], repeat_sd: float) -> Measure:
-    """The mean over the series, by area. Its interval holds a slice's own noise and the sampling of slices."""
-    sampled = [scores[index] for index in sampled_slices(survey) if index in scores]
+    Its interval holds a slice's own noise and the sampling of slices.
+    """
+    sampled = [scores[index] for index in sampled_slices(survey) if index in scores] + [*across]
     suspects = [scores[index] for index in survey.suspects if index in scores]
     ordinary = max(len(survey.occupied) - len(suspects), len(sampled))
     values, areas = np.transpose(sampled + suspects)

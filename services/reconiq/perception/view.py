@@ -5,7 +5,7 @@ intensity scale, matrix size and background.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.perception.display import CT_WINDOWS, WHITE, least_squares_gain, tissue_level
 from reconiq.report import Anatomy
-from reconiq.volume import Image, Modality, Units, Volume
+from reconiq.volume import Image, Modality, Units
 
 VIEW_VERSION = 1  # bundles state the one that they were trained on
 CELL_PIXELS = {Modality.CT: 16, Modality.MR: 8}  # the scorers judge square cells of this side
@@ -37,11 +37,6 @@ class Presentation:
     anatomy: Anatomy = Anatomy.UNKNOWN
     pixel_mm: tuple[float, float] | None = None
 
-    @classmethod
-    def of(cls, volume: Volume, anatomy: Anatomy) -> Self:
-        spacing = volume.spacing
-        return cls(volume.modality, volume.units, anatomy, spacing and (spacing.row_mm, spacing.column_mm))
-
 
 class View(NamedTuple):
     """`image` and `reference` run from 0 (black) to 1 (white); `body` is each cell's share of the patient."""
@@ -63,7 +58,7 @@ def view_of(image: Image, shown: Presentation, reference: Image | None = None) -
     size = _standard_size(image.shape, shown, cell)
     if reference is None:
         grey = _grey(image, shown, size, scale_from=image)
-        body = _body(grey, cell)
+        body = body_cells(grey, cell)
         rows, columns = np.flatnonzero(body.any(axis=1)), np.flatnonzero(body.any(axis=0))
         # One more cell all round keeps the crop's edge away from the filters.
         top, left, bottom, right = max(rows[0] - 1, 0), max(columns[0] - 1, 0), rows[-1] + 2, columns[-1] + 2
@@ -72,7 +67,7 @@ def view_of(image: Image, shown: Presentation, reference: Image | None = None) -
     if shown.units is Units.ARBITRARY:
         image = image * np.float32(least_squares_gain(image, reference))
     truth = _grey(reference, shown, size, scale_from=reference)
-    return View(_grey(image, shown, size, scale_from=reference), _body(truth, cell), truth)
+    return View(_grey(image, shown, size, scale_from=reference), body_cells(truth, cell), truth)
 
 
 def _standard_size(shape: tuple[int, ...], shown: Presentation, cell: int) -> tuple[int, int]:
@@ -106,7 +101,7 @@ def _grey(image: Image, shown: Presentation, size: tuple[int, int], scale_from: 
     return np.clip(grey, 0, ceiling, out=grey)
 
 
-def _body(grey: Image, cell: int) -> Image:
+def body_cells(grey: Image, cell: int) -> Image:
     """Each cell's share of the inside of the patient, without the couch or the skin's edge."""
     coarse = cv2.resize(grey, None, fx=1 / _MASK_STEP, fy=1 / _MASK_STEP, interpolation=cv2.INTER_AREA)
     air = float(np.percentile(coarse, 1))

@@ -10,12 +10,13 @@ from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.perception.model import PerceptualModel, probability
 from reconiq.perception.reference import check_reference
-from reconiq.perception.series import SliceScore, sampled_slices, series_measure, worst_slices
+from reconiq.perception.sampling import cross_sections, sampled_slices, upright_presentation
+from reconiq.perception.series import SliceScore, series_measure, worst_slices
 from reconiq.perception.validated import validation_warnings
 from reconiq.perception.view import Presentation, view_of
 from reconiq.report import Curve, Evidence, Report, Task
 from reconiq.runtime.bundle import Bundle
-from reconiq.volume import FloatArray, Modality, Units, Volume
+from reconiq.volume import FloatArray, Image, Modality, Units, Volume
 
 WITHOUT_REFERENCE, WITH_REFERENCE = "perceptual", "perceptual_reference"
 
@@ -75,21 +76,23 @@ class PerceptualAssessor:
             return Report(unmeasured={WITHOUT_REFERENCE if reference is None else WITH_REFERENCE: str(error)})
 
     def _measured(self, survey: Survey, reference: Volume | None) -> Report:
-        volume, model = survey.volume, self._models[survey.volume.modality]
-        pixel_mm = volume.spacing and survey.pose.pixel_mm(volume.spacing)
-        shown = Presentation(volume.modality, volume.units, survey.anatomy, pixel_mm)
+        model, shown = self._models[survey.volume.modality], upright_presentation(survey)
         reasons = []
 
-        def score(index: int) -> SliceScore | None:
+        def judged(image: Image, shown: Presentation, truth: Image | None = None) -> SliceScore | None:
             try:
-                truth = None if reference is None else survey.upright(reference.image(index))
-                view = view_of(survey.upright(survey.image(index)), shown, truth)
-            except DamagedSlice as error:
-                raise Unmeasurable(f"slice {index + 1} of the reference cannot be read: {error}") from error
+                view = view_of(image, shown, truth)
             except Unmeasurable as error:
                 reasons.append(str(error))
                 return None
             return SliceScore(model.score(view), float(view.body.sum()))
+
+        def score(index: int) -> SliceScore | None:
+            try:
+                truth = None if reference is None else survey.upright(reference.image(index))
+            except DamagedSlice as error:
+                raise Unmeasurable(f"slice {index + 1} of the reference cannot be read: {error}") from error
+            return judged(survey.upright(survey.image(index)), shown, truth)
 
         indices = list(dict.fromkeys(sampled_slices(survey) + survey.suspects))
         found = slice_pool().map(score, indices) if len(indices) > 1 else map(score, indices)
@@ -97,9 +100,15 @@ class PerceptualAssessor:
         if not scores:
             raise Unmeasurable(min(reasons, default="the series shows no patient"))
         if reference is None:
-            name, measure = WITHOUT_REFERENCE, series_measure(survey, scores, model.repeat_sd["image"])
+            across = [
+                one for one in slice_pool().map(lambda cut: judged(*cut), cross_sections(survey)) if one
+            ]
+            name, measure = (
+                WITHOUT_REFERENCE,
+                series_measure(survey, scores, across, model.repeat_sd["image"]),
+            )
         else:
-            name, measure = WITH_REFERENCE, series_measure(survey, scores, model.repeat_sd["reference"])
+            name, measure = WITH_REFERENCE, series_measure(survey, scores, [], model.repeat_sd["reference"])
             measure = replace(measure, high=min(measure.high, 0))
         profile = Curve([*sorted(scores)], [scores[index].score for index in sorted(scores)])
         evidence = Evidence(profiles={name: profile}, worst_slices=worst_slices(survey, scores, score))

@@ -108,16 +108,17 @@ def _spearman(scored: Scored) -> dict[str, Any] | None:
 
 
 def _knowing_only_the_method(scored: Sequence[Scored]) -> dict[str, Any] | None:
-    """Each image gets its method's mean rating in the other rankings, without a look at the pixels."""
+    """Each image gets its method's mean rating in other rankings of its anatomy, without a look at the pixels."""
     grades = defaultdict(list)
     for index, one in enumerate(scored):
         for candidate in one.ranking.candidates:
             if candidate.kind and np.isfinite(candidate.grade):
-                grades[candidate.kind].append((index, candidate.grade))
+                grades[candidate.kind, candidate.anatomy].append((index, candidate.grade))
     guesses = []
     for index, one in enumerate(scored):
         elsewhere = (
-            [grade for other, grade in grades[kind] if other != index] for kind in one.column("kind")
+            [grade for other, grade in grades[each.kind, each.anatomy] if other != index]
+            for each in one.ranking.candidates
         )
         guesses.append(Scored(one.ranking, np.array([np.mean(own) if own else np.nan for own in elsewhere])))
     return accuracy(guesses)

@@ -1,9 +1,11 @@
 """From sources of labels to a trained, cross-validated and exported bundle."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +28,11 @@ from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ran
 from reconiq_training.perceptual.ranknet import Lesson, Schedule
 from reconiq_training.perceptual.ratings import REFERENCE, RatingsTable
 from reconiq_training.perceptual.scans import CleanSlice, clean_slices
-from reconiq_training.perceptual.smoothing import smoothed
+from reconiq_training.perceptual.smoothing import taught_by_noise_floors
 from reconiq_training.perceptual.votes import VotesTable
 
+# With a reference, corruptions are in order from the start, and long training only learns the rated images.
+SCHEDULES = {Form.IMAGE: Schedule(), Form.REFERENCE: Schedule(steps=400, pretraining=0, people_weight=4)}
 Keep = Callable[[Candidate[Any]], bool]
 
 
@@ -45,11 +49,24 @@ class Job:
     scans: Sequence[Path] = ()
     start: Bundle | None = None
     architecture: Architecture = Architecture.BANDS
-    schedules: dict[Form, Schedule] = field(default_factory=lambda: dict.fromkeys(Form, Schedule()))
+    schedules: dict[Form, Schedule] = field(default_factory=SCHEDULES.copy)
     ladders: int = 600
     folds: int = 5
     seed: int = 0
     credits: Sequence[dict[str, str]] = ()
+
+    def fine_tuning(self, start: Bundle) -> "Job":
+        """Short, and tethered to the start, which knows anatomy and artefacts that a few votes never show."""
+        gentle = Schedule(
+            steps=200,
+            learning_rate=2e-3,
+            weight_decay=0,
+            pretraining=0,
+            people_weight=1,
+            cohort_weight=0,
+            pull_to_start=0.1,
+        )
+        return replace(self, start=start, schedules=dict.fromkeys(Form, gentle), ladders=60)
 
     def untrained(self, form: Form) -> Network:
         if self.start:
@@ -63,6 +80,13 @@ class Job:
             raise InvalidInput(f"no {self.modality} series was found among the scans")
         return clean
 
+    def ladder_makers(self, clean: Sequence[CleanSlice]) -> list[Callable[[], Ranking[Picture]]]:
+        seeds = range(self.seed * self.ladders, (self.seed + 1) * self.ladders)
+        return [
+            partial(ladder, *source, seed)
+            for seed, source in zip(seeds, _evenly(clean, self.seed), strict=False)
+        ]
+
     def lessons(self, clean: Sequence[CleanSlice]) -> dict[Form, list[Lesson]]:
         """Every ranking, described for each form as soon as it is made: the pictures would not fit in memory."""
         networks = {form: self.untrained(form) for form in Form}
@@ -70,14 +94,13 @@ class Job:
         def describe(ranking: Ranking[Picture], forms: Sequence[Form] = tuple(Form)) -> dict[Form, Lesson]:
             return {form: ranknet.described(networks[form], ranking) for form in forms}
 
-        def climb(number: int, source: CleanSlice) -> dict[Form, Lesson]:
+        def climb(number: int, make: Callable[[], Ranking[Picture]]) -> dict[Form, Lesson]:
             # With a reference, ladders are nearly in order from the start, so a third of them will do.
-            forms = [Form.IMAGE] if number % 3 else list(Form)
-            return describe(ladder(*source, seed=self.seed * self.ladders + number), forms)
+            return describe(make(), [Form.IMAGE] if number % 3 and self.ladders > 30 else list(Form))
 
         made = [describe(ranking) for table in self.tables for ranking in table.rankings()]
         with ThreadPoolExecutor(usable_cores()) as pool:
-            made += pool.map(climb, range(self.ladders), _evenly(clean, self.seed))
+            made += pool.map(climb, itertools.count(), self.ladder_makers(clean))
         return {form: restricted([one[form] for one in made if form in one], lambda _: True) for form in Form}
 
     def trained(self, form: Form, lessons: Sequence[Lesson]) -> Network:
@@ -88,7 +111,7 @@ class Job:
                 [one.samples[0].description for lesson in lessons for one in lesson.candidates[::4]]
             )
         if isinstance(network, BandNetwork) and form is Form.IMAGE:
-            lessons = [smoothed(lesson) for lesson in lessons]
+            lessons = [taught_by_noise_floors(network, lesson) for lesson in lessons]
         ranknet.fit(network.to(best_device()), lessons, replace(self.schedules[form], seed=self.seed))
         return network.cpu()
 
@@ -145,8 +168,12 @@ def scored_by(network: Network, lesson: Lesson, wanted: bool = True) -> Scored:
 
 
 def _evenly(clean: Sequence[CleanSlice], seed: int) -> Iterator[CleanSlice]:
-    """Slices without end, with a like share for each subject however many slices it has."""
-    by_subject: dict[str, list[CleanSlice]] = {}
+    """Slices without end: from each cohort in turn, and within it from each subject in turn."""
+    cohorts: dict[str, dict[str, list[CleanSlice]]] = defaultdict(lambda: defaultdict(list))
     for index in np.random.default_rng(seed).permutation(len(clean)):
-        by_subject.setdefault(clean[index].subject, []).append(clean[index])
-    return itertools.chain.from_iterable(zip(*map(itertools.cycle, by_subject.values()), strict=False))
+        cohorts[clean[index].cohort][clean[index].subject].append(clean[index])
+    return _in_turn(_in_turn(map(itertools.cycle, subjects.values())) for subjects in cohorts.values())
+
+
+def _in_turn(sources: Iterable[Iterator[CleanSlice]]) -> Iterator[CleanSlice]:
+    return itertools.chain.from_iterable(zip(*sources, strict=False))

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from reconiq.errors import Unmeasurable
 from reconiq.perception.view import Presentation, View, view_of
 from reconiq.volume import FloatArray, Image
 
@@ -29,6 +30,13 @@ class Picture(NamedTuple):
     def view(self, *, with_reference: bool) -> View:
         return view_of(self.image, self.shown, self.reference if with_reference else None)
 
+    def shows_patient(self) -> bool:
+        try:
+            self.view(with_reference=False)
+        except Unmeasurable:
+            return False
+        return True
+
 
 @dataclass(frozen=True)
 class Candidate(Generic[T]):
@@ -38,7 +46,7 @@ class Candidate(Generic[T]):
     kind: the method or corruption that made it, if known.
     grade: its mean rating, or minus the severity of its corruption.
     smoothing: how far beyond the ideal its noise was rated as suppressed.
-    cohort: names the clean scans that should all score about alike.
+    cohort: names the clean scans that should all score about alike, after taking off what is `expected`.
     """
 
     subject: str
@@ -48,6 +56,8 @@ class Candidate(Generic[T]):
     grade: float = np.nan
     smoothing: float = np.nan
     cohort: str = ""
+    expected: float = 0.0
+    anatomy: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,11 @@ class Ranking(Generic[T]):
         both = np.ix_(kept, kept)
         return Ranking(
             [self.candidates[i] for i in kept], self.preferred[both], self.verdict[both], self.labels
+        )
+
+    def unaugmented(self) -> "Ranking[T]":
+        return replace(
+            self, candidates=[replace(one, samples=one.samples[: one.served]) for one in self.candidates]
         )
 
     def converted(self, convert: Callable[[T], U | None]) -> "Ranking[U]":

@@ -1,7 +1,7 @@
 """Siamese training: cross-entropy on the difference of two scores (Burges et al., 2005)."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,14 +30,14 @@ Lesson = Ranking[Described]
 class Schedule:
     """The first `pretraining` share of the steps sees only model labels, if there are both kinds."""
 
-    steps: int = 2000
+    steps: int = 1500
     learning_rate: float = 6e-3
     weight_decay: float = 0.05
-    pretraining: float = 0.3
+    pretraining: float = 0.2
     people_weight: float = 0.5
     cohort_weight: float = 0.02  # pulls clean scans of different subjects towards one score
     pull_to_start: float = 0.0  # for fine-tuning: the cost of leaving the first weights
-    slices_per_batch: int = 44  # of each kind of label
+    slices_per_batch: int = 24  # of each kind of label
     seed: int = 0
 
 
@@ -82,9 +82,10 @@ def fit(network: Network, lessons: Sequence[Lesson], schedule: Schedule) -> None
             moved = sum((now - then).square().sum() for now, then in zip(trained, start, strict=True))
             loss = loss + schedule.pull_to_start * moved
         optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1.0)
-        optimiser.step()
+        if loss.requires_grad:
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(trained, 1.0)
+            optimiser.step()
     network.eval()
 
 
@@ -93,7 +94,13 @@ def scores(network: Network, candidates: Sequence[Candidate[Described]]) -> np.n
     """Each candidate's score as serving would give it: the mean of its slices, weighted by area."""
     served = [candidate.samples[: candidate.served] for candidate in candidates]
     return np.array(
-        [np.average(_judged(network, own).cpu(), weights=[one.area for one in own]) for own in served]
+        [
+            np.average(
+                network.judge(*_batch(network, [one.description for one in own])).cpu(),
+                weights=[one.area for one in own],
+            )
+            for own in served
+        ]
     )
 
 
@@ -116,28 +123,32 @@ def _batch_loss(
                 samples.append(candidate.samples[int(draw * len(candidate.samples))])
                 owners.append(len(candidates))
             candidates.append(candidate)
-    judged = _judged(network, samples)
+    judged = network.opinions(*_batch(network, [network.thinned(one.description, rng) for one in samples]))
     shares = (np.arange(len(candidates))[:, None] == owners) * np.array([sample.area for sample in samples])
     score = judged.new_tensor(shares / shares.sum(1, keepdims=True)) @ judged
     left, right, target = judged.new_tensor(np.concatenate(pairs, 1))
     gap = score[left.long()] - score[right.long()]
-    loss = functional.binary_cross_entropy_with_logits(gap, target, reduction="sum") / max(len(gap), 1)
-    return loss + schedule.cohort_weight * _spread_within_cohorts(score, candidates)
+    spread = _spread_within_cohorts(score, candidates)
+    if not len(gap):  # nothing is compared, so the expected scores are the whole lesson
+        return spread
+    loss = functional.binary_cross_entropy_with_logits(gap, target[:, None].expand_as(gap))
+    return loss + schedule.cohort_weight * spread
 
 
-def _spread_within_cohorts(score: Tensor, candidates: Iterable[Candidate[Described]]) -> Tensor:
+def _spread_within_cohorts(score: Tensor, candidates: Sequence[Candidate[Described]]) -> Tensor:
     """Pairs within a slice leave each subject's level free: the abstract's floating offset."""
     members = defaultdict(list)
     for index, candidate in enumerate(candidates):
         members[candidate.cohort].append(index)
-    spreads = (score[group].var() for cohort, group in members.items() if cohort and len(group) > 1)
+    surprise = score - score.new_tensor([[candidate.expected] for candidate in candidates])
+    spreads = (
+        surprise[group].var(0).mean() for cohort, group in members.items() if cohort and len(group) > 1
+    )
     return sum(spreads, score.new_zeros(()))
 
 
-def _judged(network: Network, samples: Sequence[Described]) -> Tensor:
-    device = network.log_steepness.device
-    parts = zip(*(sample.description for sample in samples), strict=True)
-    return network.judge(*(_stacked(part, device) for part in parts))
+def _batch(network: Network, descriptions: Sequence[Description]) -> list[Tensor]:
+    return [_stacked(parts, network.offset.device) for parts in zip(*descriptions, strict=True)]
 
 
 def _stacked(parts: Sequence[Tensor], device: torch.device) -> Tensor:

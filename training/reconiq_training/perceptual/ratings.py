@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from reconiq.reading.tables import Row, column_name, read_table
 from reconiq.volume import Modality
 from reconiq_training.perceptual.augmentation import posed
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
-from reconiq_training.perceptual.scans import CleanSlice, as_served, corruptible, in_every_plane
+from reconiq_training.perceptual.scans import CleanSlice, as_served, corruptible
 
 REFERENCE = "reference"
 _RATING_COLUMNS = ("rating", "score", "mos", "structure")
@@ -36,6 +37,9 @@ class RatingsTable:
     modality: Modality
     column: str | None = None
     ideal_noise: float | None = None
+    first_images: int | None = (
+        None  # for a quick trial: only so many of each reference, and so many references
+    )
 
     def rankings(self) -> Iterator[Ranking[Picture]]:
         groups, column = self._groups()
@@ -62,7 +66,7 @@ class RatingsTable:
         for reference, images in self._groups()[0].items():
             rows = [same[0] for same in images.values()]
             for row in rows[:1] if reference else rows:
-                for picture in in_every_plane(self._survey(row, REFERENCE if reference else "image"), 2):
+                for picture in as_served(self._survey(row, REFERENCE if reference else "image")):
                     yield CleanSlice(_subject(row), "rated", corruptible(picture))
 
     def _groups(self) -> tuple[dict[str, dict[str, list[Row]]], str]:
@@ -74,7 +78,10 @@ class RatingsTable:
                 groups[row[REFERENCE]][_named(row, "image")].append(row)
         if not groups:
             raise InvalidInput(f"the table's {column} column is empty")
-        return groups, column
+        first = self.first_images
+        return {
+            key: dict(islice(images.items(), first)) for key, images in islice(groups.items(), first)
+        }, column
 
     def _rows(self) -> tuple[list[Row], str]:
         column = column_name(self.column or _RATING_COLUMNS[0])
@@ -85,8 +92,9 @@ class RatingsTable:
         return read_table(self.path, ["image", column]), column  # raises with the cause
 
     def _survey(self, row: Row, column: str) -> Survey:
+        path = self.path.parent / _named(row, column).replace("\\", "/")
         try:
-            return take_survey(read_volume(beside(self.path, _named(row, column)), modality=self.modality))
+            return take_survey(read_volume(path, modality=self.modality))
         except ReconiqError as error:
             raise row.error(f"its {column} cannot be used: {error}") from error
 
@@ -98,18 +106,17 @@ class RatingsTable:
             except InvalidInput as error:
                 raise row.error(str(error)) from error
         served = as_served(survey, reference)
-        samples = _posed(served) if len(served) == 1 or reference else served + in_every_plane(survey, 8)
+        samples = _posed(served)
         smoothing = np.nan if self.ideal_noise is None else max(_mean(rows, "noise") - self.ideal_noise, 0)
-        return Candidate(_subject(row), samples, len(served), row["method"], _mean(rows, column), smoothing)
-
-
-def beside(table: Path, name: str) -> Path:
-    """The file that a table names, perhaps with Windows' separators."""
-    return table.parent / name.replace("\\", "/")
+        grade = _mean(rows, column)
+        return Candidate(
+            _subject(row), samples, len(served), row["method"], grade, smoothing, anatomy=row["anatomy"]
+        )
 
 
 def _posed(served: list[Picture]) -> list[Picture]:
-    return served + [posed(picture, seed) for seed in range(_POSES) for picture in served]
+    poses = _POSES if len(served) < 10 else 1
+    return served + [posed(picture, seed) for seed in range(poses) for picture in served]
 
 
 def _named(row: Row, column: str) -> str:

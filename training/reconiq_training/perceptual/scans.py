@@ -1,8 +1,6 @@
 """Clean slices to corrupt, from folders of scans."""
 
-import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +8,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import pydicom
 
-from reconiq.errors import InvalidInput
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.perception.display import CT_WINDOWS, WHITE
-from reconiq.perception.series import sampled_slices
+from reconiq.perception.sampling import cross_sections, sampled_slices, upright_presentation
 from reconiq.perception.view import CT_PIXEL_MM, SIDE_WITHOUT_SPACING, Presentation
 from reconiq.reading import read
 from reconiq.report import Anatomy
@@ -29,43 +25,39 @@ class CleanSlice(NamedTuple):
     picture: Picture
 
 
-def clean_slices(folder: Path, modality: Modality, per_series: int = 6) -> Iterator[CleanSlice]:
+def clean_slices(folder: Path, modality: Modality, per_series: int = 12) -> Iterator[CleanSlice]:
     """Slices of every series under a folder. A chest is also shown in the soft-tissue window."""
-    for subject, files in _files_by_subject(folder).items():
-        for found in read(files, modality=modality):
-            if found.volume is None or found.volume.modality is not modality:
-                continue
-            survey = take_survey(found.volume)
-            for picture in map(corruptible, in_every_plane(survey, per_series)):
-                yield CleanSlice(subject, "scans", picture)
-                if picture.shown.anatomy is Anatomy.CHEST:
-                    soft = replace(picture.shown, anatomy=Anatomy.ABDOMEN)
-                    yield CleanSlice(subject, "scans", picture._replace(shown=soft))
+    for found in read(folder, modality=modality):
+        if found.volume is None or found.volume.modality is not modality:
+            continue
+        # Without a Patient ID, the file's name before its last part, as in `sub-01_T1w.nii`.
+        subject = found.patient or re.sub(
+            r"[-_][A-Za-z]\w*$", "", Path(found.source or "").name.split(".")[0]
+        )
+        survey = take_survey(found.volume)
+        for picture in map(corruptible, in_every_plane(survey, survey.sample(per_series))):
+            yield CleanSlice(subject, "scans", picture)
+            if picture.shown.anatomy is Anatomy.CHEST:
+                soft = replace(picture.shown, anatomy=Anatomy.ABDOMEN)
+                yield CleanSlice(subject, "scans", picture._replace(shown=soft))
 
 
 def as_served(survey: Survey, reference: Survey | None = None) -> list[Picture]:
     """The slices that scoring takes from a series."""
-    shown = Presentation.of(survey.volume, survey.anatomy)
+    if reference is None:
+        return in_every_plane(survey, sampled_slices(survey))
+    shown = upright_presentation(survey)
     return [
-        Picture(survey.image(index), shown, reference.image(index) if reference else None)
+        Picture(survey.upright(survey.image(index)), shown, survey.upright(reference.image(index)))
         for index in sampled_slices(survey)
     ]
 
 
-def in_every_plane(survey: Survey, count: int) -> list[Picture]:
-    """`count` slices as acquired, and as many in each other plane of a near-isotropic MR volume."""
-    volume, spacing = survey.volume, survey.volume.spacing
-    shown = Presentation.of(volume, survey.anatomy)
-    pictures = [Picture(survey.image(index), shown) for index in survey.sample(count)]
-    if volume.modality is Modality.CT or len(volume) < 64 or not (spacing and spacing.slice_mm):
-        return pictures
-    if spacing.slice_mm <= 1.5 * spacing.row_mm:
-        voxels = volume.voxels()
-        for axis, across_mm in ((1, spacing.column_mm), (2, spacing.row_mm)):
-            resliced = replace(shown, pixel_mm=(spacing.slice_mm, across_mm))
-            indices = (np.linspace(0.25, 0.75, count) * voxels.shape[axis]).astype(int)
-            pictures += [Picture(voxels.take(index, axis), resliced) for index in indices]
-    return pictures
+def in_every_plane(survey: Survey, indices: list[int]) -> list[Picture]:
+    """These slices, and cuts in the other planes if the volume allows them."""
+    shown = upright_presentation(survey)
+    acquired = [Picture(survey.upright(survey.image(index)), shown) for index in indices]
+    return acquired + [Picture(*cut) for cut in cross_sections(survey)]
 
 
 def corruptible(picture: Picture) -> Picture:
@@ -83,19 +75,3 @@ def corruptible(picture: Picture) -> Picture:
     # The pixel size that leaves the image on the matrix that it is scored on as a picture.
     pixel_mm = CT_PIXEL_MM[anatomy] * SIDE_WITHOUT_SPACING[Modality.CT] / max(grey.shape)
     return Picture(hu, Presentation(Modality.CT, Units.HU, anatomy, (pixel_mm, pixel_mm)))
-
-
-def _files_by_subject(folder: Path) -> dict[str, list[Path]]:
-    """By Patient ID, or for other formats by the name before its last separator, as in `sub-01_T1w.nii`."""
-    if not folder.exists():
-        raise InvalidInput(f"there is no file or folder named {folder.name}")
-    files = defaultdict(list)
-    for path in sorted(folder.rglob("*")) if folder.is_dir() else [folder]:
-        if not path.is_file():
-            continue
-        try:
-            patient = pydicom.dcmread(path, specific_tags=["PatientID"]).get("PatientID") or path.parent.name
-        except pydicom.errors.InvalidDicomError:
-            patient = re.sub(r"[-_][A-Za-z]\w*$", "", path.name.split(".")[0])
-        files[hashlib.sha256(str(patient).encode()).hexdigest()[:12]].append(path)
-    return files

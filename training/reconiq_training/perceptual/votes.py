@@ -9,15 +9,15 @@ import numpy as np
 
 from reconiq.errors import InvalidInput, ReconiqError
 from reconiq.perception.view import Presentation
+from reconiq.ranking.sheet import SheetVote, read_votes
+from reconiq.ranking.vote import Choice
 from reconiq.reading import read_volume
-from reconiq.reading.tables import Row, read_table
-from reconiq.volume import Image, Modality, Units
+from reconiq.volume import Modality, Units
 from reconiq_training.perceptual.augmentation import posed
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking
-from reconiq_training.perceptual.ratings import beside
 from reconiq_training.perceptual.scans import CleanSlice, corruptible
 
-_LEFT_PREFERRED = {"left": 1.0, "tie": 0.5, "right": 0.0}
+_LEFT_PREFERRED = {Choice.LEFT: 1.0, Choice.TIE: 0.5, Choice.RIGHT: 0.0}
 
 
 @dataclass(frozen=True)
@@ -28,55 +28,42 @@ class VotesTable:
     modality: Modality
 
     def rankings(self) -> Iterator[Ranking[Picture]]:
-        pairs: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-        for row in self._rows():
-            pairs[row["reference"], *sorted([row["left"], row["right"]])].append(row)
-        for rows in pairs.values():
-            first = rows[0]
-            votes = np.array([_left_preferred(row) for row in rows])
-            share = np.where([row["left"] == first["left"] for row in rows], votes, 1 - votes).mean()
-            reference = self._image(first, "reference") if first["reference"] else None
+        pairs = defaultdict(list)
+        for vote in self._votes():
+            pairs[vote.reference, frozenset([vote.left, vote.right])].append(vote)
+        for votes in pairs.values():
+            first = votes[0]
+            for_left = np.array([_LEFT_PREFERRED[vote.choice] for vote in votes])
+            share = np.where([vote.left == first.left for vote in votes], for_left, 1 - for_left).mean()
+            reference = self._picture(first, first.reference).image if first.reference else None
             candidates = []
-            for side in ("left", "right"):
-                picture = Picture(self._image(first, side), self._shown, reference)
+            for path in (first.left, first.right):
+                picture = self._picture(first, path)._replace(reference=reference)
                 if reference is not None and reference.shape != picture.image.shape:
-                    raise first.error(f"the {side} image and its reference differ in shape")
-                candidates.append(Candidate(_subject(first), [picture, posed(picture, first.line)]))
+                    raise first.row.error("an image and its reference differ in shape")
+                candidates.append(Candidate(_subject(first), [picture, posed(picture, first.row.line)]))
             preferred = np.array([[np.nan, share], [1 - share, np.nan]])
             yield Ranking(candidates, preferred, np.nan_to_num(np.sign(preferred - 0.5)), Labels.PEOPLE)
 
     def clean_slices(self) -> Iterator[CleanSlice]:
-        for row in {row["reference"]: row for row in self._rows() if row["reference"]}.values():
-            yield CleanSlice(
-                _subject(row), "voted", corruptible(Picture(self._image(row, "reference"), self._shown))
-            )
+        for path, vote in {vote.reference: vote for vote in self._votes() if vote.reference}.items():
+            yield CleanSlice(_subject(vote), "voted", corruptible(self._picture(vote, path)))
 
-    @property
-    def _shown(self) -> Presentation:
-        return Presentation(self.modality, Units.DISPLAY)
-
-    def _rows(self) -> list[Row]:
-        rows = read_table(self.path, ["left", "right", "choice"])
-        ours = [row for row in rows if row["modality"].upper() in ("", self.modality)]
-        if not ours:
-            raise InvalidInput(f"none of the table's {len(rows)} votes is on {self.modality} images")
+    def _votes(self) -> list[SheetVote]:
+        votes = read_votes(self.path, self.modality)
+        if not (ours := [vote for vote in votes if vote.modality is self.modality]):
+            raise InvalidInput(f"none of the table's {len(votes)} votes is on {self.modality} images")
         return ours
 
-    def _image(self, row: Row, column: str) -> Image:
+    def _picture(self, vote: SheetVote, path: Path) -> Picture:
         try:
-            volume = read_volume(beside(self.path, row[column]), modality=self.modality)
+            volume = read_volume(path, modality=self.modality)
         except ReconiqError as error:
-            raise row.error(f"its {column} image cannot be used: {error}") from error
+            raise vote.row.error(f"an image cannot be used: {error}") from error
         if volume.units is not Units.DISPLAY or len(volume) > 1:
-            raise row.error(f"its {column} image must be a PNG of what the rater saw")
-        return volume.image(0)
+            raise vote.row.error("each image must be a PNG of what the rater saw")
+        return Picture(volume.image(0), Presentation(self.modality, Units.DISPLAY))
 
 
-def _left_preferred(row: Row) -> float:
-    if row["choice"].lower() not in _LEFT_PREFERRED:
-        raise row.error(f"choice must be left, right or tie, not {row['choice']!r}")
-    return _LEFT_PREFERRED[row["choice"].lower()]
-
-
-def _subject(row: Row) -> str:
-    return row["subject"] or row["reference"] or min(row["left"], row["right"])
+def _subject(vote: SheetVote) -> str:
+    return vote.subject or str(vote.reference or min(vote.left, vote.right))

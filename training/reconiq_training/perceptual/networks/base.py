@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import StrEnum
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,8 +19,10 @@ class Form(StrEnum):
 class Network(nn.Module, ABC):
     """Maps a batch of views to scores in two steps, so that training can do the first just once.
 
-    `describe` has nothing to learn. `judge` must ignore zeros padded onto the end of any axis.
+    `describe` has nothing to learn. `opinions` must ignore zeros padded onto the end of any axis.
     """
+
+    offset: Tensor
 
     def __init__(self, form: Form, cell_pixels: int) -> None:
         super().__init__()
@@ -31,7 +34,11 @@ class Network(nn.Module, ABC):
     def describe(self, image: Tensor, body: Tensor, reference: Tensor | None = None) -> Description: ...
 
     @abstractmethod
-    def judge(self, *description: Tensor) -> Tensor: ...
+    def opinions(self, *description: Tensor) -> Tensor:
+        """(batch, member): the scores of an ensemble's members, each trained on its own loss."""
+
+    def judge(self, *description: Tensor) -> Tensor:
+        return self.opinions(*description).mean(1) + self.offset
 
     def forward(self, image: Tensor, body: Tensor, reference: Tensor | None = None) -> Tensor:
         return self.judge(*self.describe(image, body, reference))
@@ -46,6 +53,10 @@ class Network(nn.Module, ABC):
 
     def compact(self, description: Description) -> Description:
         """One view's description, without what `judge` would ignore."""
+        return description
+
+    def thinned(self, description: Description, rng: np.random.Generator) -> Description:
+        """A random part of one view's description, for one step of training."""
         return description
 
     def adapt(self, descriptions: Sequence[Description]) -> None:

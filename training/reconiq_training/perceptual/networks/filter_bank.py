@@ -76,16 +76,12 @@ class FilterBank(nn.Module):
 
 
 def noise_floors(cells: Tensor, body: Tensor) -> Tensor:
-    """Log energy of the quietest cells: in the finest band, and in bright tissue at the coarsest.
+    """Log energy of the quietest cells in two fine bands, where noise and the ripple of motion show.
 
-    The first is the noise; the second is the mottle and ripple that motion leaves in white matter.
-    Takes (batch, cell, feature) and (batch, cell, 1), and gives (batch, 2), each near 0 for a clean head.
+    Takes (batch, cell, feature) and (batch, cell, 1), and gives (batch, 2), shifted to lie near 0.
     """
-    finest, coarsest, grey = cells[..., 0:1], cells[..., 10:11], cells[..., 36:37]
-    bright = body * torch.sigmoid(20 * (grey - 0.4))
-    noise = -0.5 * torch.log((body * torch.exp(-2 * finest)).sum(1) / body.sum(1))
-    mottle = -torch.log((bright * torch.exp(-coarsest)).sum(1) / bright.sum(1))
-    return torch.cat([noise + 8, mottle + 7], 1)
+    quietness = body * torch.exp(-2 * (cells[..., [0, 4]] + 7))
+    return -0.5 * torch.log(quietness.sum(1) / body.sum(1))
 
 
 def _pooled(values: Tensor, side: int) -> Tensor:

@@ -54,9 +54,9 @@ class ResNet(Network):
         difference = image - reference
         return difference, body, (difference * difference).mean((1, 2, 3))
 
-    def judge(self, *description: Tensor) -> Tensor:
+    def opinions(self, *description: Tensor) -> Tensor:
         pixels, body, *squared_error = description
-        output = self.head(body_mean(self.trunk(pixels), body).flatten(1))[:, 0]
+        output = self.head(body_mean(self.trunk(pixels), body).flatten(1))
         if self.form is Form.IMAGE:
-            return 3 * output + self.offset
-        return self.score_of_error(bounded_weights(output) * squared_error[0])
+            return 3 * output
+        return self.score_of_error(bounded_weights(output) * squared_error[0][:, None])
