@@ -5,13 +5,13 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS builder
-ENV PATH=/opt/reconiq/bin:$PATH PIP_CONSTRAINT=/src/constraints.txt PIP_NO_CACHE_DIR=1
+ENV PATH=/opt/reconiq/bin:$PATH
 WORKDIR /src
 RUN python3 -m venv /opt/reconiq
 COPY . .
 # Behind a mirror or a proxy, pass its pip.conf and authority as the secrets `pip` and `ca`.
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf --mount=type=secret,id=ca \
-    pip install --no-cache-dir ".[cluster]"
+    pip install --no-cache-dir --constraint constraints.txt ".[cluster]"
 
 FROM builder AS cpu-packages
 RUN pip uninstall --yes pip setuptools \
@@ -22,12 +22,12 @@ FROM builder AS gpu-packages
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf --mount=type=secret,id=ca \
     version="$(sed -n 's/^onnxruntime==//p' constraints.txt)" \
     && pip uninstall --yes onnxruntime \
-    && pip install --no-cache-dir "onnxruntime-gpu[cuda,cudnn]==${version}" \
+    && pip install --no-cache-dir --constraint constraints.txt "onnxruntime-gpu[cuda,cudnn]==${version}" \
     && pip uninstall --yes pip setuptools
 
 FROM builder AS train-packages
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf --mount=type=secret,id=ca \
-    pip install --no-cache-dir ".[train]" \
+    pip install --no-cache-dir --constraint constraints.txt ".[train]" \
     && pip uninstall --yes pip
 
 FROM ${BASE} AS runtime

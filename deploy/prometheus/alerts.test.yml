@@ -1,0 +1,216 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: Two replicas raise one drift alert, which outlasts their restart and ends when acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_drift_alert{job="reconiq",instance="a",chart="7",scanner="CT 1",protocol="Chest",role="soft"}', values: 0x4 1x4 stale _ 1x4 0x20}
+      - {series: 'reconiq_drift_alert{job="reconiq",instance="b",chart="7",scanner="CT 1",protocol="Chest",role="soft"}', values: 0x4 1x4 stale _ 1x4 0x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: ReconiqScannerDrift}
+      - eval_time: 11m
+        alertname: ReconiqScannerDrift
+        exp_alerts:
+          - exp_labels: {chart: '7', scanner: CT 1, protocol: Chest, role: soft, severity: warning, team: physics}
+            exp_annotations:
+              summary: Image quality has drifted on CT 1, Chest.
+              description: Open the chart in reconiq. Acknowledge the alert, or reset the baseline if the change was meant.
+      - {eval_time: 25m, alertname: ReconiqScannerDrift}
+
+  - name: A role is down if it has no target or none answers, but not while one does
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reconiq",component="gateway",instance="a"}', values: 1x20}
+      - {series: 'up{job="reconiq",component="gateway",instance="b"}', values: 0x20}
+      - {series: 'up{job="reconiq",component="worker",instance="c"}', values: 1x4 0x15}
+      - {series: 'up{job="reconiq",component="web",instance="d"}', values: 1x20}
+      - {series: 'up{job="reconiq",component="perceptual",instance="e"}', values: 1x4 stale}
+      - {series: 'up{job="reconiq",component="detectability",instance="f"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: ReconiqRoleDown}
+      - eval_time: 11m
+        alertname: ReconiqRoleDown
+        exp_alerts:
+          - exp_labels: {component: worker, severity: critical}
+            exp_annotations:
+              summary: No worker replica answers.
+              description: Read its log. A role also answers no scrape if Prometheus has the wrong token.
+          - exp_labels: {component: perceptual, severity: critical}
+            exp_annotations:
+              summary: No perceptual replica answers.
+              description: Read its log. A role also answers no scrape if Prometheus has the wrong token.
+
+  - name: The database is lost by one replica, and never reached by another
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reconiq",component="gateway",instance="a"}', values: 1x20}
+      - {series: 'up{job="reconiq",component="worker",instance="b"}', values: 1x20}
+      - {series: 'up{job="reconiq",component="web",instance="c"}', values: 1x20}
+      - {series: 'up{job="reconiq",component="perceptual",instance="d"}', values: 1x20}
+      - {series: 'reconiq_database_up{job="reconiq",instance="a"}', values: 1 0x19}
+      - {series: 'reconiq_database_up{job="reconiq",instance="c"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: ReconiqDatabaseUnreachable}
+      - eval_time: 7m
+        alertname: ReconiqDatabaseUnreachable
+        exp_alerts:
+          - exp_labels: {component: gateway, severity: critical}
+            exp_annotations:
+              summary: A gateway replica cannot use the database.
+              description: Images are refused and nothing is scored. Check PostgreSQL, then the migration job.
+          - exp_labels: {component: worker, severity: critical}
+            exp_annotations:
+              summary: A worker replica cannot use the database.
+              description: Images are refused and nothing is scored. Check PostgreSQL, then the migration job.
+
+  - name: A moment of refusals passes, and lasting ones alert
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_dicom_stores_total{job="reconiq",status="0000"}', values: 0+100x60}
+      - {series: 'reconiq_dicom_stores_total{job="reconiq",status="A700"}', values: 0 50x19 50+10x40}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: ReconiqImagesRefused}
+      - eval_time: 35m
+        alertname: ReconiqImagesRefused
+        exp_alerts:
+          - exp_labels: {status: A700, severity: critical}
+            exp_annotations:
+              summary: Images are being refused with status A700.
+              description: A700 means that the spool is full or away, or the database is. The gateway's log says which.
+
+  - name: One stranger passes, and a PACS that keeps being turned away alerts
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_dicom_rejections_total{job="reconiq",reason="unknown_caller"}', values: 0 1x39 1+1x60}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: ReconiqSendersRejected}
+      - eval_time: 80m
+        alertname: ReconiqSendersRejected
+        exp_alerts:
+          - exp_labels: {reason: unknown_caller, severity: warning}
+            exp_annotations:
+              summary: "DICOM associations keep being rejected: unknown_caller."
+              description: If the PACS has a new address or title, change dicom.allow.
+
+  - name: The spool will fill
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_spool_room_bytes{job="reconiq",instance="a"}', values: 100000000000x60 100000000000-1000000000x80}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: ReconiqSpoolFilling}
+      - eval_time: 130m
+        alertname: ReconiqSpoolFilling
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The spool is nearly full, or will be within two hours.
+              description: Enlarge it, or shorten spool.retention_hours.
+
+  - name: The spool is steady but nearly full
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_spool_room_bytes{job="reconiq",instance="a"}', values: 1000000000x60}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: ReconiqSpoolFilling
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The spool is nearly full, or will be within two hours.
+              description: Enlarge it, or shorten spool.retention_hours.
+
+  - name: A wait is not added up over replicas
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_backlog_oldest_seconds{job="reconiq",instance="a"}', values: 600x19 1000x20}
+      - {series: 'reconiq_backlog_oldest_seconds{job="reconiq",instance="b"}', values: 600x19 1000x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: ReconiqBacklogStale}
+      - eval_time: 31m
+        alertname: ReconiqBacklogStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A series has waited over 15 minutes to be scored.
+              description: Check that workers can reach the scoring services, then add replicas of whichever role is busy.
+
+  - name: Quarantined series are counted once
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_series{job="reconiq",instance="a",state="quarantined"}', values: 0x19 3x20}
+      - {series: 'reconiq_series{job="reconiq",instance="b",state="quarantined"}', values: 0x19 3x20}
+      - {series: 'reconiq_series{job="reconiq",instance="a",state="waiting"}', values: 9x40}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: ReconiqSeriesQuarantined}
+      - eval_time: 36m
+        alertname: ReconiqSeriesQuarantined
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 3 series could not be scored.
+              description: reconiq lists them with their reasons, to retry or discard.
+
+  - name: Reports stay unsent
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_outbox_messages{job="reconiq",kind="report"}', values: 1+1x70}
+      - {series: 'reconiq_outbox_messages{job="reconiq",kind="alert"}', values: 1x30 0x40}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: ReconiqMessagesUnsent}
+      - eval_time: 65m
+        alertname: ReconiqMessagesUnsent
+        exp_alerts:
+          - exp_labels: {kind: report, severity: warning}
+            exp_annotations:
+              summary: The report outbox has not been empty for an hour.
+              description: The PACS or the webhook is refusing or out of reach. The worker's log says why.
+
+  - name: Faults alert, and callers' mistakes do not
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_grpc_calls_total{job="reconiq",component="perceptual",code="INTERNAL"}', values: 0x19 0+1x30}
+      - {series: 'reconiq_grpc_calls_total{job="reconiq",component="web",code="INVALID_ARGUMENT"}', values: 0+5x50}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: ReconiqScoringErrors}
+      - eval_time: 40m
+        alertname: ReconiqScoringErrors
+        exp_alerts:
+          - exp_labels: {component: perceptual, severity: warning}
+            exp_annotations:
+              summary: Calls to perceptual keep failing inside reconiq.
+              description: Its log has the stack for each request id.
+
+  - name: The first refusal of a model alerts, for an hour
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_model_refusals_total{job="reconiq",name="perceptual-ct"}', values: _x10 1x90}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: ReconiqModelRefused}
+      - eval_time: 12m
+        alertname: ReconiqModelRefused
+        exp_alerts:
+          - exp_labels: {name: perceptual-ct, severity: warning}
+            exp_annotations:
+              summary: A promoted perceptual-ct bundle does not load.
+              description: The old one still serves, but a replica that restarts will fail. Run `reconiq models verify`.
+      - {eval_time: 80m, alertname: ReconiqModelRefused}
+
+  - name: One replica misses a promotion
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_model_info{job="reconiq",instance="a",name="detectability",version="1"}', values: 1x9 0x40}
+      - {series: 'reconiq_model_info{job="reconiq",instance="a",name="detectability",version="2"}', values: _x10 1x40}
+      - {series: 'reconiq_model_info{job="reconiq",instance="b",name="detectability",version="1"}', values: 1x29 0x20}
+      - {series: 'reconiq_model_info{job="reconiq",instance="b",name="detectability",version="2"}', values: _x30 1x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: ReconiqModelsDiffer}
+      - eval_time: 27m
+        alertname: ReconiqModelsDiffer
+        exp_alerts:
+          - exp_labels: {name: detectability, severity: warning}
+            exp_annotations:
+              summary: Replicas serve different versions of detectability.
+              description: Their scores are not comparable. Check that they share one models folder and one image.
+      - {eval_time: 35m, alertname: ReconiqModelsDiffer}

@@ -1,0 +1,1 @@
+../../helm/reconiq/files/alerts.yml

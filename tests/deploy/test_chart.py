@@ -1,0 +1,166 @@
+"""What the chart renders, and what it refuses to."""
+
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from reconiq.node.configuration import FIELDS, SECRETS, variable
+from tests.deploy.chart import (
+    CHART,
+    GPU,
+    PRODUCTION,
+    ROLES,
+    Refused,
+    helm,
+    of_kind,
+    pod_templates,
+    render,
+    selects,
+)
+from tests.deploy.containers import CHECKOUT
+
+
+def environment(pod):
+    return {each["name"]: each.get("value") for each in pod["spec"]["containers"][0]["env"]}
+
+
+def test_it_lints_and_has_the_packages_version():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+    assert f"image: reconiq:{version}\n" in (CHECKOUT / "deploy/compose.yaml").read_text()
+
+
+def test_every_setting_can_be_given_and_no_secret_in_the_open():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    offered = set(schema["definitions"]["settings"]["propertyNames"]["enum"])
+    assert offered <= set(FIELDS) - set(SECRETS)
+    secret_names = schema["properties"]["secretSettings"]["propertyNames"]["pattern"]
+    assert [key for key in FIELDS if re.search(secret_names, key)] == SECRETS
+    tls = {"secret": "tls", "clientCertificates": True}
+    pods = pod_templates(
+        render(PRODUCTION, {"tls": tls, "dicom": {"tls": tls}, "spool": {"s3": {"region": "a"}}})
+    )
+    rendered = {name for pod in pods.values() for name in environment(pod)}
+    left = {key for key in set(FIELDS) - offered - set(SECRETS) if variable(key) not in rendered}
+    assert left == {"role", "spool.folder", "grpc.scratch_dir", "grpc.probe_port"}, (
+        "add it to values.schema.json"
+    )
+
+
+def test_settings_keep_their_values_and_a_role_overrides_them():
+    shared = {"spool.reserve_mib": 2_000_000, "redis.cache_hours": 0, "reports.summary_image": False}
+    shared |= {"drift.institutions": ['St "A"', "B: 2"], "log_level": "warning"}
+    pods = pod_templates(render({"settings": shared, "roles": {"web": {"settings": {"log_level": "debug"}}}}))
+    given = [environment(pods["worker"])[variable(key)] for key in shared]
+    assert given == ["2000000", "0", "false", 'St "A",B: 2', "warning"]
+    assert environment(pods["web"])["RECONIQ_LOG_LEVEL"] == "debug"
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"dicom": {"port": 99999}}, "port"),
+        ({"roles": {"worker": {"replica": 2}}}, "replica"),
+        ({"settings": {"quiet_second": 5}}, "quiet_second"),
+        ({"settings": {"drift.webhook_token": "x"}}, "webhook_token"),
+        ({"dicom": {"allow": []}}, "list the senders"),
+        ({"dicom": {"service": {"type": "LoadBalancer"}}}, "could claim the title PACS"),
+        ({"tls": {"clientCertificates": True}}, "needs tls.secret"),
+        ({"postgresql": {"url": "postgresql://me:secret@db/x"}}, "show its password"),
+        ({"postgresql": {"url": "postgresql://me@db:5432/x"}}, "would block postgresql.url"),
+        ({"settings": {"reports.destination": "PACS@pacs:104"}}, "would block reports.destination"),
+        ({"spool": {"s3": {"url": "s3://b"}}}, "needs spool.s3.secret"),
+        ({"keda": {"enabled": True}}, "needs keda.prometheus"),
+        ({"training": {"enabled": True}}, "needs training.dataClaim"),
+    ],
+)
+def test_unsafe_or_unworkable_values_are_refused(values, cause):
+    with pytest.raises(Refused, match=cause):
+        render(values)
+
+
+def test_pods_that_share_a_one_node_volume_stay_together_and_can_be_drained():
+    objects = render({"roles": {role: {"replicas": 2} for role in ROLES}})
+    pods = pod_templates(objects)
+    for pair in (["gateway", "worker"], ["detectability", "perceptual"]):
+        for name in pair:
+            (term,) = pods[name]["spec"]["affinity"]["podAffinity"][
+                "requiredDuringSchedulingIgnoredDuringExecution"
+            ]
+            assert {other for other, pod in pods.items() if selects(term["labelSelector"], pod)} == set(pair)
+    assert list(of_kind(objects, "PodDisruptionBudget")) == ["web"]
+
+
+def test_gpu_values_reach_the_scoring_roles_alone():
+    for name, pod in pod_templates(render(PRODUCTION, GPU)).items():
+        container = pod["spec"]["containers"][0]
+        marks = [
+            environment(pod).get("RECONIQ_DEVICE") == "cuda",
+            "nvidia.com/gpu" in container["resources"]["limits"],
+            "reconiq-gpu:" in container["image"],
+        ]
+        assert marks == [name in ("detectability", "perceptual")] * 3
+        assert "affinity" not in pod["spec"]
+
+
+def test_network_policies_allow_exactly_the_calls_that_roles_are_set_to_make():
+    objects = render({"networkPolicy": {"dicomFrom": [], "grpcFrom": [], "httpFrom": []}})
+    pods = pod_templates(objects)
+    policies = [each["spec"] for each in objects if each["kind"] == "NetworkPolicy"]
+
+    def allowed(pod, direction, side, peer, port):
+        own = [
+            each
+            for each in policies
+            if selects(each["podSelector"], pod) and direction in each["policyTypes"]
+        ]
+        return not own or any(
+            (not rule.get("ports") or {"port": port} in rule["ports"])
+            and (not rule.get(side) or any(selects(each["podSelector"], peer) for each in rule[side]))
+            for policy in own
+            for rule in policy.get(direction.lower()) or []
+        )
+
+    open_routes = {
+        (caller, callee, str(port["containerPort"]))
+        for caller, source in pods.items()
+        for callee, target in pods.items()
+        for port in target["spec"]["containers"][0].get("ports", [])
+        if allowed(source, "Egress", "to", target, port["name"])
+        and allowed(target, "Ingress", "from", source, port["name"])
+    }
+    needed = {
+        (caller, *address)
+        for caller, pod in pods.items()
+        for address in re.findall(r"reconiq-(\w+):(\d+)", str(environment(pod)))
+    }
+    assert open_routes == needed and len(needed) == 9
+
+
+def test_the_allow_lists_addresses_may_reach_the_gateway():
+    values = {
+        "dicom": {"allow": ["PACS@10.0.0.5", "10.1.0.0/16", "A@fd00::5", "CT1"]},
+        "networkPolicy": {"dicomFrom": []},
+    }
+    rules = of_kind(render(values), "NetworkPolicy")["gateway"]["spec"]["ingress"]
+    (peers,) = [rule["from"] for rule in rules if rule["ports"] == [{"port": "dicom"}]]
+    assert [each["ipBlock"]["cidr"] for each in peers] == ["10.0.0.5/32", "10.1.0.0/16", "fd00::5/128"]
+
+
+def test_a_release_sees_only_its_own_metrics():
+    objects = render(PRODUCTION, {"keda": {"enabled": True, "prometheus": "http://prometheus:9090"}})
+    (dashboard,) = of_kind(objects, "ConfigMap")["dashboard"]["data"].values()
+    groups = of_kind(objects, "PrometheusRule")["metrics"]["spec"]["groups"]
+    queries = [target["expr"] for panel in json.loads(dashboard)["panels"] for target in panel["targets"]]
+    queries += [rule["expr"] for group in groups for rule in group["rules"]]
+    queries.append(of_kind(objects, "ScaledObject")["worker"]["spec"]["triggers"][0]["metadata"]["query"])
+    own = '{job="reconiq",namespace="imaging",service="reconiq-metrics"'
+    for query in queries:
+        assert query.count(own) == len(re.findall(r"\b(?:reconiq_\w+|process_\w+|up)\b", query)) > 0, query
+    monitor = of_kind(objects, "ServiceMonitor")["metrics"]["spec"]
+    scraped = [each for each in of_kind(objects, "Service").values() if selects(monitor["selector"], each)]
+    assert [each["metadata"]["name"] for each in scraped] == ["reconiq-metrics"]
