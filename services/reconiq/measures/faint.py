@@ -13,8 +13,8 @@ import numpy as np
 from reconiq.measures.noise import NoiseSpectrum
 from reconiq.measures.resolution import FREQUENCY_PER_MM, Resolution
 
-# The noise's kurtosis, from none of the correction to all of it. Real linear scans read up to 3.1.
-EDGE_PRESERVING = (3.2, 3.55)
+# The noise's kurtosis, from none of the correction to all of it.
+EDGE_PRESERVING = (3.15, 3.45)
 _SLACK = 1.1  # how far a linear scan's spectrum falls short of its MTF
 
 

@@ -30,8 +30,9 @@ from reconiq.volume import FloatArray
 _FEWEST_SQUARES = 5
 _EVENEST_SQUARES, _EVENEST_SHARE = 8, 0.05
 _SPREAD_OF_NOISE = 9.0  # of the lowest ring, ninth decile over first; noise alone gives about 6
-BLOTCHY = (5.5, 7.0)  # the kurtosis that heavy denoising brings, from none of it to all
+BLOTCHY = (5.0, 6.3)  # the kurtosis that heavy denoising brings, from none of it to all
 _OVERLAP = 1.4  # neighbouring cells, and squares either side of a cluster's border, share noise
+_JUDGED_SQUARES = 32  # among fewer, anatomy could pass for noise that is not Gaussian
 _SHARPENINGS = 2
 _FIRST_RING_CYCLES = (1 + 2**0.5) / 2  # its mean radius, in cycles a square
 _FEWEST_CELLS, _EVEN_CELLS_SHARE = 60, 0.4
@@ -90,9 +91,10 @@ def measure_noise(sections: list[Section]) -> NoiseSpectrum:
     typical, levels, level_errors = _level(cells, squares)
     level = np.exp(logs - typical)
     weights, only_noise = _evenness(spectra / level[:, None], level)
-    kurtosis = least_kurtosis(sections, owners[weights > 0], centres[weights > 0])
-    # Heavy denoising leaves flat patches between blotches, and the evenest squares are then only the patches.
     lowest = spectra[:, 1] / level
+    judged = (weights > 0) | (lowest.argsort(kind="stable").argsort() < _JUDGED_SQUARES)
+    kurtosis = least_kurtosis(sections, owners[judged], centres[judged])
+    # Heavy denoising leaves flat patches between blotches, and the evenest squares are then only the patches.
     weights[lowest < np.quantile(lowest, np.interp(kurtosis, BLOTCHY, (0, 0.6)))] = 1
     centres, spectra, level, owners, weights = (
         each[weights > 0] for each in (centres, spectra, level, owners, weights)

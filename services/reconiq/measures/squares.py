@@ -113,12 +113,10 @@ def find_squares(section: Section, grain: Image) -> Squares:
 
 
 def least_kurtosis(sections: list[Section], owners: NDArray[np.intp], centres: FloatArray) -> float:
-    """Of the finest detail, which four in five of these squares exceed. Gaussian noise reads 2.8.
+    """Of the finest detail, which 85% of these squares exceed. Gaussian noise reads 2.75.
 
     Anatomy raises it in some squares, and an edge-preserving method in all.
     """
-    if len(owners) < _KURTOSIS_SQUARES // 8:
-        return 2.8  # too few to tell the two apart
     rows, columns = size = periodogram(sections[0].pixel_mm).window.shape
     picks = np.unique(np.arange(_KURTOSIS_SQUARES) * len(owners) // _KURTOSIS_SQUARES)
     corners = np.rint(centres[picks] - np.subtract(size, 1) / 2).astype(int)
@@ -129,4 +127,4 @@ def least_kurtosis(sections: list[Section], owners: NDArray[np.intp], centres: F
         ]
     )
     power = np.square(np.diff(np.diff(squares, axis=1), axis=2), dtype=np.float64)
-    return float(np.quantile((power**2).mean(axis=(1, 2)) / (power.mean(axis=(1, 2)) ** 2 + 1e-12), 0.2))
+    return float(np.quantile((power**2).mean(axis=(1, 2)) / (power.mean(axis=(1, 2)) ** 2 + 1e-12), 0.15))

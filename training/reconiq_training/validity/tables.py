@@ -82,7 +82,8 @@ def _agreement(trials: list[Trial]) -> Iterator[str]:
     ratios = [
         t.truth["noise_in_fat_hu"] / t.truth["noise_hu"] for t in trials if "noise_in_fat_hu" in t.truth
     ]
-    yield f"True noise in fat over that in lean tissue: {_spread(ratios, '.2f')}."
+    if ratios:
+        yield f"True noise in fat over that in lean tissue: {_spread(ratios, '.2f')}."
 
 
 def _advice(ladders: list[Ladder]) -> Iterator[str]:
