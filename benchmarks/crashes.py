@@ -15,40 +15,66 @@ from pathlib import Path
 from reconiq.database.engine import Database
 from reconiq.fleet.query import Query
 from reconiq.fleet.store import ResultStore
-from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.backlog import Backlog, State
 from tests.node.nodes import Node
 from tests.pacs.sending import images, send
 from tests.servers import eventually
 
+SLICES = 6
+
 
 def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
-    """Half the series that a kill cuts short are sent again, and half are abandoned, as by a poor sender."""
+    """Each life of the node is sent one series. Kills fall in turn on its receiving and on its scoring.
+
+    Half the series that a kill cuts short are sent again, and half are abandoned, as by a poor sender.
+    """
     chance = random.Random(seed)
     acknowledged, unfinished, moments = defaultdict(set), [], Counter()
 
-    def keep_sending():
-        while True:
-            series = unfinished.pop() if unfinished else images(6, pixels=256, seed=chance.randrange(4))
-            statuses = send(node.dicom_port, series)
-            for image, status in zip(series, statuses, strict=True):
-                if status == 0:
-                    acknowledged[image.SeriesInstanceUID].add(image.SOPInstanceUID)
-            if None in statuses:
-                moments["receiving"] += 0 in statuses
-                unfinished.extend([series] * chance.randrange(2))
-                return
+    def deliver(series):
+        statuses = send(node.dicom_port, series)
+        for image, status in zip(series, statuses, strict=True):
+            if status == 0:
+                acknowledged[image.SeriesInstanceUID].add(image.SOPInstanceUID)
+        if None in statuses:
+            moments["receiving"] += 1
+            unfinished.extend([series] * chance.randrange(2))
 
-    node = Node(folder, "gateway", "worker", settings={"quiet_seconds": 0.2})
+    def lasts_s(condition):
+        started = time.monotonic()
+        while not condition():
+            assert time.monotonic() < started + 600
+            time.sleep(0.005)
+        return time.monotonic() - started
+
+    def phase(series):
+        entry = backlog.entry(series[0].SeriesInstanceUID)
+        return entry and entry.state
+
+    def interrupt(series, *, scoring):
+        """Return at a random moment of that phase, going by how long it has lately taken, or at its end."""
+        sending = sender.submit(deliver, series)
+        if scoring:
+            sending.result()
+            lasts_s(lambda: phase(series) != State.WAITING)
+        else:
+            lasts_s(lambda: sending.done() or phase(series))
+        ended = (lambda: phase(series) != State.SCORING) if scoring else sending.done
+        deadline = time.monotonic() + chance.uniform(0, 1.2 * span_s[scoring])
+        took_s = lasts_s(lambda: ended() or time.monotonic() > deadline)
+        span_s[scoring] = took_s if ended() else span_s[scoring] * 1.15
+        return sending
+
+    node, span_s = Node(folder, "gateway", "worker", settings={"quiet_seconds": 0.2}), {False: 0.1, True: 0.5}
     with node, ThreadPoolExecutor(1) as sender:
         database = Database(node.data_dir / "reconiq.db")
         backlog = Backlog(database)
-        for _ in range(kills):
-            stores, sending = node.metric("reconiq_dicom_stores_total"), sender.submit(keep_sending)
-            eventually(lambda stores=stores: node.metric("reconiq_dicom_stores_total") > stores)
-            time.sleep(chance.uniform(0, 0.8))
+        for life in range(kills):
+            series = unfinished.pop() if unfinished else images(SLICES, pixels=256, seed=life % 4)
+            sending = interrupt(series, scoring=life % 2 == 1)
             node.kill()
+            moments["scoring"] += phase(series) == State.SCORING
             sending.result()
-            moments["scoring"] += backlog.counts().scoring > 0
             node.start()
         eventually(lambda: node.metric("reconiq_series") == backlog.counts().quarantined, 1200)
 
@@ -63,8 +89,8 @@ def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
     }
     return {
         "kills": kills,
-        "kills_part_way_through_a_series": moments["receiving"],
-        "kills_with_a_series_claimed": moments["scoring"],
+        "kills_while_receiving_the_series": moments["receiving"],
+        "kills_while_scoring_it": moments["scoring"],
         "acknowledged_images": sum(map(len, acknowledged.values())),
         "series": len(acknowledged),
         "series_with_one_whole_result": len(scored),

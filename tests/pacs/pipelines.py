@@ -23,9 +23,8 @@ class Pipeline:
     def __init__(self, database, folder, **worker):
         self.database, self.folder, self.scorings, self.on_score = database, folder, 0, lambda: None
         self.store, self.spool, self.backlog = ResultStore(database), FolderSpool(folder), Backlog(database)
-        self.intake = Intake(database, self.spool, timedelta(hours=1))
         self.worker = Worker(self.store, self.spool, self, WorkerSettings(**worker))
-        self.retention = Retention(database, self.spool, SpoolSettings(), timedelta(hours=1))
+        self.retention = Retention(database, self.spool, SpoolSettings(), timedelta(0))
 
     def score(self, volume, **_):
         self.scorings += 1
@@ -34,9 +33,10 @@ class Pipeline:
         return Report(modality="CT", slices=len(volume), measures={"mean": Measure(mean, mean, mean)})
 
     def receive(self, objects, cut=None):
+        intake = Intake(self.database, self.spool, timedelta(hours=1))  # new, since `wait` skips its slack
         for each in objects:
             each.save_as(file := io.BytesIO(), enforce_file_format=True)
-            self.intake.receive(
+            intake.receive(
                 Delivery("PACS", each.SOPClassUID, each.SOPInstanceUID, iter([file.getvalue()[:cut]]))
             )
 

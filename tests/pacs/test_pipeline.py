@@ -2,13 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from pydicom import uid
 
+from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound, Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.query import Query
+from reconiq.pacs import arrivals
 from reconiq.pacs.backlog import State
 from reconiq.pacs.tables import series
 from reconiq.report import Status
@@ -65,6 +68,19 @@ def test_a_slice_that_arrives_during_scoring_is_not_missed(pipeline, chest):
     pipeline.on_score = lambda: late and pipeline.receive([late.pop()])
     assert pipeline.work() and pipeline.work() and not pipeline.work()
     assert pipeline.results(replaced=True) == [(Status.SCORED, 6)]
+
+
+def test_no_series_comes_due_sooner_than_the_quiet_time_after_its_last_image(database, monkeypatch):
+    quiet, start, deadlines = timedelta(seconds=30), now(), set()
+    recorder = arrivals.Arrivals(database, quiet)
+    for seconds in (0, 0.2, 0.9, 1.0, 1.5, 40, 40.5, -3600):
+        moment = start + timedelta(seconds=seconds)
+        monkeypatch.setattr(arrivals, "now", lambda moment=moment: moment)
+        recorder.image("1.2.3", "PACS")
+        with database.read() as connection:
+            deadlines.add(due_at := connection.execute(series.select()).one().due_at)
+        assert quiet <= due_at - moment <= quiet + timedelta(seconds=1)
+    assert len(deadlines) == 4
 
 
 def test_other_objects_are_counted_and_dropped(pipeline):

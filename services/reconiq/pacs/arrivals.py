@@ -1,10 +1,15 @@
-"""Recording that images have arrived. Those that arrive together share one commit."""
+"""Recording that images have arrived, in as few commits as will do.
+
+The record is of the series: that it owes a score, and not before when. The spool says which images it has.
+So senders that arrive together share a commit, and a commit that grants a little more than the quiet time
+also covers the images that follow within that slack.
+"""
 
 import threading
 from collections import Counter
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -26,11 +31,15 @@ class Arrivals:
 
     def __init__(self, database: Database, quiet: timedelta) -> None:
         self._database, self._quiet = database, quiet
+        self._slack = min(quiet / 4, timedelta(seconds=1))
+        self._covered_until: dict[str, datetime] = {}  # by series UID
         self._batch = _Batch()
         self._joining, self._writing = threading.Lock(), threading.Lock()
 
     def image(self, series_uid: str, sender: str) -> None:
-        """Start the series' quiet time again, whatever state it was in."""
+        """Start the series' quiet time again, whatever state it was in. Its image must be in the spool."""
+        if (until := self._covered_until.get(series_uid)) and until - self._slack <= now() < until:
+            return
         with self._joining:
             batch = self._batch
             batch.senders[series_uid] = sender
@@ -50,18 +59,19 @@ class Arrivals:
                     self._batch = _Batch()
                 try:
                     with self._database.write() as connection:
-                        self._write(connection, batch)
+                        self._write(connection, batch, moment := now())
+                    fresh = {uid: until for uid, until in self._covered_until.items() if until > moment}
+                    self._covered_until = fresh | dict.fromkeys(batch.senders, moment + self._slack)
                     batch.committed.set_result(None)
                 except Exception as error:
                     batch.committed.set_exception(error)
         batch.committed.result()
 
-    def _write(self, connection: sa.Connection, batch: _Batch) -> None:
-        moment = now()
+    def _write(self, connection: sa.Connection, batch: _Batch, moment: datetime) -> None:
         restarted = {
             "state": State.WAITING,
             "received_at": moment,
-            "due_at": moment + self._quiet,
+            "due_at": moment + self._slack + self._quiet,
             "dispatched": False,
             "claim": None,
             "attempts": 0,
@@ -69,14 +79,9 @@ class Arrivals:
         # In sorted order, so that two gateways lock rows in the same order.
         for series_uid, sender in sorted(batch.senders.items()):
             values = restarted | {"sender": sender}
-            if not connection.execute(_RESTART, values | {"uid": series_uid}).rowcount:
-                new = upsert(connection, series).values(series_uid=series_uid, images=0, **values)
-                connection.execute(new.on_conflict_do_update(index_elements=["series_uid"], set_=values))
+            new = upsert(connection, series).values(series_uid=series_uid, images=0, **values)
+            connection.execute(new.on_conflict_do_update(index_elements=["series_uid"], set_=values))
         for kind, count in sorted(batch.dropped.items()):
             new = upsert(connection, dropped).values(kind=kind, objects=count)
             more = {"objects": dropped.c.objects + count}
             connection.execute(new.on_conflict_do_update(index_elements=["kind"], set_=more))
-
-
-# Built once, and tried before the upsert, whose SQL would be compiled anew for every image.
-_RESTART = series.update().where(series.c.series_uid == sa.bindparam("uid"))

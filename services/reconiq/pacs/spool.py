@@ -20,7 +20,7 @@ from reconiq.errors import Unavailable
 
 LAYOUT, SCRATCH = "v1", "scratch"
 _ABANDONED_S = 2 * 3600
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 64 * 1024  # gathers small fragments, and lets large ones pass uncopied
 
 
 def name_of(uid: str) -> str:
