@@ -32,7 +32,7 @@ _EVENEST_SQUARES, _EVENEST_SHARE = 8, 0.05
 _SPREAD_OF_NOISE = 9.0  # of the lowest ring, ninth decile over first; noise alone gives about 6
 BLOTCHY = (5.0, 6.3)  # the kurtosis that heavy denoising brings, from none of it to all
 _OVERLAP = 1.4  # neighbouring cells, and squares either side of a cluster's border, share noise
-_JUDGED_SQUARES = 32  # among fewer, anatomy could pass for noise that is not Gaussian
+_JUDGED_SQUARES = 32  # among fewer, anatomy could pass for noise
 _SHARPENINGS = 2
 _FIRST_RING_CYCLES = (1 + 2**0.5) / 2  # its mean radius, in cycles a square
 _FEWEST_CELLS, _EVEN_CELLS_SHARE = 60, 0.4
@@ -42,9 +42,10 @@ _FEWEST_CELLS, _EVEN_CELLS_SHARE = 60, 0.4
 class NoiseSpectrum:
     """A radial spectrum in HU² mm², on rings whose `ring_area` is in cycles² per mm².
 
-    For each square that shaped it: `influence` is what it adds to each ring's relative error, `slices` its place
-    in the list of slices, and `centres` its place there. `levels` is each slice's noise power over the
-    whole's, where it can be told, and `level_errors` are those of the whole's logarithm.
+    For each square that shaped it: `influence` is what it adds to each ring's relative error, `slices`
+    its place in the list of slices, and `centres` its place there. Their `clusters` give the shape's error
+    `freedom` degrees. `levels` is each slice's noise power over the whole's, where it can be told, and
+    `level_errors` are those of the whole's logarithm. `kurtosis` is `least_kurtosis`.
     """
 
     frequency_per_mm: FloatArray
@@ -96,11 +97,10 @@ def measure_noise(sections: list[Section]) -> NoiseSpectrum:
     kurtosis = least_kurtosis(sections, owners[judged], centres[judged])
     # Heavy denoising leaves flat patches between blotches, and the evenest squares are then only the patches.
     weights[lowest < np.quantile(lowest, np.interp(kurtosis, BLOTCHY, (0, 0.6)))] = 1
-    centres, spectra, level, owners, weights = (
-        each[weights > 0] for each in (centres, spectra, level, owners, weights)
-    )
+    kept = weights > 0
+    centres, spectra, level, owners = centres[kept], spectra[kept], level[kept], owners[kept]
     # The root cancels the bias that errors in each square's level would bring.
-    shares = weights / np.sqrt(level)
+    shares = weights[kept] / np.sqrt(level)
     shares /= shares @ level
     measured = shares @ spectra + 1e-30
     influence = len(shares) * shares[:, None] * (spectra / measured - level[:, None])
@@ -113,7 +113,7 @@ def measure_noise(sections: list[Section]) -> NoiseSpectrum:
     if len(np.unique(clusters)) < 3:
         clusters = np.arange(len(clusters))
     carried = np.bincount(np.unique(clusters, return_inverse=True)[1], shares * level)
-    freedom = max(2.0, 1 / (carried @ carried) - 1)
+    freedom = max(2.0, 1 / float(carried @ carried) - 1)
     return NoiseSpectrum(
         plan.frequency_per_mm,
         plan.ring_area,
@@ -166,7 +166,7 @@ def _evenness(shapes: FloatArray, level: FloatArray) -> tuple[FloatArray, bool]:
     """
     structure = shapes[:, 1] + 1e-30
     least, most = np.quantile(structure, [0.1, 0.9])
-    if most < _SPREAD_OF_NOISE * least:
+    if most < _SPREAD_OF_NOISE * least and len(structure) >= _JUDGED_SQUARES:
         return (structure < 3 * most).astype(float), True
     structure = structure * np.maximum(1, level / 2) ** 4  # streaks have a texture of their own
     evenest = structure.argsort(kind="stable")[: max(_EVENEST_SQUARES, round(_EVENEST_SHARE * len(level)))]

@@ -96,7 +96,7 @@ def find_squares(section: Section, grain: Image) -> Squares:
     grid = np.argwhere(usable[::step, ::step]) * step
     if len(grid) > _SQUARES_PER_SLICE:
         grid = grid[np.arange(_SQUARES_PER_SLICE) * len(grid) // _SQUARES_PER_SLICE]
-    corners = np.rint(section.to_pixels(grid) - np.subtract(size, 1) / 2 + 0.01).astype(int)
+    corners = np.rint(section.to_pixels(grid.astype(float)) - np.subtract(size, 1) / 2 + 0.01).astype(int)
     whole = ((corners >= 0) & (corners + size <= section.hu.shape)).all(axis=1)
     if not whole.any():
         return Squares(np.empty((0, 2)), np.empty((0, len(plan.ring_area))), np.empty(0))
