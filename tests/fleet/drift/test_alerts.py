@@ -26,9 +26,13 @@ def test_a_fall_in_dose_is_dated_sized_and_not_blamed_on_the_headers(fleet):
     assert alert.message.endswith("since 3 March 2026. The headers show no change.")
 
 
-def test_a_gross_shift_is_shown_at_its_full_size(fleet):
+def test_a_gross_shift_is_flagged_at_its_fourth_exam_and_shown_at_its_full_size(fleet):
     fleet.scan(range(30))
-    fleet.scan(range(30, 50), dose=0.25)
+    fleet.scan(range(30, 33), dose=0.25)
+    assert fleet.alerts() == []
+    fleet.scan([33], dose=0.25)
+    assert [(alert.since, alert.live) for alert in fleet.alerts()] == [(when(30), True)]
+    fleet.scan(range(34, 50), dose=0.25)
     assert fleet.charts()[0].levels["noise_hu"].change == approx(1.0, abs=0.06)
 
 

@@ -26,6 +26,7 @@ FALSE_ALARM_TAIL = 1e-4  # for each exam, measure and direction
 _FEWEST_VALUES = 15
 _GROWTH_STEP = 10
 _RECENTRINGS = 30
+_GROSS_RUN = 4
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,11 @@ def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, 
     beyond = np.abs(smoothed) >= limit
     for _ in range(_RECENTRINGS if beyond.any() else 0):
         smoothed = np.where(beyond, mean_about(smoothed), smoothed)
-    return smoothed, limit
+    # Several in a row that are clipped on one side are not odd patients, and count in full at once.
+    sides = np.where(present & (np.abs(residuals) > bound)[window], np.sign(residuals[window]), 0)
+    gross = np.abs(sides[:, :_GROSS_RUN].sum(axis=1)) == _GROSS_RUN
+    unclipped = np.sum(weights * np.nan_to_num(residuals[window]), axis=1)
+    return np.where(gross & ~beyond, unclipped, smoothed), limit
 
 
 def step_evidence(standardized: FloatArray) -> FloatArray:

@@ -16,7 +16,7 @@ CLIP_SD = 2.5  # a hip implant or arms left down count for no more than this
 _KNOT_STEP_MM = 30.0
 _KNOTS_MM = np.arange(120, 481, _KNOT_STEP_MM)
 _SLOPE_PRIOR = 25.0  # SD of the rise from one knot to the next, in units of the least scatter
-_BEND_PRIOR = 3.0  # SD of the change in that rise at a knot
+_BEND_PRIOR = 7.0  # SD of the change in that rise at a knot; a tube reaching its limit is about twice this
 _ROUNDS, _TOLERANCE = 20, 0.005
 
 
