@@ -105,7 +105,7 @@ def test_two_kernels_of_a_real_patient(data):
     comparison = reconiq.compare(data / "ct/chest/philips-soft", data / "ct/chest/philips-sharp")
     assert comparison.differences["f50_per_mm"].low > 0
     assert comparison.differences["noise_hu"].low > 0
-    assert comparison.differences["diameter_mm"].low < 0 < comparison.differences["diameter_mm"].high
+    assert comparison.differences["diameter_mm"].value == pytest.approx(0, abs=2.4)  # 1% of this patient
     assert "kernel differs" in comparison.dose.withheld
 
 

@@ -26,9 +26,9 @@ class Floor:
     def of(cls, patches_hu: Image, floor_hu: float) -> Self:
         sample = patches_hu[:, ::4, ::4]
         clipped = (sample < floor_hu + 2).mean()
-        # The tail of Gaussian noise is about as deep as the rise over which its share doubles.
-        depth_hu = max(0.0, np.quantile(sample, min(2 * clipped, 0.75)) - floor_hu)
-        return cls(floor_hu, float(depth_hu * np.interp(clipped, _CLIPPED_SHARE, (0, 1))))
+        # This gap is half a standard deviation of Gaussian noise, which is about the depth of its tail.
+        middle, above = np.quantile(sample, [0.5, 0.68])
+        return cls(floor_hu, float((above - middle) * np.interp(clipped, _CLIPPED_SHARE, (0, 1))))
 
     def added(self, patches_hu: Image, nodules_hu: Image) -> Image:
         if self.depth_hu == 0:
