@@ -52,9 +52,10 @@ def run(folder: Path, images: int = 300) -> dict:
         after, elapsed_s, processes = _cpu_s(fleet), monotonic() - started, {}
         for name, each in fleet.items():
             idle_cores = (before[name] - at_rest[name]) / IDLE_S
+            busy_s = max(0, after[name] - before[name] - idle_cores * elapsed_s)
             peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{each.process.pid}/status").read_text())
             processes[name] = {
-                "cpu_s_per_series": round((after[name] - before[name] - idle_cores * elapsed_s) / SERIES, 2),
+                "cpu_s_per_series": round(busy_s / SERIES, 2),
                 "idle_cores": round(idle_cores, 3),
                 "peak_mib": int(peak[1]) >> 10,
             }

@@ -11,7 +11,7 @@ x-confined: &confined
 x-reconiq: &reconiq
   <<: *confined
   image: reconiq:0.1.0
-  pull_policy: never  # `migrate` builds it; a registry's image of this name is a stranger's
+  pull_policy: never  # `migrate` builds it
   stop_grace_period: 60s
 
 x-http: &http

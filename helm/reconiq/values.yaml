@@ -19,7 +19,7 @@ secretSettings: {}
 # Files for those settings, such as reports.tls_ca. Each Secret appears at /etc/reconiq/extra/NAME.
 extraSecrets: []
 
-# For HTTP and gRPC. The certificate must name RELEASE-web, RELEASE-detectability and RELEASE-perceptual.
+# For HTTP and gRPC. It must name the web, detectability and perceptual services, as in reconiq-web.
 tls:
   secret: ""  # with tls.crt, tls.key and ca.crt, as cert-manager writes it
   clientCertificates: false  # callers need a certificate from ca.crt, as well as a token
@@ -83,7 +83,7 @@ roles:
     httpPort: 8080
     grpcPort: 50053
     resources:
-      requests: {cpu: 100m, memory: 256Mi}
+      requests: {cpu: 100m, memory: 384Mi}
       limits: {memory: 1Gi}
     autoscaling: {enabled: false, maxReplicas: 3, cpuPercent: 400}
     scratch: 2Gi

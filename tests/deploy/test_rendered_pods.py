@@ -1,6 +1,7 @@
 """Each role runs exactly as the chart renders it, against real stores, and a series goes through."""
 
 import json
+import shutil
 import ssl
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,7 +20,7 @@ from tests.pacs.sending import images, send
 from tests.servers import eventually, postgresql, redis_server, s3_server
 
 pytestmark = pytest.mark.timeout(900)
-QUICK = {"settings": {"quiet_seconds": 0.5}}
+QUICK = {"settings": {"quiet_seconds": 5}}
 DICOM_PORT = 11112
 
 
@@ -64,8 +65,9 @@ def test_default_values_score_promote_and_restore(tmp_path):
         assert http.get("http://127.0.0.1:8080/").status_code == 401
         assert http.get("http://127.0.0.1:8080/", headers=bearer(secret["http-tokens"])).status_code == 200
 
-        def metrics(port):
-            return http.get(f"http://127.0.0.1:{port}/metrics", headers=bearer(secret["metrics-token"])).text
+        def serves(version):
+            metrics = http.get("http://127.0.0.1:8084/metrics", headers=bearer(secret["metrics-token"]))
+            return f'reconiq_model_info{{name="perceptual-ct",version="{version}"}} 1' in metrics.text
 
         assert b"NOAUTH" in pods["redis"].output("redis-cli", "ping")
         keys = pods["redis"].output("redis-cli", "-a", secret["redis-password"], "dbsize")
@@ -79,7 +81,8 @@ def test_default_values_score_promote_and_restore(tmp_path):
         write_bundle(tmp_path / "reconiq-models/trained/site", manifest, bundle.files)
         pods["detectability"].output("reconiq", "models", "promote", "/var/lib/reconiq/models/trained/site")
         assert pods["web"].run("touch", "/var/lib/reconiq/models/x").returncode != 0
-        eventually(lambda: 'reconiq_model_info{name="perceptual-ct",version="9.9"} 1' in metrics(8084))
+        eventually(lambda: serves("9.9"))
+        models = pods["detectability"].output("tar", "c", "-C", "/var/lib/reconiq", "models")
 
         assert send(DICOM_PORT, second) == [0] * 6
         eventually(lambda: pods["worker"].log.read_text().count("series stored") == 2)
@@ -90,6 +93,11 @@ def test_default_values_score_promote_and_restore(tmp_path):
         pods["postgresql"].output("dropdb", "-U", "reconiq", "--force", "reconiq")
         pods["postgresql"].output("createdb", "-U", "reconiq", "reconiq")
         pods["postgresql"].output("pg_restore", "-U", "reconiq", "-1", "-d", "reconiq", input=dump)
+        shutil.rmtree(tmp_path / "reconiq-models/perceptual-ct")
+        eventually(lambda: serves(bundle.manifest.version))
+        unpack = ["tar", "x", "-C", "/var/lib/reconiq/models", "--strip-components", "1"]
+        pods["detectability"].output(*unpack, input=models)
+        eventually(lambda: serves("9.9"))
         pods["worker"].start()
         after = stored(release, 3)
         assert after[first_uid] == before[first_uid]

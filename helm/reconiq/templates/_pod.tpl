@@ -56,6 +56,7 @@ securityContext:
 {{- $image := merge (deepCopy ($own.image | default dict)) $v.image }}
 {{- $settings := include "reconiq.settings" $this | fromYaml }}
 {{- $plain := $settings.plain }}
+{{- $extraSecrets := hasKey $plain "database.url" | ternary $v.extraSecrets list }}
 {{- range $given := list $v.settings $own.settings }}
 {{- range $key, $value := $given }}{{ $_ := set $plain $key $value }}{{ end }}
 {{- end }}
@@ -110,13 +111,17 @@ spec:
       {{- if $isRole }}
       {{- include "reconiq.listeners" $this | nindent 6 }}
       {{- end }}
+      {{- if eq $component "gateway" }}
+      lifecycle:
+        preStop: {exec: {command: [sleep, "5"]}} {{- /* until its service has stopped sending to it */}}
+      {{- end }}
       volumeMounts:
         - {name: data, mountPath: /var/lib/reconiq}
         - {name: tmp, mountPath: /tmp}
         {{- if $settings.files }}
         - {name: secrets, mountPath: /etc/reconiq/secrets, readOnly: true}
         {{- end }}
-        {{- range $index, $name := $v.extraSecrets }}
+        {{- range $index, $name := $extraSecrets }}
         - {name: extra-{{ $index }}, mountPath: /etc/reconiq/extra/{{ $name }}, readOnly: true}
         {{- end }}
         {{- with $shares }}
@@ -140,7 +145,7 @@ spec:
           - secret: {name: {{ quote $source.name }}, items: [{key: {{ quote $source.key }}, path: {{ $key }}}]}
           {{- end }}
     {{- end }}
-    {{- range $index, $name := $v.extraSecrets }}
+    {{- range $index, $name := $extraSecrets }}
     - {name: extra-{{ $index }}, secret: {secretName: {{ quote $name }}, defaultMode: 288}}
     {{- end }}
     {{- with $shares }}
