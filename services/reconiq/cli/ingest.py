@@ -104,7 +104,7 @@ def _fetched(
     from reconiq.pacs.spool import SCRATCH
     from reconiq.rpc.access import read_tokens
 
-    scratch = settings.spool_folder / SCRATCH
+    scratch = settings.spool_folder / SCRATCH  # which the node sweeps, should this run be killed
     if url:
         return dicomweb.studies(url, first, last, scratch, read_tokens(token_file)[0] if token_file else None)
     return query.studies(str(peer), first, last, scratch, settings.dicom)
