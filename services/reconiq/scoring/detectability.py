@@ -8,6 +8,7 @@ from reconiq.cores import slice_pool
 from reconiq.errors import InvalidBundle, InvalidInput, Unmeasurable
 from reconiq.measures.diameter import mean_diameter
 from reconiq.measures.dprime import measure_dprime
+from reconiq.measures.faint import is_heavily_smoothed
 from reconiq.measures.hotelling import hotelling_scores
 from reconiq.measures.insertion import Floor
 from reconiq.measures.nodules import nodule_patches
@@ -98,6 +99,11 @@ class DetectabilityAssessor:
 
 def _dprime(scan: Scan, task: Task, report: Report) -> Measure:
     dprime = measure_dprime(scan.noise, scan.faint_resolution, task, scan.thickness_mm)
+    if is_heavily_smoothed(scan.resolution, scan.noise):
+        report.warnings.append(
+            "the noise is far smoother than the skin edge, as after heavy denoising; d′ may be twice the "
+            "truth, so check it on a phantom with `reconiq observe`"
+        )
     report.evidence.profiles["dprime"] = _noise_profile(scan, dprime, -0.5)
     return dprime
 
