@@ -35,7 +35,7 @@ def _learning_curves(results: Results) -> Figure:
             axes.set(title="Fitting time", ylabel="Seconds", yscale="log")
         axes.set(xscale="log", xlabel="Labelled patches")
         axes.set_xticks(labels, map(str, labels))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
