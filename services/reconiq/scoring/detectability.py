@@ -101,8 +101,8 @@ def _dprime(scan: Scan, task: Task, report: Report) -> Measure:
     dprime = measure_dprime(scan.noise, scan.faint_resolution, task, scan.thickness_mm)
     if is_heavily_smoothed(scan.resolution, scan.noise):
         report.warnings.append(
-            "the noise is far smoother than the skin edge, as after heavy denoising; d′ may be twice the "
-            "truth, so check it on a phantom with `reconiq observe`"
+            "the noise is far smoother than the skin edge, from heavy denoising or from anatomy in too "
+            "few slices; d′ may be out by a factor of two, so check it on a phantom with `reconiq observe`"
         )
     report.evidence.profiles["dprime"] = _noise_profile(scan, dprime, -0.5)
     return dprime

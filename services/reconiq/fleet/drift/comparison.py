@@ -16,7 +16,7 @@ from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, Scale
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.query import load_results
 from reconiq.report import Evidence, Measure
-from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise
+from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise, noise_frequency
 
 RECENT_EXAMS = 100
 FEWEST_EXAMS = 8
@@ -147,7 +147,7 @@ def _arm(connection: sa.Connection, row: Row, exams: list[points.Point], diamete
     details = fleet.result_details.c
     evidence = connection.scalars(sa.select(details.evidence).where(details.result_id.in_(ids)))
     spectra = filter(None, (Evidence.from_json(each).curves.get("nps") for each in evidence))
-    frequencies = [np.average(spectrum.x, weights=spectrum.y) for spectrum in spectra]
+    frequencies = [noise_frequency(spectrum) for spectrum in spectra]
     [latest] = load_results(connection, ids[-1:])
     return Arm(
         row.measures["dprime"],
