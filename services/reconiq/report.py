@@ -150,13 +150,9 @@ class Report:
     def from_json(cls, data: dict[str, Any]) -> Self:
         fields = dict(data)
         brief = Evidence(worst_slices=fields.pop("worst_slices"))
-        return cls(
-            **fields
-            | {
-                "status": Status(data["status"]),
-                "measures": {name: Measure(**measure) for name, measure in data["measures"].items()},
-                "anatomy": data["anatomy"] and Anatomy(data["anatomy"]),
-                "task": data["task"] and Task(**data["task"]),
-                "evidence": Evidence.from_json(data["evidence"]) if "evidence" in data else brief,
-            }
-        )
+        fields["evidence"] = Evidence.from_json(data["evidence"]) if "evidence" in data else brief
+        fields["status"] = Status(data["status"])
+        fields["measures"] = {name: Measure(**measure) for name, measure in data["measures"].items()}
+        fields["anatomy"] = data["anatomy"] and Anatomy(data["anatomy"])
+        fields["task"] = data["task"] and Task(**data["task"])
+        return cls(**fields)

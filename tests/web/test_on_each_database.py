@@ -5,13 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reconiq.ranking.store import RankingStore
-from tests.databases import database, postgresql_server  # noqa: F401
 from tests.fleet.drift.exams import Fleet
 from tests.ranking.pairs import add_pairs
 
 
 @pytest.fixture
-def fleet(database):  # noqa: F811
+def fleet(database):
     return Fleet(database)
 
 

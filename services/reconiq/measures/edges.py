@@ -91,7 +91,7 @@ def _outline(section: Section, cells: np.ndarray) -> Outline:
         return np.einsum("sp,sp->s", hu, band) / np.maximum(band.sum(axis=1), 1)
 
     skin = (
-        found.all(axis=1)
+        np.all(found, axis=1)
         & inside
         & ~(cut | np.roll(cut, 1) | np.roll(cut, -1))
         & (np.abs(level(4.5, REACH_MM) + 1005) < 55)

@@ -36,7 +36,7 @@ class Pose:
         posed: np.ndarray = stored
         if self.flip_rows or self.flip_columns:
             posed = cv2.flip(posed, -1 if self.flip_rows and self.flip_columns else int(self.flip_columns))
-        return cv2.transpose(posed) if self.transpose else posed
+        return np.asarray(cv2.transpose(posed) if self.transpose else posed, np.float32)
 
     def pixel_mm(self, spacing: Spacing) -> tuple[float, float]:
         """(row, column) spacing of the posed image, rid of the last digits, which vary with the format."""

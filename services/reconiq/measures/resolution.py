@@ -106,7 +106,7 @@ def _binned(hu: Image, distance_mm: Image, bin_mm: float, groups: int) -> FloatA
     bins += (np.arange(len(hu)) * groups // len(hu) * size)[:, None]
     hu, bins = hu[near], bins[near]
     sums = [np.bincount(bins, w, groups * size) for w in (None, distance_mm[near], hu)]
-    return np.reshape(sums, (3, groups, size)).swapaxes(0, 1)
+    return np.array(sums, np.float64).reshape(3, groups, size).swapaxes(0, 1)
 
 
 def _air_side(sums: FloatArray, offset_mm: FloatArray) -> FloatArray:

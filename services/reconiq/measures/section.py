@@ -40,7 +40,7 @@ class Section:
         return (cells + 0.5) * self.pixels_per_cell - 0.5
 
 
-def depth_mm(mask: Mask, cell_mm: float) -> Image:
+def depth_mm(mask: Mask, cell_mm: float) -> FloatArray:
     """How far each cell's centre lies inside the mask. The image's border is not a boundary."""
     cells = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
     return (np.minimum(cells, 1e4) - 0.5) * cell_mm
@@ -81,7 +81,7 @@ def _flesh(tissue: Mask, cell_mm: float) -> Mask:
     opened = tissue & (depth_mm(depth < radius_mm, cell_mm) < radius_mm + 0.5 * cell_mm)
     count, labels = cv2.connectedComponents(opened.view(np.uint8), connectivity=4)
     is_thick = np.bincount(labels[depth > 11], minlength=count) > 0
-    return is_thick[labels]
+    return is_thick.take(np.asarray(labels, np.intp))
 
 
 def _lungs(coarse: Image, tissue: Mask, flesh: Mask, cell_mm: float) -> Mask:

@@ -112,7 +112,7 @@ def take_survey(volume: Volume) -> Survey:
             if keep:
                 images[index] = image
             if volume.units is Units.HU:
-                cv2.max(image, FLOOR_HU, floored)  # type: ignore[call-overload]
+                cv2.max(image, FLOOR_HU, floored)
                 image = floored
             thumbnails[index] = cv2.resize(image, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
             roughness[index] = _roughness(image)

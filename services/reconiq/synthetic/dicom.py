@@ -35,7 +35,8 @@ def datasets(volume: Volume, **tags: Any) -> Iterator[Dataset]:
     for index in range(len(volume)):
         z_mm = volume.positions_mm[index] if volume.positions_mm else index * step_mm
         image = Dataset()
-        image.update(shared)
+        for keyword, value in shared.items():
+            setattr(image, keyword, value)
         image.SOPInstanceUID = uid.generate_uid(None)
         image.InstanceNumber = index + 1
         image.ImagePositionPatient = [_decimal(value) for value in (*corner, z_mm)]

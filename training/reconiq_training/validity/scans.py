@@ -101,8 +101,10 @@ class Archive:
                     nodule = Shape.ROUND if rng.random() < 0.65 else Shape.ELLIPTICAL
                     if tissue[index, row, column] or lung[row, column]:
                         shape = nodule if lung[row, column] else Shape.SPHERE
-                        place = (np.array([row, column]) - middle) * scanner.pixel_mm
-                        lesions.append(Lesion(shape, z_mm, *place, angle_deg=45.0 * rng.integers(4)))
+                        row_mm, column_mm = (np.array([row, column]) - middle) * scanner.pixel_mm
+                        lesions.append(
+                            Lesion(shape, z_mm, row_mm, column_mm, angle_deg=45.0 * rng.integers(4))
+                        )
                         sites.append((repeat, index, row, column, SHAPES.index(shape)))
                 marked = with_lesions(slab, subject.pixel_mm, z_mm, protocol.thickness_mm, lesions)
                 seed = (noise_seed, index, repeat)

@@ -31,7 +31,7 @@ def run_study(
         if Part.AGREEMENT in parts:
             findings.trials.extend(
                 pool.map(
-                    lambda job: run_trial(*job, design.repeats, scorer, assessor.score_patches),
+                    lambda job: run_trial(job[0], job[1], design.repeats, scorer, assessor.score_patches),
                     itertools.product(archives, design.conditions),
                 )
             )
@@ -42,5 +42,7 @@ def run_study(
                 findings.coverage[archive.name] = coverage(list(reports))
         if Part.ADVICE in parts:
             ladders = itertools.product(archives, design.ladders)
-            findings.ladders.extend(pool.map(lambda job: climb(*job, design.ladder_mas, scorer), ladders))
+            findings.ladders.extend(
+                pool.map(lambda job: climb(job[0], job[1], design.ladder_mas, scorer), ladders)
+            )
     return findings
