@@ -16,7 +16,7 @@ _FEWEST_TO_RESLICE = 64
 def upright_presentation(survey: Survey) -> Presentation:
     """Of slices that went through `survey.upright`."""
     volume = survey.volume
-    pixel_mm = volume.spacing and survey.pose.pixel_mm(volume.spacing)
+    pixel_mm = survey.pose.pixel_mm(volume.spacing) if volume.spacing else None
     return Presentation(volume.modality, volume.units, survey.anatomy, pixel_mm)
 
 

@@ -94,7 +94,7 @@ def _grey(image: Image, shown: Presentation, size: tuple[int, int], scale_from: 
         black, width, ceiling = 0.0, 2 * tissue_level(scale_from) or 1.0, 2.0
     if image.shape[::-1] != size:
         # Lanczos passes nearly the whole band, so noise and sharpness survive the change of matrix.
-        image = cv2.resize(image, size, interpolation=cv2.INTER_LANCZOS4)
+        image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_LANCZOS4), np.float32)
     grey = (image - np.float32(black)) * np.float32(1 / width)
     if not np.isfinite(grey.sum()):
         raise Unmeasurable("the image holds values that are not finite")
@@ -117,4 +117,4 @@ def body_cells(grey: Image, cell: int) -> Image:
     body = cv2.resize(inside, None, fx=_MASK_STEP / cell, fy=_MASK_STEP / cell, interpolation=cv2.INTER_AREA)
     if body.sum() < _FEWEST_CELLS or np.ptp(coarse) == 0:
         raise Unmeasurable("the image shows too little of a patient to judge")
-    return body
+    return np.asarray(body, np.float32)

@@ -35,7 +35,10 @@ class PerceptualAssessor:
             report.unmeasured[WITH_REFERENCE] = "no reference was given"
         else:
             report = report.merged(self._findings(survey, reference))
-        report = report.merged(self._findings(survey, None))
+        alone = self._findings(survey, None)
+        if report.evidence.worst_slices:  # a reference tells better
+            alone.evidence.worst_slices.clear()
+        report = report.merged(alone)
         if report.measures:
             report.warnings.extend(validation_warnings(survey.volume, survey.anatomy))
         return report
@@ -111,5 +114,6 @@ class PerceptualAssessor:
             name, measure = WITH_REFERENCE, series_measure(survey, scores, [], model.repeat_sd["reference"])
             measure = replace(measure, high=min(measure.high, 0))
         profile = Curve([*sorted(scores)], [scores[index].score for index in sorted(scores)])
-        evidence = Evidence(profiles={name: profile}, worst_slices=worst_slices(survey, scores, score))
+        worst = worst_slices(survey, scores, score) if reference is None or measure.value < 0 else []
+        evidence = Evidence(profiles={name: profile}, worst_slices=worst)
         return Report(measures={name: measure}, evidence=evidence)

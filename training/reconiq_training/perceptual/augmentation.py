@@ -42,7 +42,9 @@ def background_masked(picture: Picture) -> Picture:
 def on_finer_matrix(picture: Picture, factor: float) -> Picture:
     """The same field of view, interpolated onto more pixels."""
     image, shown, _ = picture
-    finer = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_LANCZOS4)
+    finer = np.asarray(
+        cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_LANCZOS4), np.float32
+    )
     if shown.pixel_mm:
         row_mm, column_mm = np.multiply(shown.pixel_mm, image.shape) / finer.shape
         shown = replace(shown, pixel_mm=(row_mm, column_mm))

@@ -1,6 +1,7 @@
 """Networks as the files of a bundle, and back."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -20,7 +21,7 @@ _PARITY_TOLERANCE = 2e-3  # log-odds; float32 rounding through the logarithms
 
 @torch.no_grad()
 def onnx_graph(network: Network, trials: Sequence[View]) -> bytes:
-    """For any number of images, of any size in whole cells. It must agree with torch on the trial views."""
+    """For any number of images, of any size in whole cells. It must agree with torch on noise and on the trials."""
     cell = network.cell_pixels
     batch, rows, columns = (torch.export.Dim(name, min=2) for name in ("batch", "rows", "columns"))
     count = 2 if network.form is Form.IMAGE else 3
@@ -28,8 +29,11 @@ def onnx_graph(network: Network, trials: Sequence[View]) -> bytes:
     image, reference = torch.rand(2, 3, 1, 5 * cell, 7 * cell).unbind()
     examples = (image.clone(), torch.ones(3, 1, 5, 7), reference.clone())
     shapes = (pixels, {0: batch, 2: rows, 3: columns}, pixels)
-    graph = to_onnx(network, examples[:count], list(View._fields[:count]), "score", shapes[:count])
-    for inputs in (view.inputs() for view in trials):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of axes that share a name
+        graph = to_onnx(network, examples[:count], list(View._fields[:count]), "score", shapes[:count])
+    first, second = np.random.default_rng(0).random((2, 6 * cell, 4 * cell), dtype=np.float32)
+    noise = View(first, np.ones((6, 4), np.float32), second if network.form is Form.REFERENCE else None)
+    for inputs in (view.inputs() for view in [noise, *trials]):
         expected = network(*map(torch.from_numpy, inputs.values())).numpy()
         check_parity(graph, inputs, expected, "torch", _PARITY_TOLERANCE)
     return graph

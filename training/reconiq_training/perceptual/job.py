@@ -82,10 +82,8 @@ class Job:
 
     def ladder_makers(self, clean: Sequence[CleanSlice]) -> list[Callable[[], Ranking[Picture]]]:
         seeds = range(self.seed * self.ladders, (self.seed + 1) * self.ladders)
-        return [
-            partial(ladder, *source, seed)
-            for seed, source in zip(seeds, _evenly(clean, self.seed), strict=False)
-        ]
+        sources = list(zip(seeds, _evenly(clean, self.seed), strict=False))
+        return [partial(ladder, *source, seed) for seed, source in sources]
 
     def lessons(self, clean: Sequence[CleanSlice]) -> dict[Form, list[Lesson]]:
         """Every ranking, described for each form as soon as it is made: the pictures would not fit in memory."""
@@ -96,7 +94,8 @@ class Job:
 
         def climb(number: int, make: Callable[[], Ranking[Picture]]) -> dict[Form, Lesson]:
             # With a reference, ladders are nearly in order from the start, so a third of them will do.
-            return describe(make(), [Form.IMAGE] if number % 3 and self.ladders > 30 else list(Form))
+            both = number % 3 == 0 or self.ladders <= 30
+            return describe(make(), list(Form) if both else [Form.IMAGE])
 
         made = [describe(ranking) for table in self.tables for ranking in table.rankings()]
         with ThreadPoolExecutor(usable_cores()) as pool:
@@ -110,7 +109,7 @@ class Job:
             network.adapt(
                 [one.samples[0].description for lesson in lessons for one in lesson.candidates[::4]]
             )
-        if isinstance(network, BandNetwork) and form is Form.IMAGE:
+        if isinstance(network, BandNetwork) and form is Form.IMAGE and not self.start:
             lessons = [taught_by_noise_floors(network, lesson) for lesson in lessons]
         ranknet.fit(network.to(best_device()), lessons, replace(self.schedules[form], seed=self.seed))
         return network.cpu()

@@ -32,7 +32,7 @@ def publish(
     clean = job.clean_slices()
     say(f"Preparing the labelled images, and corruptions of {len(clean)} clean slices")
     lessons = job.lessons(clean)
-    if not lessons[Form.IMAGE] or not (job.start or clean):
+    if not lessons[Form.IMAGE] or not (job.start or lessons[Form.REFERENCE]):
         raise InvalidInput("there is too little to train on: add --scans, or references, or use --fine-tune")
     trials = [one.picture for one in clean[:: len(clean) // _TRIAL_SLICES + 1] if one.picture.shows_patient()]
     networks, files, figures = {}, {}, {}

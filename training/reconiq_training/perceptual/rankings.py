@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -86,12 +86,12 @@ class Ranking(Generic[T]):
 
     def converted(self, convert: Callable[[T], U | None]) -> "Ranking[U]":
         """Without the samples that convert to None, or the candidates left with none to serve."""
-        candidates = []
+        candidates: list[Any] = []
         for candidate in self.candidates:
             samples = [convert(sample) for sample in candidate.samples]
             served = sum(sample is not None for sample in samples[: candidate.served])
-            kept = [sample for sample in samples if sample is not None]
-            candidates.append(Candidate(**vars(replace(candidate, served=served)) | {"samples": kept}))
+            kept: list[Any] = [sample for sample in samples if sample is not None]
+            candidates.append(replace(candidate, samples=kept, served=served))
         return Ranking(candidates, self.preferred, self.verdict, self.labels).only(lambda one: one.served > 0)
 
 

@@ -1,7 +1,7 @@
 """Ratings of a few dozen volumes, made safe for a network to learn from.
 
 Given one number for each of fifty subjects, a network learns to recognise the subjects. So the ratings fit
-only the cost of two noise floors, and the rest of the network learns to add nothing on the rated scans.
+only the cost of two noise floors, and the rest of the network learns to keep the rated scans' slices near that.
 """
 
 import numpy as np
@@ -16,16 +16,17 @@ from reconiq_training.perceptual.ranknet import Lesson
 _FEW_SUBJECTS = range(10, 300)
 _RIDGE = 10.0
 _LOG_ODDS_PER_SD = 3.0
-_MIX = 0.6
+_SHARE_OF_VOLUME = 0.6  # in what is expected of a slice, whose own floor also follows its anatomy
 
 
 def taught_by_noise_floors(network: BandNetwork, lesson: Lesson) -> Lesson:
     """Fit the network's floor costs, and give the lesson that keeps it to them.
 
-    Any lesson but people's ratings across a few subjects comes back as it is.
+    Any lesson but people's ratings of about one scan each from a few subjects comes back as it is.
     """
     volumes = lesson.candidates
-    if lesson.labels is not Labels.PEOPLE or len({one.subject for one in volumes}) not in _FEW_SUBJECTS:
+    subjects = len({one.subject for one in volumes})
+    if lesson.labels is not Labels.PEOPLE or subjects not in _FEW_SUBJECTS or len(volumes) >= 2 * subjects:
         return lesson
     by_slice = [torch.cat([noise_floors(*own.description) for own in one.samples]).numpy() for one in volumes]
     by_volume = np.array(
@@ -40,14 +41,9 @@ def taught_by_noise_floors(network: BandNetwork, lesson: Lesson) -> Lesson:
     costs = _LOG_ODDS_PER_SD * weights / by_volume.std(axis=0)
     network.floor_costs.copy_(torch.from_numpy(costs))
     slices = [
-        Candidate(
-            one.subject,
-            [sample],
-            cohort="taught",
-            expected=-float(((1 - _MIX) * floors + _MIX * whole) @ costs),
-        )
+        Candidate(one.subject, [sample], cohort="taught", expected=-float(floors @ costs))
         for one, own, whole in zip(volumes, by_slice, by_volume, strict=True)
-        for sample, floors in zip(one.samples, own, strict=True)
+        for sample, floors in zip(one.samples, own + _SHARE_OF_VOLUME * (whole - own), strict=True)
     ]
     uncompared = np.broadcast_to(np.nan, (len(slices), len(slices)))
     return Ranking(slices, uncompared, uncompared, Labels.PEOPLE)

@@ -37,7 +37,7 @@ def streaks(image: Image, severity: float, rng: Generator, heavy_hu: float) -> F
     """Bright and dark rays from a point in the body, as from metal or photon starvation."""
     tissue = np.flatnonzero(image > _TISSUE_ABOVE_HU)
     row, column = np.unravel_index(rng.choice(tissue if tissue.size else image.size), image.shape)
-    down, across = np.indices(image.shape, dtype=np.float32) - np.float32([[[row]], [[column]]])
+    down, across = np.indices(image.shape, dtype=np.float32) - np.array([[[row]], [[column]]], np.float32)
     rays = rng.standard_normal(rng.integers(60, 200))
     pattern = np.interp(np.arctan2(down, across), np.linspace(-np.pi, np.pi, len(rays)), rays)
     return image + 4 * severity * heavy_hu * pattern / (1 + np.hypot(down, across) / (0.1 * max(image.shape)))
@@ -45,11 +45,13 @@ def streaks(image: Image, severity: float, rng: Generator, heavy_hu: float) -> F
 
 def blur(image: Image, severity: float, rng: Generator, heavy_hu: float) -> FloatArray:
     """A Gaussian of up to 2.5 pixels."""
-    return cv2.GaussianBlur(image, (0, 0), 2.5 * severity)
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), 2.5 * severity), np.float32)
 
 
 def over_smoothing(image: Image, severity: float, rng: Generator, heavy_hu: float) -> FloatArray:
     """The plastic look of strong denoising: bold edges stay, and texture and faint detail go."""
     for _ in range(3):
-        image = cv2.bilateralFilter(image, 7, heavy_hu * (0.5 + severity), 0.25 + 2 * severity)
+        image = np.asarray(
+            cv2.bilateralFilter(image, 7, heavy_hu * (0.5 + severity), 0.25 + 2 * severity), np.float32
+        )
     return image

@@ -24,7 +24,7 @@ def learned(job: Job, clean: Sequence[CleanSlice]) -> dict[str, Any]:
 
 
 def stock(job: Job, clean: Sequence[CleanSlice]) -> dict[str, Any]:
-    ladders = (make() for make in job.ladder_makers(clean)[:_STOCK_LADDERS])
+    ladders = (make() for make in job.ladder_makers(clean)[: min(job.ladders, _STOCK_LADDERS)])
     rankings = itertools.chain(*(table.rankings() for table in job.tables), ladders)
     measured = [ranking.unaugmented().converted(_stock_scores) for ranking in rankings]
     return {

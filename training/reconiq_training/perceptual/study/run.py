@@ -39,11 +39,11 @@ def run_study(
         if "sensitivity" in parts:
             say(f"{modality}: sensitivity")
             found |= sensitivity(
-                [one.picture for one in clean[:: len(clean) // (1 if quick else 25) + 1]], folder
+                [one.picture for one in clean[:: len(clean) // (1 if quick else 12) + 1]], folder
             )
         if "reconstruction" in parts and modality is Modality.MR:
             say("MR: reconstruction")
-            slices = clean[::3] if quick else list(clean_slices(job.scans[0], modality, per_series=24))
+            slices = clean[::8] if quick else list(clean_slices(job.scans[0], modality, per_series=24))
             found["reconstruction"] = reconstruction(slices, *((2, 1) if quick else (2000, 8)), folder)
     (folder / "figures.json").write_text(json.dumps(figures, indent=1) + "\n")
     (folder / "figures.md").write_text(figure_table(figures) + "\n")
@@ -66,6 +66,6 @@ def _as_resnet(job: Job, quick: bool) -> Job:
 
 
 def _shrunk(job: Job) -> Job:
-    tables = [replace(table, first_images=3) for table in job.tables if isinstance(table, RatingsTable)]
+    tables = [replace(table, first_images=2) for table in job.tables if isinstance(table, RatingsTable)]
     schedules = {form: replace(one, steps=4, slices_per_batch=8) for form, one in job.schedules.items()}
-    return replace(job, tables=tables, scans=[], schedules=schedules, ladders=2, folds=2)
+    return replace(job, tables=tables, scans=[], schedules=schedules, ladders=1, folds=2)

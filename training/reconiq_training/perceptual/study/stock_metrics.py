@@ -28,7 +28,7 @@ def vif(image: FloatArray, reference: FloatArray) -> float:
 
         def local(values: FloatArray, size: int = size) -> FloatArray:
             inside = np.s_[size // 2 : -(size // 2)]
-            return cv2.GaussianBlur(values, (size, size), size / 5)[inside, inside]
+            return np.asarray(cv2.GaussianBlur(values, (size, size), size / 5), np.float64)[inside, inside]
 
         if size < 17:
             image, reference = local(image)[::2, ::2], local(reference)[::2, ::2]
@@ -58,7 +58,7 @@ def haarpsi(image: FloatArray, reference: FloatArray) -> float:
     return float((special.logit(total / weights) / steepness) ** 2)
 
 
-def _haar(image: FloatArray, size: int) -> FloatArray:
+def _haar(image: np.ndarray, size: int) -> FloatArray:
     step = np.repeat([1 / size, -1 / size], size // 2)
     down = ndimage.convolve1d(image.astype(np.float64), step, axis=0, mode="constant")
     return np.abs(ndimage.convolve1d(down, np.ones(size), axis=1, mode="constant"))
