@@ -13,6 +13,7 @@ from pathlib import Path
 
 import grpc
 import pytest
+from PIL import Image
 from pydicom import uid
 
 import reconiq
@@ -98,6 +99,12 @@ def test_the_numbers_are_the_same_by_every_route(day):
         (remote,) = reconiq.score(day.sent, scorer=client)
     assert "dprime" in local.measures
     assert day.chest["measures"] == local.to_json()["measures"] == remote.to_json()["measures"]
+
+
+def test_a_small_picture_of_the_series_is_kept(day):
+    answer = day.get(f"/results/{day.chest['id']}/image.jpg")
+    assert Image.open(io.BytesIO(answer.content)).get_format_mimetype() == answer.headers["content-type"]
+    assert len(answer.content) < 100_000
 
 
 def test_results_by_grpc(day):

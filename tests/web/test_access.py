@@ -63,7 +63,7 @@ def test_probes_alone_import_no_pages():
 
 def test_everything_but_the_login_needs_a_token(serve, tokens):
     client = serve(tokens_file=tokens)
-    for path in ("/", "/results.csv", "/results/1/image.png", "/rank/votes.csv", "/static", "/login/x"):
+    for path in ("/", "/results.csv", "/results/1/image.jpg", "/rank/votes.csv", "/static", "/login/x"):
         assert client.get(path).status_code == 401
         assert client.get(path, headers={"authorization": "Bearer wrong"}).status_code == 401
     assert client.post("/queue/retry", data={"series_uid": "1"}).status_code == 401

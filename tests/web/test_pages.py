@@ -109,7 +109,7 @@ def test_a_series_page_explains_a_skipped_or_replaced_result(client, fleet):
     assert "It is a localizer" in text_of(client.get("/results/1"))
     assert "was replaced" in text_of(client.get("/results/2"))
     assert 3 in listed(client.get("/results/2"))
-    assert client.get("/results/3/image.png").status_code == 404
+    assert client.get("/results/3/image.jpg").status_code == 404
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,8 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
     )
 
 
-@router.get("/results/{result_id}/image.png")
+@router.get("/results/{result_id}/image.jpg")
 def image(store: Store, result_id: Id) -> Response:
-    if (png := store.thumbnail(result_id)) is None:
+    if (jpeg := store.thumbnail(result_id)) is None:
         raise NotFound("no image was kept for this result")
-    return Response(png, media_type="image/png")
+    return Response(jpeg, media_type="image/jpeg")
