@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pynetdicom import AE, evt
 
-from reconiq.pacs.peer import _guard_responses
+from reconiq.pacs.peer import guard_responses
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import datasets
 from reconiq.volume import Acquisition
@@ -48,7 +48,7 @@ def associated(port, contexts, *, title="PACS", called="RECONIQ", **options):
     )
     try:
         if association.is_established and (connection := association.dul.socket.socket):
-            _guard_responses(association)
+            guard_responses(association)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         yield association
     finally:

@@ -92,7 +92,7 @@ def _follow(outcomes: Iterator["Ingested"], tally: Counter[str]) -> None:
         for report in failures:
             print(f"failed: {report.source!r}: {report.reason}", file=sys.stderr)
         shown = outcome.reports if outcome.stored else failures
-        tally.update([report.status for report in shown] or ["already known"])
+        tally.update([report.status.value for report in shown] or ["already known"])
         if sys.stderr.isatty():
             print(f"{tally.total()} series", end="\r", file=sys.stderr)
 
