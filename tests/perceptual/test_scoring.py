@@ -92,6 +92,8 @@ def test_nothing_outscores_the_reference(assessor, seed, modality):
         (replace(CHEST, spacing=replace(CHEST.spacing, row_mm=0.5)), "another geometry: its spacing"),
         (replace(CHEST, plane=Plane.CORONAL), "another geometry: its plane is coronal"),
         (replace(CHEST, positions_mm=(500, 502.5, 505, 507.5)), "another geometry: its slice position"),
+        (with_voxels(CHEST, CHEST.voxels()[:, ::-1]), "flipped"),
+        (with_voxels(CHEST, np.roll(CHEST.voxels(), 30, axis=2)), "other content"),
         (replace(CHEST, units=Units.DISPLAY), "intensity scale"),
         (replace(CHEST, modality=Modality.MR, units=Units.ARBITRARY), "modality is MR"),
     ],

@@ -1,12 +1,16 @@
 """Whether a reference can be compared with a series pixel by pixel."""
 
+from collections.abc import Sequence
+
+import cv2
 import numpy as np
 
 from reconiq.errors import InvalidInput
-from reconiq.volume import Plane, Spacing, Volume
+from reconiq.volume import FloatArray, Image, Plane, Spacing, Volume
 
 _SPACING_TOLERANCE = 0.002  # relative; about half a pixel at the edge of a 512 matrix
 _POSITION_TOLERANCE_MM = 0.1
+_SAME_CONTENT = 0.6  # correlation of outlines, which noise, blur and aliasing barely touch
 
 
 def check_reference(volume: Volume, reference: Volume) -> None:
@@ -30,6 +34,29 @@ def check_reference(volume: Volume, reference: Volume) -> None:
             index = int(apart.argmax())
             at = (f"{one[index]:g} mm" for one in (reference.positions_mm, volume.positions_mm))
             raise _mismatch("slice position", next(at), next(at), geometry=True)
+
+
+def check_content(pairs: Sequence[tuple[Image, Image]]) -> None:
+    """Raise unless most (image, reference) slices, as displayed, show the same thing the same way round."""
+    likeness = []
+    for image, reference in pairs:
+        ours, theirs = _outlines(image), _outlines(reference)
+        likeness.append([np.vdot(ours, np.flip(theirs, axes)) for axes in ((), 0, 1, (0, 1))])
+    straight, *flipped = np.median(likeness, axis=0)
+    if max(flipped) > max(straight + 0.05, _SAME_CONTENT):
+        raise InvalidInput("the reference has another geometry: it is flipped with respect to the image")
+    if straight < _SAME_CONTENT:
+        raise InvalidInput(
+            f"the reference shows other content than the image (their structure correlates at {straight:.2f}): "
+            "another patient, position or slice order"
+        )
+
+
+def _outlines(grey: Image) -> FloatArray:
+    """Coarse structure without shading, scaled to unit length."""
+    small = np.asarray(cv2.resize(grey, (48, 48), interpolation=cv2.INTER_AREA), np.float64)
+    detail = small - cv2.GaussianBlur(small, (0, 0), 2)
+    return detail / (np.linalg.norm(detail) + 1e-9)
 
 
 def _steps_mm(spacing: Spacing, between_slices: bool) -> tuple[float, ...]:

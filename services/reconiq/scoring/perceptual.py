@@ -9,7 +9,7 @@ from reconiq.cores import slice_pool
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.perception.model import PerceptualModel, probability
-from reconiq.perception.reference import check_reference
+from reconiq.perception.reference import check_content, check_reference
 from reconiq.perception.sampling import cross_sections, sampled_slices, upright_presentation
 from reconiq.perception.series import SliceScore, series_measure, worst_slices
 from reconiq.perception.validated import validation_warnings
@@ -80,7 +80,7 @@ class PerceptualAssessor:
 
     def _measured(self, survey: Survey, reference: Volume | None) -> Report:
         model, shown = self._models[survey.volume.modality], upright_presentation(survey)
-        reasons = []
+        reasons, pairs = [], []
 
         def judged(image: Image, shown: Presentation, truth: Image | None = None) -> SliceScore | None:
             try:
@@ -88,6 +88,8 @@ class PerceptualAssessor:
             except Unmeasurable as error:
                 reasons.append(str(error))
                 return None
+            if view.reference is not None:
+                pairs.append((view.image, view.reference))
             return SliceScore(model.score(view), float(view.body.sum()))
 
         def score(index: int) -> SliceScore | None:
@@ -111,6 +113,7 @@ class PerceptualAssessor:
                 series_measure(survey, scores, across, model.repeat_sd["image"]),
             )
         else:
+            check_content(pairs)
             name, measure = WITH_REFERENCE, series_measure(survey, scores, [], model.repeat_sd["reference"])
             measure = replace(measure, high=min(measure.high, 0))
         profile = Curve([*sorted(scores)], [scores[index].score for index in sorted(scores)])

@@ -68,7 +68,7 @@ def command(
         raise InvalidInput(f"the bundle's folder cannot be made: {error.strerror}") from error
 
     torch.set_num_threads(1)  # folds and slices run side by side instead
-    manifest = publish(job, out, version or (public_data and defaults.VERSION), typer.echo)
+    manifest = publish(job, out, version or (defaults.VERSION if public_data else None), typer.echo)
     typer.echo(
         f"\n{evaluation_table(manifest.evaluation)}\n\nWrote {manifest.name} {manifest.version} to {out}"
     )

@@ -80,7 +80,7 @@ class Job:
             raise InvalidInput(f"no {self.modality} series was found among the scans")
         return clean
 
-    def ladder_makers(self, clean: Sequence[CleanSlice]) -> list[Callable[[], Ranking[Picture]]]:
+    def ladder_makers(self, clean: Sequence[CleanSlice]) -> Sequence[Callable[[], Ranking[Picture]]]:
         seeds = range(self.seed * self.ladders, (self.seed + 1) * self.ladders)
         sources = list(zip(seeds, _evenly(clean, self.seed), strict=False))
         return [partial(ladder, *source, seed) for seed, source in sources]
@@ -103,6 +103,8 @@ class Job:
         return {form: restricted([one[form] for one in made if form in one], lambda _: True) for form in Form}
 
     def trained(self, form: Form, lessons: Sequence[Lesson]) -> Network:
+        if not lessons:
+            raise InvalidInput("there are no pairs of images to learn from; use more subjects, or --folds 0")
         network = self.untrained(form)
         if not self.start:
             network.initialise(torch.Generator().manual_seed(self.seed))
@@ -129,7 +131,7 @@ class Job:
         folds = evaluation.folds_of(lessons, self.folds, self.seed)
         if len(folds) < 2:
             return []
-        by_fold = self.held_out(form, lessons, [lambda one, fold=fold: one.subject in fold for fold in folds])  # type: ignore[misc]
+        by_fold = self.held_out(form, lessons, [lambda one, fold=fold: one.subject in fold for fold in folds])
         number = {subject: index for index, fold in enumerate(folds) for subject in fold}
         return [
             Scored(
@@ -149,7 +151,7 @@ class Job:
             return None
         by_method = self.held_out(
             form, lessons, [lambda one, kind=kind: one.kind == kind for kind in methods]
-        )  # type: ignore[misc]
+        )
         scored = []
         for method, every in zip(methods, by_method, strict=True):
             for one in every:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reconiq.errors import InvalidInput, Unmeasurable
+from reconiq.errors import Unmeasurable
 from reconiq_training.perceptual.networks import Form, Network
 from reconiq_training.perceptual.networks.base import Description
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking
@@ -62,8 +62,6 @@ def described(network: Network, ranking: Ranking[Picture]) -> Lesson:
 def fit(network: Network, lessons: Sequence[Lesson], schedule: Schedule) -> None:
     by_labels = {labels: [one for one in lessons if one.labels is labels] for labels in Labels}
     by_labels = {labels: group for labels, group in by_labels.items() if group}
-    if not by_labels:
-        raise InvalidInput("there are no pairs of images to learn from")
     rng = np.random.default_rng(schedule.seed)
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     start = [parameter.detach().clone() for parameter in trained]
@@ -112,7 +110,7 @@ def _batch_loss(
     candidates: list[Candidate[Described]] = []
     pairs = []
     while len(samples) < schedule.slices_per_batch:
-        lesson = lessons[rng.integers(len(lessons))]
+        lesson = lessons[int(rng.integers(len(lessons)))]
         chosen = rng.permutation(len(lesson.candidates))[:14]
         draws = rng.random(6)  # shared, so that the candidates of one slice come in the same pose
         preferred = lesson.preferred[np.ix_(chosen, chosen)]

@@ -68,4 +68,4 @@ def _as_resnet(job: Job, quick: bool) -> Job:
 def _shrunk(job: Job) -> Job:
     tables = [replace(table, first_images=2) for table in job.tables if isinstance(table, RatingsTable)]
     schedules = {form: replace(one, steps=4, slices_per_batch=8) for form, one in job.schedules.items()}
-    return replace(job, tables=tables, scans=[], schedules=schedules, ladders=1, folds=2)
+    return replace(job, tables=tables, scans=[], schedules=schedules, ladders=2, folds=2)
