@@ -113,6 +113,10 @@ class Report:
     task: Task | None = None
     evidence: Evidence = field(default_factory=Evidence, repr=False)
 
+    @property
+    def worst_slices(self) -> list[int]:
+        return self.evidence.worst_slices
+
     def merged(self, other: "Report") -> Self:
         """This report with another's findings on the same series added."""
         ours, theirs = self.evidence, other.evidence
@@ -143,7 +147,7 @@ class Report:
         """Plain data for `json.dumps`. The evidence is bulky, so it is left out unless asked for."""
         data = asdict(replace(self, evidence=Evidence()))
         del data["evidence"]
-        data["worst_slices"] = self.evidence.worst_slices
+        data["worst_slices"] = self.worst_slices
         return data | ({"evidence": vars(self.evidence)} if evidence else {})
 
     @classmethod

@@ -7,9 +7,11 @@ import pytest
 
 import reconiq
 from reconiq.errors import InvalidInput
+from reconiq.reading import read_volume
 from reconiq.report import Measure
 from reconiq.scoring.compare import difference
 from reconiq.scoring.families import load_assessor
+from reconiq.scoring.likeness import anatomy_match
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
@@ -136,3 +138,15 @@ def test_the_command(tmp_path, baseline):
     refused = programs.reconiq("compare", a, tmp_path)
     assert refused.returncode == 1
     assert "B cannot be used" in refused.stderr
+
+
+def test_neighbouring_stretches_of_one_scan_earn_no_dose(data):
+    scan = read_volume(data / "ct/chest/lidc-0002")
+    silent = replace(scan.acquisition, exposure_mas=None, ctdivol_mgy=None)
+    upper, lower = (
+        replace(scan, slices=scan.voxels()[part], positions_mm=scan.positions_mm[part], acquisition=silent)
+        for part in (np.s_[6:], np.s_[:6])
+    )
+    assert reconiq.compare(upper, lower).dose.change is None
+    assert anatomy_match(upper, lower) == 0
+    assert anatomy_match(upper, upper) > 0.99

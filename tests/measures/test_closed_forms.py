@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import ndimage
+from scipy import ndimage, special
 
 from reconiq.measures.nodules import nodule_patches
 from reconiq.measures.resolution import FREQUENCY_PER_MM
@@ -90,6 +90,24 @@ def test_field_and_metal_edges_stay_out_of_the_mtf():
     for _, row, column in report.evidence.sites["edges"]:
         assert column > 95
         assert not (120 < row < 260 and column > 315)
+
+
+@pytest.mark.parametrize("wall_mm", [1.5, 3])
+def test_a_phantoms_wall_is_not_taken_for_a_kernels_overshoot(wall_mm):
+    disc = water_disc(FINE)
+    radius_mm = np.hypot(*(np.ogrid[:384, :384][axis] - 191.7 for axis in (0, 1))) * 0.7
+    wall = 120 * (special.ndtr((100 - radius_mm) / 0.6) - special.ndtr((100 - wall_mm - radius_mm) / 0.6))
+    found = values(with_voxels(disc, (disc.slices + wall).clip(min=-1024)))
+    assert found["f50_per_mm"] == approx(0.1874 / 0.6, rel=0.05)
+    assert found["dprime"] == approx(closed_form_dprime(FINE), rel=0.05)
+
+
+@pytest.mark.parametrize(("noise_hu", "floor_hu"), [(100, -1024), (40, -1000)])
+def test_clipped_noise_does_not_sharpen_the_edge(noise_hu, floor_hu):
+    disc = water_disc(gaussian_spectrum(noise_hu, 0.5))
+    report = report_of(with_voxels(disc, disc.slices.clip(min=floor_hu)))
+    assert report.measures["f50_per_mm"].value == approx(0.1874 / 0.6, rel=0.05)
+    assert report.anatomy is Anatomy.PHANTOM
 
 
 def test_an_image_without_noise_has_no_dprime():

@@ -112,6 +112,12 @@ def test_an_abdomen_has_noise_and_resolution_but_no_lung(data):
     assert all("no lung" in report.unmeasured[name] for name in AUCS)
 
 
+def test_what_cannot_be_outlined_or_has_only_scraps_of_skin_is_withheld(data):
+    assert "outlined" in report_of(real(data / "ct/odd/tilted-export/S2010")).unmeasured["diameter_mm"]
+    chest = real(data / "ct/chest/philips-soft")
+    assert "skin" in report_of(with_voxels(chest, chest.slices[:, 86:-86, 86:-86])).unmeasured["f50_per_mm"]
+
+
 def test_phantom_noise_agrees_with_a_region_of_interest(data):
     volume = real(data / "ct/phantoms/catphan-uniform")
     regions = volume.slices[:, 160:352, 160:352].reshape(-1, 4, 48, 4, 48)

@@ -143,3 +143,8 @@ def test_real_repeats_are_read_as_stored(data):
     repeats = read_repeats(folder, hu_offset=-31768, spacing=0.66)
     assert_array_equal(repeats.images, np.float32(stored) + 31768)
     assert repeats.spacing == Spacing(None, 0.66, 0.66)
+
+
+def test_repeats_keep_the_rows_and_columns_of_the_file():
+    facing_away = nibabel.Nifti1Image(HU.T, np.diag([0.9, 0.7, 2.0, 1])).to_bytes()
+    assert_array_equal(read_repeats(Blob.of(facing_away)).images, HU)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import cv2
 import numpy as np
 
 from reconiq.measures.section import Section, depth_mm
@@ -22,10 +23,14 @@ def _shown(section: Section) -> Anatomy:
     if section.lung.sum() > 0.08 * body.sum():
         return Anatomy.CHEST
     depth = depth_mm(body, section.cell_mm)
-    shell, core = hu[body & (depth < 18)], hu[depth > 8]
+    shell, core = hu[body & (depth < 18)], cv2.medianBlur(hu, 5)[depth > 8]
     if body.sum() * section.cell_mm**2 < 40_000 and (shell > 450).sum() > 0.12 * len(shell):
         return Anatomy.HEAD
     # Fat and muscle lie 150 HU apart, so no patient is this even.
-    if len(core) and np.quantile(np.abs(core - np.median(core)), 0.8) < 32 and (core > 300).mean() < 0.02:
+    if (
+        len(core)
+        and np.quantile(np.abs(core - np.median(core)), 0.8) < 24
+        and (hu[depth > 8] > 300).mean() < 0.02
+    ):
         return Anatomy.PHANTOM
     return Anatomy.ABDOMEN

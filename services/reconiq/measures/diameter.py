@@ -6,7 +6,7 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.edges import Outline
 from reconiq.measures.intervals import Spread, placed, positive_measure
-from reconiq.measures.section import Section, depth_mm
+from reconiq.measures.section import SURFACE_HU, Section, depth_mm
 from reconiq.report import Measure
 from reconiq.volume import FloatArray
 
@@ -25,14 +25,18 @@ def slice_diameter_mm(section: Section, outlines: list[Outline]) -> tuple[float,
     border = section.lung[[0, -1]].sum() + section.lung[:, [0, -1]].sum()
     if (np.count_nonzero(rim & section.lung) + border) * section.cell_mm > 40:
         lost_mm2 += 0.2 * seen_mm2  # a lung lies open, so a whole chest wall is missing
+    elsewhere = section.coarse[~region & (section.coarse > SURFACE_HU)]
+    if (elsewhere / 1000 + 1).sum() * section.cell_mm**2 > 3 * seen_mm2:
+        seen_mm2 = lost_mm2 = 0.0  # no couch is that heavy: the object is hollow, or too thin to outline
     return 2 * np.sqrt(seen_mm2 / np.pi), 2 * np.sqrt((seen_mm2 + _CUT_TISSUE_DENSITY * lost_mm2) / np.pi)
 
 
 def mean_diameter(diameters_mm: FloatArray) -> Measure:
     """The mean over slices, from their (seen, restored) diameters in order along the patient."""
+    if (diameters_mm[:, 0] == 0).mean() > 0.2:
+        raise Unmeasurable("no solid patient or phantom can be outlined in the field of view")
+    diameters_mm = diameters_mm[diameters_mm[:, 0] > 0]
     seen, whole = diameters_mm.mean(axis=0)
-    if not seen > 0:
-        raise Unmeasurable("no patient or phantom in the field of view")
     restored = 1 - seen / whole
     if restored > _MOST_RESTORED:
         raise Unmeasurable("the field of view cuts off too much of the body")

@@ -1,13 +1,11 @@
-"""The scan's modulation transfer function, from the edge between skin and air.
-
-Under the skin lie fat and muscle, so only the air side of the edge is used, mirrored about its centre.
-"""
+"""The scan's modulation transfer function, from the edge between skin and air."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from reconiq.errors import Unmeasurable
+from reconiq.measures.edge_profile import BINS_PER_PIXEL, Clipping, air_side, first_below
 from reconiq.measures.edges import REACH_MM, Outline
 from reconiq.measures.intervals import jackknifed, positive_measure
 from reconiq.report import Measure
@@ -18,9 +16,6 @@ _STEEPEST_SHARE = 0.2
 _FEWEST_STRIPS = 6
 _ENOUGH_STRIPS = 30
 _GROUPS = 10
-_BINS_PER_PIXEL = 5
-_SKIN_HU = 50.0
-_SKIN_VARIES_HU = 25.0
 _NO_EDGE = "too little clear skin-air edge in the field of view to measure the resolution"
 
 
@@ -45,7 +40,9 @@ def measure_resolution(slices: list[list[Outline]], pixel_mm: float) -> Resoluti
         raise Unmeasurable(_NO_EDGE)
     merit = np.concatenate([_merit(outline) for outline in outlines])
     ranked = np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)]
-    if len(ranked) < _FEWEST_STRIPS:
+    # Where the field of view leaves only scraps of skin, there is no choosing those that do not slope.
+    mostly_cut = np.concatenate([outline.cut for outline in outlines]).mean() > 0.45
+    if len(ranked) < max(_FEWEST_STRIPS, 0.06 * len(merit) * mostly_cut):
         raise Unmeasurable(_NO_EDGE)
     steep = np.count_nonzero(merit >= 0.93 * merit[ranked[1]])
     count = max(round(_STEEPEST_SHARE * len(ranked)), min(_ENOUGH_STRIPS, steep), _FEWEST_STRIPS)
@@ -55,14 +52,17 @@ def measure_resolution(slices: list[list[Outline]], pixel_mm: float) -> Resoluti
     bare = _bare(hu, distance_mm, pixel_mm)
     chosen, hu, distance_mm = chosen[bare], hu[bare], distance_mm[bare]
 
-    bin_mm = pixel_mm / _BINS_PER_PIXEL
+    bin_mm = pixel_mm / BINS_PER_PIXEL
     groups = _binned(hu, distance_mm, bin_mm, min(_GROUPS, len(hu)))
-    total = groups.sum(axis=0)
+    total, clipping = groups.sum(axis=0), Clipping.of(hu, distance_mm)
     offset_mm = np.arange(0, REACH_MM - 1, bin_mm / 2) + bin_mm / 4
     angle = 2 * np.pi * FREQUENCY_PER_MM[:, None]
     # Integrating by parts spares the edge a noisy derivative.
     transform = angle * np.sin(angle * offset_mm) * bin_mm / 2
-    raw = 1 - np.array([_air_side(sums, offset_mm) for sums in (total, *(total - groups))]) @ transform.T
+    raw = (
+        1
+        - np.array([air_side(sums, offset_mm, clipping) for sums in (total, *(total - groups))]) @ transform.T
+    )
     # Binning blurs by one sinc, and interpolating between bins by two more.
     raw /= np.sinc(np.minimum(FREQUENCY_PER_MM * bin_mm, 0.4)) ** 3
     if not all(0.05 < _falls_to(mtf, 0.5) < 0.85 / pixel_mm for mtf in raw):
@@ -89,7 +89,7 @@ def _merit(outline: Outline) -> FloatArray:
 
 def _bare(hu: Image, distance_mm: Image, pixel_mm: float) -> np.ndarray:
     """The strips with the clearest air. Clothes only ever raise it, so the low side shows what noise does."""
-    bins = np.rint(distance_mm.clip(0, REACH_MM) / pixel_mm * _BINS_PER_PIXEL).astype(np.intp)
+    bins = np.rint(distance_mm.clip(0, REACH_MM) / pixel_mm * BINS_PER_PIXEL).astype(np.intp)
     mean = np.bincount(bins.ravel(), hu.ravel()) / np.bincount(bins.ravel()).clip(1)
     air = (distance_mm > 0.7) & (distance_mm < 5.5)
     excess = ((hu - mean[bins]) * air).sum(axis=1) / air.sum(axis=1).clip(1)
@@ -109,57 +109,8 @@ def _binned(hu: Image, distance_mm: Image, bin_mm: float, groups: int) -> FloatA
     return np.array(sums, np.float64).reshape(3, groups, size).swapaxes(0, 1)
 
 
-def _air_side(sums: FloatArray, offset_mm: FloatArray) -> FloatArray:
-    """The edge at these distances from its centre, falling from 1 there to 0 in clear air."""
-    sums = sums[:, sums[0] > 0]
-    x, hu = sums[1:] / sums[0]
-
-    def edge(at_mm: FloatArray) -> FloatArray:
-        return np.interp(at_mm, x, hu)
-
-    # The standard deviation of the Gaussian blur that falls as quickly through the edge's middle.
-    sigma_mm = np.clip((_first_below(x, hu, -720.0, 0) - _first_below(x, hu, -320.0, -3)) / 1.05, 0.15, 2.0)
-    reach_mm = np.clip(4.5 * sigma_mm, 3.0, REACH_MM - 2.5)
-    far = x > reach_mm
-    air = np.quantile(np.convolve(hu[far], np.ones(_BINS_PER_PIXEL) / _BINS_PER_PIXEL, "valid"), 0.4)
-    deep = edge(-reach_mm - np.linspace(0, 2.5, 20)).mean()
-    surface = _SKIN_HU if deep < -40 else min(deep, 3 * _SKIN_HU)
-    peak = edge(-np.linspace(1.5, 3, 7)[:, None] * sigma_mm + np.linspace(-0.2, 0.2, 5)).mean(axis=1).max()
-    overshoot = max(0.0, peak - max(deep, surface) - _SKIN_VARIES_HU)
-
-    # The centre is the point about which the edge's shoulders balance. A sharp kernel's shoulder may be
-    # clipped, and then the centre is drawn to where it usually is: halfway from air to skin.
-    centres = np.linspace(-1, 1, 41) * sigma_mm
-    arms = np.linspace(0.8, 1.6, 9) * sigma_mm
-    near = np.linspace(-0.3, 0.3, 7) * sigma_mm
-    levels = edge(centres[:, None] + near).mean(axis=1)
-    imbalance = levels - edge(centres[:, None] + np.r_[-arms, arms]).mean(axis=1)
-    centre = _first_below(centres, imbalance + (0.05 + overshoot / 60) * (levels - (air + surface) / 2), 0.0)
-
-    middle = edge(centre + near).mean()
-    side = edge(centre + offset_mm)
-    # Scanners clip at -1024 HU, which hides a sharp kernel's undershoot. Its twin survives in the tissue.
-    twin = 2 * middle - edge(centre - offset_mm)
-    side += min(1, overshoot / 60) * np.minimum(twin - side, 0)
-    side = (side - air) / (middle - air)
-    # No kernel holds an edge this high so far out: that is cloth.
-    widths = offset_mm / (1.35 * sigma_mm)
-    side = np.minimum(side, np.maximum(np.exp(-0.8 * widths - 0.32 * widths**2), 0.02))
-    return side * np.clip((reach_mm - offset_mm) / (0.3 * reach_mm), 0, 1)
-
-
-def _first_below(x: FloatArray, y: FloatArray, level: float, start: float = -np.inf) -> float:
-    """Where y first falls through the level, from `start` on; the nearer end of x if it does not."""
-    x, y = x[x >= start], y[x >= start]
-    below = np.flatnonzero(y < level)
-    if not len(below) or below[0] == 0:
-        return float(x[0] if len(below) else x[-1])
-    i = below[0]
-    return float(x[i - 1] + (x[i] - x[i - 1]) * (y[i - 1] - level) / (y[i - 1] - y[i]))
-
-
 def _falls_to(mtf: FloatArray, level: float) -> float:
-    return _first_below(FREQUENCY_PER_MM, mtf, level)
+    return first_below(FREQUENCY_PER_MM, mtf, level)
 
 
 def _with_smooth_tail(mtf: FloatArray) -> FloatArray:

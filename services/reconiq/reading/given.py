@@ -33,6 +33,14 @@ class Given:
 
     def completed(self, stated: Spacing | None, warnings: list[str]) -> Spacing | None:
         """The file's spacing, with what it lacks filled in. It is never overruled."""
+        if (
+            stated is None
+            and self.spacing
+            and self.spacing.slice_mm == self.spacing.row_mm != self.spacing.column_mm
+        ):
+            warnings.append(
+                "the spacing given makes pixels oblong; its order is slice, row, column, not x, y, z"
+            )
         if stated is None or self.spacing is None:
             return stated or self.spacing
         pixel_mm = stated.row_mm, stated.column_mm

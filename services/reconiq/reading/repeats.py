@@ -12,6 +12,7 @@ from reconiq.reading.found import Found
 from reconiq.reading.given import Given, SpacingLike
 from reconiq.reading.grids.slices import arranged
 from reconiq.reading.limits import DEFAULT_LIMITS, Limits
+from reconiq.reading.orientation import Pose
 from reconiq.reading.reader import Source, catalogue, no_image
 from reconiq.report import Status
 from reconiq.volume import Image, Slices, Spacing
@@ -29,7 +30,10 @@ def read_repeats(
     hu_offset: float | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Repeats:
-    """Every image in `source`, in its own units. None may be damaged: a lost repeat biases a study."""
+    """Every image in `source`, in its own units. None may be damaged: a lost repeat biases a study.
+
+    Nothing is turned to face the usual way, since the user names lesions by the rows and columns of the file.
+    """
     given = Given.parse(None, spacing, hu_offset)
     stacks: list[tuple[Slices, Spacing | None]] = []
     others: list[Found] = []
@@ -39,13 +43,14 @@ def read_repeats(
                 raise entry.faults[0][1]
             for stack in entry.stacks():
                 kind = fullest(stack.frames)
-                stated = Spacing(None, *kind.pose.pair(*kind.pixel_mm)) if kind.pixel_mm else None
-                frames = FrameSlices(stack.frames, kind.pose, hu_offset=hu_offset or 0)
+                stated = Spacing(None, *kind.pixel_mm) if kind.pixel_mm else None
+                frames = FrameSlices(stack.frames, Pose(), hu_offset=hu_offset or 0)
                 stacks.append((frames, given.completed(stated, [])))
         elif isinstance(entry, Found):
             others.append(entry)
         else:
-            first, grid_spacing = arranged(grid := entry.open(), given, limits, [])
+            grid = replace(entry.open(), directions=None)
+            first, grid_spacing = arranged(grid, given, limits, [])
             stacks += [
                 (replace(first, volume=n, hu_offset=hu_offset or 0), grid_spacing)
                 for n in range(grid.shape[0])

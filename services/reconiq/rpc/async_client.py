@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from reconiq.reading import Found
 from reconiq.report import Report, Task
-from reconiq.rpc.client import Client
+from reconiq.rpc.client import Client, as_found
 from reconiq.rpc.resume import Resuming
 from reconiq.scoring.api import score_found
 from reconiq.volume import Volume
@@ -41,15 +41,15 @@ class AsyncClient:
         task: Task | None = None,
         reference: Volume | None = None,
         concurrency: int = 4,
-        resume: Path | None = None,
+        resume: str | Path | None = None,
     ) -> AsyncIterator[Report]:
         """As `Client.score_many`."""
-        scorer = await asyncio.to_thread(Resuming, self._client, resume) if resume else self._client
+        scorer = await asyncio.to_thread(Resuming, self._client, Path(resume)) if resume else self._client
         score = self._awaitable(score_found)
         running: deque[asyncio.Task[Report]] = deque()
         try:
             async for item in items if isinstance(items, AsyncIterable) else self._drawn(items):
-                found = Found(None, item) if isinstance(item, Volume) else item
+                found = as_found(item)
                 running.append(asyncio.create_task(score(found, scorer, task=task, reference=reference)))
                 while running and (len(running) >= concurrency or running[0].done()):
                     yield await running.popleft()

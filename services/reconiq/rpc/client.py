@@ -67,6 +67,8 @@ class Client:
     def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
         """Only the pixels, geometry and scan settings are sent: no UID, date, name or path."""
 
+        _volume(volume)
+
         def ask(service: Any) -> Report:
             sent = None if service is self._detectability else reference
             return report_from_proto(
@@ -84,14 +86,14 @@ class Client:
         task: Task | None = None,
         reference: Volume | None = None,
         concurrency: int = 4,
-        resume: Path | None = None,
+        resume: str | Path | None = None,
     ) -> Generator[Report, None, None]:
         """A report for each item, in order, reading only a few ahead. A bad item fails alone.
 
         An outage that outlasts `retry_s` is raised. With `resume`, a file, the next run goes on from there.
         """
-        scorer = Resuming(self, resume) if resume else self
-        found = (Found(None, item) if isinstance(item, Volume) else item for item in items)
+        scorer = Resuming(self, Path(resume)) if resume else self
+        found = map(as_found, items)
         for _, report in score_each(found, scorer, task=task, reference=reference, at_once=concurrency):
             yield report
 
@@ -161,6 +163,7 @@ class Client:
 
     def preference(self, first: Volume, second: Volume, reference: Volume | None = None) -> float:
         """The probability that a reader prefers `first` to `second`."""
+        first, second = _volume(first), _volume(second)
         return self._perceptual(
             lambda stub, **call: upload(stub.Compare, volume_chunks(first, None, reference, second), **call)
         ).first_preferred
@@ -196,6 +199,18 @@ def _joined(reports: list[Report]) -> Report:
     first, last = reports[0], reports[-1]
     joined = first.merged(last)
     return replace(joined, status=last.status, reason=last.reason) if last.status is Status.SCORED else joined
+
+
+def as_found(item: Volume | Found) -> Found:
+    return item if isinstance(item, Found) else Found(None, _volume(item))
+
+
+def _volume(item: object) -> Volume:
+    if not isinstance(item, Volume):
+        raise InvalidInput(
+            f"a {type(item).__name__} is not a Volume; make one with reconiq.reading.read_volume"
+        )
+    return item
 
 
 def _patches(patches_hu: ArrayLike) -> NDArray[Any]:

@@ -111,6 +111,8 @@ def score_each(
     at_once: int | None = None,
 ) -> Iterator[tuple[Found, Report]]:
     """Score several series side by side and give them back in order, reading only a few ahead."""
+    if not isinstance(task, Task | None):
+        raise InvalidInput("task must be a reconiq.Task(diameter_mm, contrast_hu)")
     at_once = at_once or min(usable_cores(), _MOST_AT_ONCE)
     pending: deque[tuple[Found, Future[Report]]] = deque()
     pool = ThreadPoolExecutor(at_once, thread_name_prefix="series")

@@ -101,13 +101,17 @@ def _sketches(volume: Volume) -> Image:
 
 def _found(probes: Image, candidates: Image) -> float:
     middle = (_SKETCH_PIXELS / 2, _SKETCH_PIXELS / 2)
-    matches = []
+    matches, ends = [], []
     for probe in probes[_spread(len(probes), _PROBES)]:
-        nearest = candidates[np.tensordot(candidates, probe).argmax()]
+        likeness = np.tensordot(candidates, probe)
+        ends.append(likeness.argmax() / max(len(candidates) - 1, 1) if np.ptp(likeness) > 0.01 else 0.5)
+        nearest = candidates[likeness.argmax()]
         room = np.pad(nearest, 3)
         best = 0.0
         for turn_deg in range(-6, 7, 2):
             turned = cv2.warpAffine(probe, cv2.getRotationMatrix2D(middle, turn_deg, 1), probe.shape)
             best = max(best, float(cv2.matchTemplate(room, turned, cv2.TM_CCORR_NORMED).max()))
         matches.append(best)
-    return float(np.median(matches))
+    # Neighbouring stretches of one patient look alike too, but then nearly every match is the same end slice.
+    beyond_an_end = len(ends) > 1 and max(ends.count(0), ends.count(1)) >= 0.8 * len(ends)
+    return 0.0 if beyond_an_end else float(np.median(matches))

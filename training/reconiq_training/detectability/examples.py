@@ -99,7 +99,7 @@ def _other_protocol(sections: list[Section], rng: np.random.Generator) -> tuple[
     def rescanned(section: Section) -> Section:
         noise = np.fft.rfft2(rng.standard_normal(shape, np.float32)) * texture
         hu = np.fft.irfft2(np.fft.rfft2(section.hu) * kernel + noise * kernel.clip(max=1.5), shape)
-        hu = cv2.resize(hu.clip(FLOOR_HU) if boost else hu, size, interpolation=cv2.INTER_CUBIC)
-        return replace(section, hu=np.asarray(hu, np.float32), pixel_mm=pixel_mm)
+        resized = cv2.resize(hu.clip(FLOOR_HU) if boost else hu, size, interpolation=cv2.INTER_CUBIC)
+        return replace(section, hu=np.asarray(resized, np.float32), pixel_mm=pixel_mm)
 
     return [rescanned(section) for section in sections], gain(FREQUENCY_PER_MM)
