@@ -62,10 +62,9 @@ def test_no_subject_is_scored_by_a_network_that_saw_it(monkeypatch):
         "scores",
         lambda seen, candidates: np.array([one.subject in seen for one in candidates], float),
     )
-    assert (
-        np.concatenate([one.scores for one in job.cross_validated(Form.IMAGE, lessons)]).tolist()
-        == [0] * 16 * 11
-    )
+    assert np.concatenate([one.scores for one in job.cross_validated(Form.IMAGE, lessons)]).tolist() == [
+        0
+    ] * 16 * (11 + 3)
 
 
 def test_fine_tuning_learns_a_taste_for_blur_over_noise_or_the_reverse():

@@ -21,7 +21,7 @@ from reconiq_training.devices import best_device
 from reconiq_training.perceptual import evaluation, ranknet
 from reconiq_training.perceptual.evaluation import Scored
 from reconiq_training.perceptual.export import load_network
-from reconiq_training.perceptual.ladders import ladder
+from reconiq_training.perceptual.ladders import faint_noise_ladder, ladder
 from reconiq_training.perceptual.networks import Architecture, Form, Network, build
 from reconiq_training.perceptual.networks.bands import BandNetwork
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, restricted
@@ -41,6 +41,7 @@ class Job:
     """tables: people's labels. scans: folders of clean scans to corrupt. start: a bundle to fine-tune.
 
     ladders: how many model-labelled rankings to make from the scans and the tables' references.
+    faint_noise: whether to make as many again of faint noise on smooth slices.
     credits: what the manifest says of the data.
     """
 
@@ -51,6 +52,7 @@ class Job:
     architecture: Architecture = Architecture.BANDS
     schedules: dict[Form, Schedule] = field(default_factory=SCHEDULES.copy)
     ladders: int = 600
+    faint_noise: bool = True
     folds: int = 5
     seed: int = 0
     credits: Sequence[dict[str, str]] = ()
@@ -83,7 +85,9 @@ class Job:
     def ladder_makers(self, clean: Sequence[CleanSlice]) -> Sequence[Callable[[], Ranking[Picture]]]:
         seeds = range(self.seed * self.ladders, (self.seed + 1) * self.ladders)
         sources = list(zip(seeds, _evenly(clean, self.seed), strict=False))
-        return [partial(ladder, *source, seed) for seed, source in sources]
+        plain = [partial(ladder, *source, seed) for seed, source in sources]
+        faint = [partial(faint_noise_ladder, one.subject, one.picture, seed) for seed, one in sources]
+        return plain + faint if self.faint_noise else plain
 
     def lessons(self, clean: Sequence[CleanSlice]) -> dict[Form, list[Lesson]]:
         """Every ranking, described for each form as soon as it is made: the pictures would not fit in memory."""
@@ -94,7 +98,7 @@ class Job:
 
         def climb(number: int, make: Callable[[], Ranking[Picture]]) -> dict[Form, Lesson]:
             # With a reference, ladders are nearly in order from the start, so a third of them will do.
-            both = number % 3 == 0 or self.ladders <= 30
+            both = number < self.ladders and (number % 3 == 0 or self.ladders <= 30)
             return describe(make(), list(Form) if both else [Form.IMAGE])
 
         made = [describe(ranking) for table in self.tables for ranking in table.rankings()]

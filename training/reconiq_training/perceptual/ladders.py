@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from reconiq.perception.corruptions import CORRUPTIONS, corrupt
+from reconiq.volume import Modality
 from reconiq_training.perceptual.augmentation import background_masked, on_finer_matrix, posed
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
 
 CLEARLY_DIFFERENT = 0.35  # in severity
 CLEAN, UNCHANGED = "clean", "unchanged"
 _LOG_ODDS_PER_SEVERITY = 12.0
+_FAINT_RUNGS = ((0.05, 0.12), (0.15, 0.3))
 _RUNGS = ((0.08, 0.3), (0.35, 0.6), (0.7, 1.0))
 
 
@@ -36,6 +38,24 @@ def ladder(subject: str, cohort: str, picture: Picture, seed: int, kinds: int = 
             sample = corrupted(picture, kind, severity, pattern)
             candidates.append(Candidate(subject, [sample], kind=kind, grade=-severity))
     return ranked_by_severity(candidates)
+
+
+def faint_noise_ladder(subject: str, picture: Picture, seed: int) -> Ranking[Picture]:
+    """Even faint noise makes a slice worse, however smooth it was.
+
+    Without these, a scorer that has learnt to dislike blur takes added noise for restored detail.
+    """
+    rng = np.random.default_rng(seed)
+    is_ct = picture.shown.modality is Modality.CT
+    smoothing = str(
+        rng.choice(["blur", "over_smoothing"] if is_ct else ["apodization", "wavelet_compression"])
+    )
+    base = corrupted(posed(picture, seed), smoothing, max(rng.uniform(-0.3, 0.4), 0), seed)
+    noise = str(rng.choice(["noise", "low_dose"])) if is_ct else "noise"
+    severities = np.array([0, *(rng.uniform(*rung) for rung in _FAINT_RUNGS)])
+    candidates = [Candidate(subject, [corrupted(base, noise, one, seed)], kind=noise) for one in severities]
+    preferred = preference_of_gap(2 * _LOG_ODDS_PER_SEVERITY * (severities - severities[:, None]))
+    return Ranking(candidates, preferred, np.zeros_like(preferred), Labels.MODEL)
 
 
 def ranked_by_severity(candidates: Sequence[Candidate[Picture]]) -> Ranking[Picture]:
