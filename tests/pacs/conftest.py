@@ -1,1 +1,0 @@
-from tests.databases import database, postgresql_server  # noqa: F401
