@@ -61,13 +61,13 @@ class Peer:
                 raise Unavailable(f"{self.ae_title} cannot be reached at {self.host}:{self.port}")
             if not accepts(association, sop_classes[0]):
                 raise Unavailable(f"{self.ae_title} does not accept {UID(sop_classes[0]).name}")
-            _guard_responses(association)
+            guard_responses(association)
             yield association
         finally:
             association.release()
 
 
-def _guard_responses(association: Association) -> None:
+def guard_responses(association: Association) -> None:
     """On a busy machine, pynetdicom's poll for the peer's requests can take a response and discard it.
 
     That loses a C-FIND match or stalls a C-STORE. We serve no requests here, so the poll is given nothing.
