@@ -39,3 +39,9 @@ def test_an_odd_request_id_is_replaced():
         assert logs.request_id() == chosen
         assert chosen.isalnum()
     assert logs.request_id() is None
+
+
+def test_pydicoms_warnings_about_header_values_stay_out_of_the_log():
+    code = "import pydicom.uid; from reconiq import logs; logs.configure(); pydicom.uid.UID('1.2.PID888777')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "PID888777" not in done.stderr

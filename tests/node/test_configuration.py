@@ -104,3 +104,8 @@ def test_every_setting_has_its_own_variable_and_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     assert len(set(map(variable, FIELDS))) == len(FIELDS)
     assert set(re.findall(r"^\| `([\w.]+)` ", page, re.MULTILINE)) == set(FIELDS)
+
+
+def test_a_quoted_item_of_a_list_keeps_its_comma():
+    settings = load_settings(environment={"RECONIQ_DRIFT_INSTITUTIONS": '"St Mary, North", Mercy'})
+    assert settings.drift.institutions == ["St Mary, North", "Mercy"]

@@ -171,3 +171,12 @@ def test_the_wrong_bundle_is_refused():
     swapped = replace(ct, files=ct.files | {"image.onnx": ct.files["reference.onnx"]})
     with pytest.raises(InvalidBundle, match="cannot score"):
         PerceptualAssessor(swapped, mr)
+
+
+@pytest.mark.parametrize(
+    ("description", "rated"),
+    [("REST1 w SMS", False), ("T1 map ep2d", False), ("sT1W_3D", True), ("AxT1", True), ("3DT1", True)],
+)
+def test_t1_is_a_word_and_not_part_of_one(description, rated):
+    head = replace(HEAD, acquisition=Acquisition(body_part="HEAD", description=description))
+    assert (validation_warnings(head, Anatomy.UNKNOWN) == []) is rated

@@ -99,7 +99,14 @@ files:
 {{- define "reconiq.variables" -}}
 {{- range $key, $value := . }}
 {{- $text := kindIs "string" $value | ternary $value (toJson $value) }}
-{{- if kindIs "slice" $value }}{{ $text = join "," $value }}{{ end }}
+{{- if kindIs "slice" $value }}
+{{- $items := list }}
+{{- range $item := toStrings $value }}
+{{- $quoted := printf "\"%s\"" (replace "\"" "\"\"" $item) }}
+{{- $items = append $items (regexMatch "[,\"]" $item | ternary $quoted $item) }}
+{{- end }}
+{{- $text = join "," $items }}
+{{- end }}
 {{- if $text }}
 - name: RECONIQ_{{ $key | replace "." "_" | upper }}
   value: {{ quote $text }}

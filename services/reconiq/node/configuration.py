@@ -1,5 +1,6 @@
 """Gathering the settings: a TOML file, overridden by RECONIQ_* variables, overridden by flags."""
 
+import csv
 import difflib
 import os
 import tomllib
@@ -77,7 +78,8 @@ def _resolved(key: str, value: Any) -> tuple[str, Any]:
     if isinstance(value, bool) and bool not in kinds:  # pydantic would take it for the number 1 or 0
         value = str(value).lower()
     if list in kinds and isinstance(value, str):
-        value = [part.strip() for part in value.split(",") if part.strip()]
+        parts = next(csv.reader([value.replace("\n", " ")], skipinitialspace=True), [])
+        value = [part.strip() for part in parts if part.strip()]
     if any(issubclass(kind, Enum) for kind in kinds):
         value = [str(each).lower() for each in value] if isinstance(value, list) else str(value).lower()
     return key, value

@@ -3,7 +3,9 @@
 Operators do type names and numbers into descriptions and protocol names.
 """
 
+import calendar
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,10 +17,11 @@ from reconiq.reading import Blob
 
 REMOVED = "[removed]"
 _NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName")
-_NUMBERS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "PatientBirthDate")
+_NUMBERS = ("PatientID", "OtherPatientIDs", "AccessionNumber")
+_BIRTH = "PatientBirthDate"
 _TYPED_FIELDS = ("protocol", "description", "contrast_agent", "body_part")
 _SHORTEST = 3  # an ID of "1" or "CT" identifies nobody, and would maul every description
-_UNMISTAKABLE = 6  # this long, an ID is removed even from the middle of a word
+_UNMISTAKABLE = 6  # this long, an ID or a name is removed even from the middle of a word
 
 # Phantoms and study subjects are named after these, and a few people are. They are protocol words first:
 # removing them would blend protocols, and "[removed] routine" would say more of Ms Head than the original.
@@ -40,20 +43,24 @@ class Identifiers:
     @classmethod
     def read(cls, blob: Blob) -> Self:
         try:
-            stream, wanted = blob.open(), [*_NAMES, *_NUMBERS]
+            stream, wanted = blob.open(), [*_NAMES, *_NUMBERS, _BIRTH]
             stream.raw.name = ""  # type: ignore[attr-defined]  # pydicom asks a buffered stream for one
             tags = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=wanted)
             groups = [group for name in _values(tags, _NAMES) for group in name.split("=")]
             numbers = [number for number in _values(tags, _NUMBERS) if len(number) >= _SHORTEST]
+            births = _values(tags, [_BIRTH])
             accession_number = next(iter(_values(tags, ["AccessionNumber"])), None)
         except Exception:  # pydicom's errors share no base class
             return cls(parts=[".+"])  # with no telling what to look for, nothing typed is kept
         names = [re.findall(r"[^\W_]+", group) for group in groups]
         numbers = [number for number in numbers if number.isdecimal() or _is_telling(number)]
         whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
+        # An ID is often typed without its letters and leading zeros.
+        whole += [digits for number in numbers for digits in re.findall(r"[1-9]\d{4,}", number)]
+        whole += [pattern for birth in births for pattern in _dates(birth)]
         orders = [order for words in names for order in _orders(words) if _is_telling("".join(order))]
-        whole += [_word(r"[\W_]*".join(order)) for order in orders]
-        parts = [_word(word) for words in names for word in words if _is_telling(word)]
+        whole += [_name(order) for order in orders]
+        parts = [_name([word]) for words in names for word in words if _is_telling(word)]
         return cls(accession_number, whole, parts)
 
     def scrubbed(self, stack: Stack) -> Stack:
@@ -90,12 +97,38 @@ class Identifiers:
 
 
 def _is_telling(word: str) -> bool:
-    return len(word) >= _SHORTEST and not _VOCABULARY.fullmatch(word)
+    return len(word) >= (2 if _is_wide(word) else _SHORTEST) and not _VOCABULARY.fullmatch(word)
 
 
 def _orders(words: list[str]) -> list[list[str]]:
     """A name as it may be written: two or more of its words running on, or the first two swapped."""
     return [*(words[:count] for count in range(len(words), 1, -1)), words[1::-1]]
+
+
+def _is_wide(word: str) -> bool:
+    """Chinese, Japanese and Korean, whose names are short and are written without spaces around them."""
+    return any(unicodedata.east_asian_width(letter) in "WH" for letter in word)
+
+
+def _name(words: list[str]) -> str:
+    """With or without its accents, and with an umlaut spelt out."""
+
+    def spellings(letter: str) -> str:
+        plain = unicodedata.normalize("NFD", letter)[0]
+        return letter if plain == letter else f"(?:{letter}|{plain}e?)"
+
+    pattern, letters = r"[\W_]*".join("".join(map(spellings, word)) for word in words), "".join(words)
+    return pattern if len(letters) >= _UNMISTAKABLE or _is_wide(letters) else _word(pattern)
+
+
+def _dates(stored: str) -> list[str]:
+    """A DICOM date in each order that people write one, with any separator."""
+    if not (match := re.fullmatch(r"(\d\d)(\d\d)(0[1-9]|1[0-2])(\d\d)", stored)):
+        return [re.escape(stored)] if len(stored) >= _UNMISTAKABLE else []
+    year, day = f"(?:{match[1]})?{match[2]}", f"0?{int(match[4])}"
+    month = f"(?:0?{int(match[3])}|{calendar.month_abbr[int(match[3])]}[a-z]*)"
+    orders = ((year, month, day), (day, month, year), (month, day, year))
+    return [r"(?<!\d)" + r"[\W_年月]{0,2}".join(order) + r"(?!\d)" for order in orders]
 
 
 def _word(pattern: str) -> str:

@@ -5,7 +5,10 @@ import re
 from reconiq.report import Anatomy
 from reconiq.volume import Acquisition, Modality, Plane, Units, Volume
 
-_T1_NAMES = re.compile(r"t1|mp-?rage|bravo|spgr", re.IGNORECASE)
+_T1_NAMES = re.compile(
+    r"(?<![a-z])[es]?t1(?!\d)|(?<=[23]d)t1|(?:sag|ax|tra|cor)t1|mp-?rage|bravo|spgr", re.IGNORECASE
+)
+_ECHO_PLANAR = re.compile(r"(?<![a-z])(?:epi|ep2d|epfid|epse|bold|fmri|dwi|dti)(?![a-z])", re.IGNORECASE)
 _HEAD_NAMES = re.compile(r"head|brain|skull", re.IGNORECASE)
 
 
@@ -21,7 +24,7 @@ def validation_warnings(volume: Volume, anatomy: Anatomy) -> list[str]:
 
 def telling_words(text: str) -> str:
     """The only words of a free-text header that the flags depend on. The rest could name a patient."""
-    return " ".join(_T1_NAMES.findall(text) + _HEAD_NAMES.findall(text))
+    return " ".join(_T1_NAMES.findall(text) + _ECHO_PLANAR.findall(text) + _HEAD_NAMES.findall(text))
 
 
 def _ct_doubts(volume: Volume, anatomy: Anatomy) -> list[str]:
@@ -38,7 +41,8 @@ def _mr_doubts(acquisition: Acquisition) -> list[str]:
     if not _HEAD_NAMES.search(acquisition.body_part or names):
         doubts.append("this anatomy" if acquisition.body_part else "unknown anatomy")
     echo_ms = acquisition.echo_time_ms
-    if (echo_ms or 0) > 30 or not (_T1_NAMES.search(names) or _has_t1_timing(acquisition)):
+    looks_t1 = _T1_NAMES.search(names) or _has_t1_timing(acquisition)
+    if (echo_ms or 0) > 30 or _ECHO_PLANAR.search(names) or not looks_t1:
         doubts.append("this sequence" if echo_ms else "an unknown sequence")
     return doubts
 
