@@ -1,7 +1,8 @@
-from benchmarks.reading import measure, measure_batch
+from benchmarks.processes import by_cores
+from benchmarks.reading import measure
 
 
 def test_the_benchmarks_run_small():
     timings = measure("jpeg-ls", slices=4, repeats=1)
     assert timings.keys() >= {"pydicom", "headers", "read", "score"}
-    assert measure_batch(series=2, slices=2)["scored"] == 2
+    assert all(cost.peak_mb > 20 for cost in by_cores(series=2, slices=2))

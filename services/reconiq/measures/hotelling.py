@@ -14,12 +14,12 @@ from reconiq.volume import FloatArray, Image, Mask
 _INTERNAL_NOISE_HU = 8.0
 
 
-def _radial_basis() -> Image:
+def _radial_basis() -> FloatArray:
     place = np.arange(PATCH_PIXELS) - (PATCH_PIXELS - 1) / 2
     radius = np.hypot(place, place[:, None]).ravel()
     knots = np.r_[0.7, 1.6, np.arange(2.5, 8), np.arange(9, 17, 2)]
     hats = np.array([np.interp(radius, knots, peak) for peak in np.eye(len(knots))])
-    return np.linalg.qr(hats.T)[0].astype(np.float32)
+    return np.linalg.qr(hats.T)[0]
 
 
 _BASIS = _radial_basis()
@@ -30,7 +30,8 @@ def hotelling_scores(patches_hu: Image, signal_hu: Image, half: Mask) -> tuple[F
 
     A template gives 1 for the signal and 0 for the mean background, so the halves' scores can be pooled.
     """
-    channels = (patches_hu.reshape(len(patches_hu), -1) @ _BASIS).astype(np.float64)
+    # In float32, the order of near-equal scores would depend on the number of BLAS threads.
+    channels = patches_hu.reshape(len(patches_hu), -1).astype(np.float64) @ _BASIS
     signal = signal_hu.ravel() @ _BASIS
     absent = np.empty(len(channels))
     for tested in (half, ~half):
