@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from reconiq.presentation.charts import curve_svg
+from reconiq.presentation.charts import curve_svg, figures
 from reconiq.presentation.csv_table import report_row, write_csv
 from reconiq.presentation.overlay import SITE_COLOURS, key_slice, overlay
 from reconiq.presentation.page import ReportPage
@@ -66,3 +66,11 @@ def test_a_point_is_drawn_level_with_its_tick(heights):
     ticks = [(float(t.text), float(t.get("y")) - 4) for t in svg.findall(".//{*}text[@text-anchor='end']")]
     drawn = [float(dot.get("cy")) for dot in svg.findall(".//{*}circle")]
     assert drawn == pytest.approx(np.interp(heights, *zip(*ticks, strict=True)), abs=0.2)
+
+
+@pytest.mark.parametrize("slices", [2, 3, 4, 7, 300])
+def test_a_slice_axis_has_only_whole_numbers(slices):
+    [(_, svg)] = figures(Evidence(profiles={"noise_hu": Curve([0, slices - 1], [10.2, 10.4])}))
+    texts = ElementTree.fromstring(svg).findall("{*}text")
+    *ticks, name = (text.text for text in texts if "x" in text.attrib and "text-anchor" not in text.attrib)
+    assert name == "slice" and len(ticks) > 1 and all(tick.isdecimal() for tick in ticks)

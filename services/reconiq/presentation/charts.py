@@ -27,21 +27,17 @@ def figures(evidence: Evidence) -> list[tuple[str, str]]:
     for name, profile in evidence.profiles.items():
         label, unit, *_ = label_of(name)
         if len(profile.x) > 1:
-            charts.append(
-                (
-                    f"{label} by slice",
-                    curve_svg(Curve([x + 1 for x in profile.x], profile.y), "slice", unit or label),
-                )
-            )
+            by_slice = Curve([x + 1 for x in profile.x], profile.y)
+            charts.append((f"{label} by slice", curve_svg(by_slice, "slice", unit or label, least_x_step=1)))
     return charts
 
 
-def curve_svg(curve: Curve, x_label: str, y_label: str) -> str:
+def curve_svg(curve: Curve, x_label: str, y_label: str, *, least_x_step: float = 0) -> str:
     points = sorted((x, y) for x, y in zip(*curve, strict=True) if math.isfinite(x + y))
     if not points:
         return ""
     xs, ys = np.transpose(points)
-    x_ticks, y_ticks = _ticks(xs.min(), xs.max()), _ticks(ys.min(), ys.max())
+    x_ticks, y_ticks = _ticks(xs.min(), xs.max(), least_x_step), _ticks(ys.min(), ys.max())
     across = np.interp([*xs, *x_ticks], x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1).tolist()
     down = np.interp([*ys, *y_ticks], y_ticks[[0, -1]], [_BOTTOM, _TOP]).round(1).tolist()
     line = list(zip(across[: len(points)], down, strict=False))
@@ -66,10 +62,11 @@ def curve_svg(curve: Curve, x_label: str, y_label: str) -> str:
     return "".join([*parts, "</g></svg>"])
 
 
-def _ticks(low: float, high: float) -> np.typing.NDArray[np.float64]:
+def _ticks(low: float, high: float, least_step: float = 0) -> np.typing.NDArray[np.float64]:
     """About five round numbers that enclose the range."""
     if high - low < 1e-4 * max(abs(high), 1e-6):
         low, high = low - 1, high + 1
     decade = 10 ** math.floor(math.log10((high - low) / 5))
     step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= (high - low) / 6)
+    step = max(step, least_step)
     return np.arange(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1, dtype=float) * step
