@@ -129,3 +129,9 @@ def test_one_bad_row_is_named_and_no_vote_is_stored(store, outside, row, cause):
     with pytest.raises(InvalidInput, match=f"line 3: {cause}"):
         bring_in(store, outside(f"ann,a.png,b.png,left\n{row}\n"))
     assert store.votes() == []
+
+
+def test_the_table_without_its_images_is_refused_elsewhere_with_the_way_to_get_them(new_store, exported):
+    shutil.rmtree(exported.parent / "images")
+    with pytest.raises(InvalidInput, match=r"dashboard downloads.*reconiq votes export FOLDER"):
+        import_votes(new_store("other"), exported)

@@ -15,6 +15,11 @@ from reconiq.ranking.vote import Vote
 from reconiq.reading import read_volume
 from reconiq.volume import Modality, Units
 
+_NEEDS_EXPORT = (
+    "the table alone, as the dashboard downloads it, holds none. "
+    "Run `reconiq votes export FOLDER` where the votes were cast, and import that whole folder"
+)
+
 
 def write_votes(store: RankingStore, stream: TextIO) -> tuple[int, set[str]]:
     """Write the table. Returns the number of votes, and the ids of the images that it names."""
@@ -91,7 +96,8 @@ def _picture(store: RankingStore, path: Path, modality: Modality, text_free: boo
         try:
             return Picture.of(decode(store.png(name if _is_ours("i", name) else "")))
         except NotFound:
-            raise InvalidInput("an image is missing; paths start from the table's own folder") from None
+            hint = _NEEDS_EXPORT if _is_ours("i", name) else "paths start from the table's own folder"
+            raise InvalidInput(f"an image is missing; {hint}") from None
     volume = read_volume(path, modality=modality)
     if volume.units is not Units.DISPLAY or len(volume) != 1:
         raise InvalidInput("each image must be a PNG, as the rater saw it")
