@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks import pages
 from reconiq.fleet.result import ScoredSeries, Stack
-from reconiq.report import Report, Status
+from reconiq.report import Anatomy, Report, Status
 from tests.fleet.drift.exams import SHARPER, series
 
 LISTS = ["/", "/alerts", "/compare", "/results", "/queue", "/names", "/rank", "/rank/agreement"]
@@ -157,3 +157,35 @@ def test_no_value_in_a_field_is_a_server_error(client, fleet, value):
 def test_the_page_benchmark_runs():
     measured = pages.measure(few=20, many=100, repeats=1)
     assert (measured["many"], list(measured["pages"])) == (100, list(pages.PAGES))
+
+
+def test_the_header_changes_hold_the_dose_that_an_alert_names(fleet, client):
+    fleet.scan(range(26))
+    fleet.scan(range(26, 32), dose=0.5, ctdivol_mgy=4.0)
+    alert, changes = text_of(client.get("/scanners/1")).split("Header changes among these exams")
+    assert "CTDIvol fell 50%" in alert and changes.startswith(" CTDIvol fell 50%")
+
+
+def test_a_superseded_chart_is_marked_and_its_alert_is_not_open(fleet, client):
+    fleet.scan(range(26))
+    fleet.scan(range(26, 32), dose=0.4)
+    fleet.scan([32], model="2")
+    assert "noise rose" not in text_of(client.get("/"))
+    assert re.search("No open alerts.*Superseded.*noise rose", text_of(client.get("/alerts")))
+    assert "This chart is superseded" not in text_of(client.get("/scanners/1"))
+    old = client.get("/scanners/1?chart=1")
+    assert "This chart is superseded" in text_of(old) and "/acknowledge" not in old.text
+
+
+def test_a_phantom_is_named_once(fleet, client):
+    fleet.scan(range(2), anatomy=Anatomy.PHANTOM)
+    for path in ("/", "/scanners/1", "/compare"):
+        text = text_of(client.get(path)).lower()
+        assert "thick soft tissue (phantom)" in text and "(phantom) · phantom" not in text, path
+
+
+def test_an_alert_that_has_ended_is_listed(fleet, client):
+    fleet.scan(range(26))
+    fleet.scan(range(26, 32), dose=0.4)
+    client.post("/charts/1/reset")
+    assert re.search("Recently ended.*noise rose.*Baseline reset on", text_of(client.get("/alerts")))

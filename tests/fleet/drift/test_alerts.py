@@ -48,7 +48,11 @@ def test_an_alert_names_the_header_that_changed(fleet):
         "CTDIvol fell 25% at equal patient size",
     ]
     assert any(phrase.startswith("resolution rose") for phrase in alert.moved)
-    assert [change.at for change in fleet.history(fleet.charts()[0]).changes] == [when(20), when(45)]
+    assert [(change.position, change.text) for change in fleet.history(fleet.charts()[0]).changes] == [
+        (20, "software VA10 became VA20 on 2 March 2026"),
+        (45, "kernel B30f became B45f on 3 March 2026"),
+        (45, "CTDIvol fell 25% at equal patient size on 3 March 2026"),
+    ]
 
 
 def test_a_few_wild_exams_raise_nothing_and_do_not_blind_the_chart(fleet):

@@ -100,7 +100,8 @@ def test_a_result_replaced_by_one_that_cannot_be_charted_takes_its_chart_with_it
 def test_what_never_mixes_into_a_baseline(fleet, options, charts):
     fleet.scan(range(2))
     fleet.scan(range(2, 5), **options)
-    assert (fleet.charts()[0].exams, len(fleet.charts())) == (2, charts)
+    found = sorted(fleet.read(overview.charts, superseded=True), key=lambda chart: chart.id)
+    assert (found[0].exams, len(found)) == (2, charts)
 
 
 def test_one_mr_weighting_never_replaces_another(fleet):

@@ -68,6 +68,16 @@ def test_each_change_of_status_is_posted_once(fleet, hook):
     assert "<" not in body["text"] and "Doe" not in str(hook.posts)
 
 
+def test_an_alert_is_posted_as_superseded_and_as_new_when_its_chart_resumes(fleet, hook):
+    drift(fleet)
+    for exam, model in [(38, "1.0.0"), (39, "2"), (40, "1.0.0")]:
+        fleet.scan([exam], station=STATION, dose=0.4, model=model)
+        while notify_next(fleet.database, hook.settings):
+            pass
+    assert [body["status"] for _, body in hook.posts] == ["firing", "superseded", "firing"]
+    assert len({headers["Idempotency-Key"] for headers, _ in hook.posts}) == 3
+
+
 def test_an_alert_outlasts_an_outage_and_arrives_as_it_then_stands(fleet, hook, monkeypatch):
     alert = drift(fleet)
     with pytest.raises(Unavailable, match="cannot be reached") as error:

@@ -20,7 +20,7 @@ LONGEST_NOTE = 2000
 NAMED_ALERTS = (
     sa.select(
         tables.alerts,
-        *(tables.charts.c[name] for name in ("scanner_id", "role", "phase")),
+        *(tables.charts.c[name] for name in ("scanner_id", "role", "phase", "superseded")),
         scanners.c.name.label("scanner"),
         protocols.c.name.label("protocol"),
     )
@@ -42,6 +42,7 @@ class Alert:
     role: str
     phase: str
     live: bool
+    superseded: bool
     since: datetime
     until: datetime | None
     moved: list[str]
@@ -53,8 +54,10 @@ class Alert:
     note: str | None
 
     @property
-    def status(self) -> Literal["firing", "acknowledged", "resolved"]:
-        return "resolved" if self.ended_at else "acknowledged" if self.acknowledged_at else "firing"
+    def status(self) -> Literal["firing", "acknowledged", "superseded", "resolved"]:
+        if self.ended_at:
+            return "resolved"
+        return "superseded" if self.superseded else "acknowledged" if self.acknowledged_at else "firing"
 
     @property
     def message(self) -> str:
@@ -77,13 +80,13 @@ def alerts(
     active: bool = True,
     limit: int = 100,
 ) -> list[Alert]:
-    """The newest first. Without `active`, those that have ended too."""
+    """The newest first. Without `active`, those that have ended or whose chart is superseded too."""
     query = NAMED_ALERTS.order_by(tables.alerts.c.id.desc()).limit(limit)
     for column, wanted in ((tables.charts.c.scanner_id, scanner_id), (tables.alerts.c.chart_id, chart_id)):
         if wanted is not None:
             query = query.where(column == wanted)
     if active:
-        query = query.where(tables.alerts.c.ended_at.is_(None))
+        query = query.where(tables.alerts.c.ended_at.is_(None), ~tables.charts.c.superseded)
     return [alert_from_row(row) for row in connection.execute(query)]
 
 

@@ -1,5 +1,6 @@
 """A chart's exams with their limits, ready to draw."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,8 +9,8 @@ import sqlalchemy as sa
 
 from reconiq.fleet.drift import ewma, overview, points
 from reconiq.fleet.drift.alerts import Alert, alerts
-from reconiq.fleet.drift.headers import HeaderChange
-from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.fleet.drift.headers import HeaderChange, day
+from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE
 from reconiq.fleet.drift.tables import chart_points
 from reconiq.volume import FloatArray
 
@@ -62,6 +63,7 @@ def history(
     last = len(stretch.points) - 1
     models = (stretch.series(name).baseline(last) for name in FOLLOWED)
     diameter_mm = next((model.typical_mm for model in models if model), None)
+    raised = alerts(connection, chart_id=chart_id, active=False)
     return History(
         overview.chart(connection, chart_id),
         diameter_mm,
@@ -71,13 +73,25 @@ def history(
             for name in FOLLOWED
             if np.isfinite(points.column(shown, name)).any()
         },
-        points.changes_among(shown),
-        alerts(connection, chart_id=chart_id, active=False),
+        _changes(shown, raised),
+        raised,
     )
 
 
 def chart_of(connection: sa.Connection, result_id: int) -> int | None:
     return connection.scalar(sa.select(chart_points.c.chart_id).where(chart_points.c.result_id == result_id))
+
+
+def _changes(shown: list[points.Point], raised: list[Alert]) -> list[HeaderChange]:
+    """With all that the alerts name: a step in CTDIvol shows only against a baseline, at equal size."""
+    changes = {change.text: change for change in points.changes_among(shown)}
+    times = [point.acquired_at for point in shown]
+    for alert in raised:
+        if times and times[0] <= alert.since <= times[-1]:
+            for text in alert.changes:
+                dated = f"{text} on {day(alert.since)}" if text.startswith(STATED_DOSE.label) else text
+                changes.setdefault(dated, HeaderChange(bisect_left(times, alert.since), alert.since, dated))
+    return sorted(changes.values(), key=lambda change: change.position)
 
 
 def _trace(stretch: points.Stretch, shown: list[points.Point], name: str, diameter_mm: float | None) -> Trace:

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from reconiq.fleet.drift import placing
+from reconiq.fleet.drift import placing, succession
 from reconiq.fleet.drift.judging import judge
 from reconiq.fleet.drift.tables import chart_points, charts, reconstructions
 from reconiq.fleet.tables import protocols, scanners
@@ -23,6 +23,7 @@ def follow_merges(connection: sa.Connection) -> None:
     rows = connection.execute(sa.select(charts).where(charts.c.id.in_(moved)))
     for group in {tuple(placing.group_of(chart).items()) for chart in rows}:
         changed |= _unite_equals(connection, dict(group)) | placing.review_group(connection, dict(group))
+        succession.make_current(connection, succession.latest_version(connection, dict(group)))
     judge(connection, changed)
 
 

@@ -24,7 +24,7 @@ class DriftCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             with self._database.read() as connection:
-                charts = overview.charts(connection)
+                charts = overview.charts(connection, superseded=True)
                 unsent = outbox.outstanding(connection)
         except Unavailable:
             return  # the other metrics matter most in an outage
@@ -47,7 +47,7 @@ class DriftCollector(Collector):
             "A measure's smoothed distance from its baseline; 1 at the control limit.",
             labels=[*_LABELS, "measure"],
         )
-        for chart in charts:
+        for chart in (chart for chart in charts if chart.state is not State.SUPERSEDED):
             labels = [str(chart.id), chart.scanner, chart.protocol, chart.role]
             if chart.state is not State.LEARNING:
                 alert.add_metric(labels, int(chart.state is State.ALERT))

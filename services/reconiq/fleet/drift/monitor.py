@@ -5,18 +5,20 @@ Every change to a chart is made under the lock on the results, in the transactio
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
 from reconiq.database.engine import Database
 from reconiq.fleet.catalog import LOCK
-from reconiq.fleet.drift import ewma, placing, points, roles
+from reconiq.fleet.drift import ewma, placing, points, roles, succession
 from reconiq.fleet.drift.headers import headers_of
 from reconiq.fleet.drift.judging import active_alerts, end_alert, judge
 from reconiq.fleet.drift.scales import FOLLOWED
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.tables import chart_points, charts
 from reconiq.fleet.result import Cohort, Origin, Result
+from reconiq.fleet.tables import results
 from reconiq.scoring.dose_advice import contrast_phase
 
 _CLOCK_SLACK = timedelta(days=1)  # covers any time zone
@@ -28,9 +30,13 @@ class Monitor:
 
     def follow(self, connection: sa.Connection, new: list[Result], retired_ids: list[int]) -> None:
         """Chart a series' results. Nothing is judged between the old ones going and the new ones coming."""
-        changed = _remove(connection, retired_ids) if retired_ids else set()
+        earlier = _points_of_series(connection, new[0].series_uid) if retired_ids else []
+        # A point gives way only to a result of the same models: another version's chart may be resumed.
+        versions = {_models(result) for result in new}
+        changed = _remove(connection, [point.result_id for point in earlier if point.models in versions])
         for result in filter(_is_chartable, new):
-            changed |= _add(connection, result, self.settings)
+            former = next((point for point in earlier if point.result_id == result.replaces_id), None)
+            changed |= _add(connection, result, former, self.settings)
         judge(connection, changed)
 
 
@@ -58,23 +64,34 @@ def _is_chartable(result: Result) -> bool:
     )
 
 
-def _add(connection: sa.Connection, result: Result, settings: DriftSettings) -> set[int]:
+def _models(result: Result) -> str:
+    return ", ".join(f"{name} {version}" for name, version in sorted(result.report.models.items()))
+
+
+def _add(
+    connection: sa.Connection, result: Result, former: sa.Row[Any] | None, settings: DriftSettings
+) -> set[int]:
+    """`former` is the point of the result that this one replaces."""
     report, acquisition = result.report, result.acquisition
     group = {
         "scanner_id": result.scanner_id,
         "protocol_id": result.protocol_id,
         "family": roles.family(result),
         "phase": contrast_phase(acquisition) or "enhanced",
-        "models": ", ".join(f"{name} {version}" for name, version in sorted(report.models.items())),
+        "models": _models(result),
     }
     reconstruction = placing.enter(connection, group, roles.reconstruction_of(result))
+    succession.make_current(connection, group)
     arrived_at = result.scored_at.astimezone().replace(tzinfo=None)
     acquired_at = result.acquired_at or arrived_at
     if acquired_at > arrived_at + _CLOCK_SLACK:  # or it would stay the latest exam for ever
         acquired_at = arrived_at
-    live = _is_live(result, arrived_at - acquired_at, settings)
-    if not live:
+    received = result.origin is Origin.RECEIVED or bool(former and former.live)
+    live = received and _is_recent_and_ours(result, arrived_at - acquired_at, settings)
+    if former is None and not live:
         _pin_baseline(connection, reconstruction.chart_id)
+    elif former and former.baseline_from and former.models != group["models"]:
+        _inherit_baseline(connection, reconstruction.chart_id, former.baseline_from)
 
     exam = result.study_uid or result.series_uid
     point = {
@@ -95,7 +112,15 @@ def _add(connection: sa.Connection, result: Result, settings: DriftSettings) -> 
     return {reconstruction.chart_id} | placing.review_exam(connection, group, exam)
 
 
+def _points_of_series(connection: sa.Connection, series_uid: str) -> list[sa.Row[Any]]:
+    query = sa.select(chart_points.c.result_id, chart_points.c.live, charts.c.models, charts.c.baseline_from)
+    query = query.join_from(chart_points, results).join(charts, charts.c.id == chart_points.c.chart_id)
+    return list(connection.execute(query.where(results.c.series_uid == series_uid)))
+
+
 def _remove(connection: sa.Connection, result_ids: list[int]) -> set[int]:
+    if not result_ids:
+        return set()
     delete = chart_points.delete().where(chart_points.c.result_id.in_(result_ids))
     changed = set()
     for chart_id, exam in connection.execute(
@@ -106,15 +131,25 @@ def _remove(connection: sa.Connection, result_ids: list[int]) -> set[int]:
     return changed
 
 
-def _is_live(result: Result, age: timedelta, settings: DriftSettings) -> bool:
+def _is_recent_and_ours(result: Result, age: timedelta, settings: DriftSettings) -> bool:
     ours = {name.strip().casefold() for name in settings.institutions}
     outside = ours and (result.acquisition.institution or "").strip().casefold() not in ours
-    return result.origin is Origin.RECEIVED and age <= timedelta(days=settings.live_days) and not outside
+    return age <= timedelta(days=settings.live_days) and not outside
 
 
 def _pin_baseline(connection: sa.Connection, chart_id: int) -> None:
     """Once live exams have taught a chart its baseline, older ones that turn up later do not rewrite it."""
     first = points.earliest(connection, chart_id, ewma.MIN_BASELINE)
     if sum(point.live for point in first) == ewma.MIN_BASELINE:
-        unpinned = charts.update().where(charts.c.id == chart_id, charts.c.baseline_from.is_(None))
-        connection.execute(unpinned.values(baseline_from=first[0].acquired_at))
+        _start_baseline(connection, chart_id, first[0].acquired_at)
+
+
+def _inherit_baseline(connection: sa.Connection, chart_id: int, since: datetime) -> None:
+    """Or rescoring would find an accepted change again. A chart with an older past of its own keeps that."""
+    if not points.latest(connection, chart_id, 1, until=since - timedelta(microseconds=1)):
+        _start_baseline(connection, chart_id, since)
+
+
+def _start_baseline(connection: sa.Connection, chart_id: int, since: datetime) -> None:
+    unpinned = charts.update().where(charts.c.id == chart_id, charts.c.baseline_from.is_(None))
+    connection.execute(unpinned.values(baseline_from=since))

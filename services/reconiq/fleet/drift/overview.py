@@ -23,6 +23,7 @@ class State(StrEnum):
     WATCH = "watch"  # near a limit, or past one in backfilled exams only
     STABLE = "stable"
     LEARNING = "learning"
+    SUPERSEDED = "superseded"  # by the charts of another model version
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ _WITH_ALERT = tables.charts.outerjoin(
     tables.alerts, (_alert.chart_id == _chart.id) & _alert.ended_at.is_(None)
 )
 _RANK = sa.case(
+    (_chart.superseded, 5),
     (_alert.live & _alert.acknowledged_at.is_(None), 0),
     (_alert.acknowledged_at.is_not(None), 1),
     (_alert.id.is_not(None) | (_chart.severity >= WATCH_SEVERITY), 2),
@@ -94,7 +96,7 @@ _SUMMARIES = (
 
 
 def scanners(connection: sa.Connection) -> list[ScannerSummary]:
-    """Those that have a chart."""
+    """Those that have a chart, by their current ones."""
     totals = {
         "most_exams": sa.func.max(_chart.exams),
         "latest": sa.func.max(_chart.last_at),
@@ -106,7 +108,7 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
         sa.func.row_number().over(partition_by=_chart.scanner_id, order_by=_WORST_FIRST).label("place"),
         *(total.over(partition_by=_chart.scanner_id).label(name) for name, total in totals.items()),
     )
-    worst = ranked.select_from(_WITH_ALERT).subquery()
+    worst = ranked.select_from(_WITH_ALERT).where(~_chart.superseded).subquery()
     query = _SUMMARIES.join(worst, worst.c.id == _chart.id).where(worst.c.place == 1)
     found = []
     for row in connection.execute(query.add_columns(*(worst.c[name] for name in totals))):
@@ -117,9 +119,14 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
 
 
 def charts(
-    connection: sa.Connection, scanner_id: int | None = None, *, protocol_id: int | None = None
+    connection: sa.Connection,
+    scanner_id: int | None = None,
+    *,
+    protocol_id: int | None = None,
+    superseded: bool = False,
 ) -> list[ChartSummary]:
-    query = _SUMMARIES
+    """The current ones and, with `superseded`, those of other model versions after them."""
+    query = _SUMMARIES if superseded else _SUMMARIES.where(~_chart.superseded)
     for column, wanted in ((_chart.scanner_id, scanner_id), (_chart.protocol_id, protocol_id)):
         if wanted is not None:
             query = query.where(column == wanted)

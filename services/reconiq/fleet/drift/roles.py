@@ -6,15 +6,17 @@ from dataclasses import dataclass, fields
 from difflib import SequenceMatcher
 from typing import Any, Self
 
+from reconiq.fleet.drift.sequences import kind_of
 from reconiq.fleet.result import Cohort, Result
 from reconiq.report import Anatomy
-from reconiq.volume import Acquisition, Modality, Plane
+from reconiq.volume import Modality, Plane
 
 THIN_MM = 2.0
 SHARP_F50_PER_MM = 0.48  # for kernels whose name says nothing
 # Plain words, then the lung and bone kernels of Siemens, Canon and Philips.
 _SHARP = re.compile(r"lung|bone|sharp|edge|^[a-z]{1,2}[5-9]\d|^fc[358]\d|^y[a-f]$|^l$")
 _SOFT = re.compile(r"soft|standard|smooth|mediast|^[a-z]{1,2}[1-4]\d|^fc[0-246]\d|^u?[a-c]$")
+_REPEAT = re.compile(r"(^|, )stack \d+$")  # ends the labels of a series' time points and repeats
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,17 @@ def reconstruction_of(result: Result) -> Reconstruction:
         sharp = soft_or_sharp.re is _SHARP
     thickness = None if thickness_mm is None else f"{thickness_mm:.3g} mm"
     parts = (acquisition.kernel or acquisition.sequence, acquisition.algorithm, thickness)
-    description = " ".join(f"{acquisition.description or ''} {result.label}".casefold().split())
+    label = _REPEAT.sub("", result.label)
+    description = " ".join(f"{acquisition.description or ''} {label}".casefold().split())
     return Reconstruction(", ".join(filter(None, parts)), description, thickness_mm, sharp)
 
 
 def family(result: Result) -> str:
-    """What no replacement crosses: the part of the body in CT, the weighting and plane in MR."""
+    """What no replacement crosses: the part of the body in CT, the kind of sequence and the plane in MR."""
     phantom = result.cohort is Cohort.PHANTOM
     if result.report.modality == Modality.CT:
         return Anatomy.PHANTOM if phantom else result.report.anatomy or Anatomy.UNKNOWN
-    words = [_weighting(result.acquisition), result.plane, Anatomy.PHANTOM if phantom else Plane.UNKNOWN]
+    words = [kind_of(result.acquisition), result.plane, Anatomy.PHANTOM if phantom else Plane.UNKNOWN]
     return " ".join(word for word in words if word != Plane.UNKNOWN)
 
 
@@ -71,19 +74,3 @@ def role_name(modality: str, family: str, reconstruction: Reconstruction) -> str
     tissue = ("lung" if family == Anatomy.CHEST else "bone") if reconstruction.sharp else "soft tissue"
     name = f"{'thin' if reconstruction.thin else 'thick'} {tissue}"
     return f"{name} (phantom)" if family == Anatomy.PHANTOM else name
-
-
-def _weighting(acquisition: Acquisition) -> str:
-    echo_ms, repetition_ms = acquisition.echo_time_ms, acquisition.repetition_time_ms
-    inversion_ms = acquisition.inversion_time_ms or 0
-    if "DIFFUSION" in acquisition.image_type:
-        return "diffusion"
-    if not echo_ms or not repetition_ms:
-        return acquisition.sequence or acquisition.description or "sequence"
-    if inversion_ms >= 1500 and echo_ms >= 50:
-        return "FLAIR"
-    if 0 < inversion_ms < 300 and repetition_ms >= 1000:
-        return "STIR"
-    if echo_ms >= 50:
-        return "T2"
-    return "T1" if inversion_ms or repetition_ms < 1000 else "PD"

@@ -15,6 +15,9 @@ charts = sa.Table(
     sa.Column("phase", sa.Text, nullable=False),
     sa.Column("models", sa.Text, nullable=False),
     sa.Column("baseline_from", sa.DateTime),
+    sa.Column(
+        "superseded", sa.Boolean, nullable=False, server_default=sa.false()
+    ),  # by another model version
     # The rest sums up the latest exam, so that the fleet page reads no points.
     sa.Column("role", sa.Text),
     sa.Column("technique", sa.Text),

@@ -40,15 +40,18 @@ def _payload(alert: Alert) -> dict[str, Any]:
     # Chat services show `text`, and read <...> in it as a link or a mention.
     text = html.escape(f"[{alert.status}] {alert.message}", quote=False)
     extras = {"format": FORMAT, "status": alert.status, "message": alert.message, "text": text}
-    typed_by_people = ("note", "acknowledged_by")  # either might name a patient
-    fields = {name: value for name, value in asdict(alert).items() if name not in typed_by_people}
+    left_out = ("note", "acknowledged_by", "superseded")  # the first two might name a patient
+    fields = {name: value for name, value in asdict(alert).items() if name not in left_out}
     return to_jsonable_python(extras | fields)
 
 
 def _post(alert: Alert, settings: DriftSettings) -> None:
     if settings.webhook_url is None:
         return
-    headers = {"Idempotency-Key": f"reconiq-alert-{alert.id}-{alert.status}"}
+    # An alert is raised anew when its chart resumes, and must not then pass for a repeat.
+    headers = {
+        "Idempotency-Key": f"reconiq-alert-{alert.id}-{alert.raised_at:%Y%m%dT%H%M%S%f}-{alert.status}"
+    }
     if settings.webhook_token:
         headers["Authorization"] = f"Bearer {settings.webhook_token.get_secret_value()}"
     url = str(settings.webhook_url.get_secret_value())

@@ -17,7 +17,7 @@ router = APIRouter()
 def all_alerts(request: Request, store: Store) -> Response:
     with store.database.read() as connection:
         active = alerts(connection, limit=MOST_OPEN)
-        ended = [alert for alert in alerts(connection, active=False) if alert.ended_at]
+        ended = [alert for alert in alerts(connection, active=False) if alert.ended_at or alert.superseded]
     active.sort(key=lambda alert: (alert.acknowledged_at is not None, not alert.live))
     return render(request, "alerts.html", active=active, ended=ended)
 

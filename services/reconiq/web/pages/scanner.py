@@ -29,7 +29,7 @@ def scanner(
 ) -> Response:
     entry = store.scanners.get(scanner_id)
     with store.database.read() as connection:
-        charts = overview.charts(connection, entry.id)
+        charts = overview.charts(connection, entry.id, superseded=True)
         chosen = next((each for each in charts if each.id == chart), charts[0] if charts else None)
         end = datetime.combine(until, time.max) if until else None
         shown = history(connection, chosen.id, exams, end) if chosen else None
