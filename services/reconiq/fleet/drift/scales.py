@@ -35,7 +35,7 @@ FOLLOWED = {
     "dprime": Scale("d′", logarithmic=True, least_sd=0.02),
     "noise_hu": Scale("noise", logarithmic=True, least_sd=0.02),
     "f50_per_mm": Scale("resolution", logarithmic=True, least_sd=0.03),
-    # In log-odds: a smaller shift is a preference weaker than 55 to 45.
-    "perceptual": Scale("perceptual quality", logarithmic=False, least_sd=0.2),
+    # In log-odds, and about what a rescan of one patient moves it by: a preference of 62 to 38.
+    "perceptual": Scale("perceptual quality", logarithmic=False, least_sd=0.5),
 }
 STATED_DOSE = Scale("CTDIvol", logarithmic=True, least_sd=0.02)
