@@ -39,13 +39,13 @@ figures = {
     "cpu": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
 }
 for name, measure in {
+    "serving": lambda: serving.measure(peers),
     "series": lambda: series(peers),
     "start_up": processes.start_up,
     "lengths": lambda: [processes.by_length(slices) for slices in (300, 3000)],
     "by_cores": processes.by_cores,
     "encoder": encoder.measure,
     "cstore": cstore.run,
-    "serving": lambda: serving.measure(peers),
     "other": lambda: list(other_work.measure()),
     "pages": pages.measure,
 }.items():

@@ -17,7 +17,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 import reconiq
-from reconiq.cores import slice_pool, usable_cores
+from reconiq.cores import map_slices, usable_cores
 from reconiq.reading import read_volume
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import datasets
@@ -61,7 +61,7 @@ def pydicom_loop(folder: Path) -> None:
 
 def decode_all(source: Path) -> None:
     volume = read_volume(source)
-    list(slice_pool().map(lambda index: volume.slices[index].shape, range(len(volume))))
+    map_slices(lambda index: volume.slices[index].shape, range(len(volume)))
 
 
 def best_time(work: Callable[[], object], repeats: int) -> dict[str, float]:

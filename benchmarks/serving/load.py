@@ -76,8 +76,12 @@ async def drive(route: Route, clients: int, seconds: float) -> dict[str, float]:
     async def everyone(duration_s: float) -> float:
         latencies.clear()
         start = time.perf_counter()
-        async with asyncio.timeout(duration_s + 120):
-            await asyncio.gather(*(client(call, n, start + duration_s) for n, call in enumerate(calls)))
+        try:
+            async with asyncio.timeout(duration_s + 120):
+                await asyncio.gather(*(client(call, n, start + duration_s) for n, call in enumerate(calls)))
+        except grpc.RpcError as error:
+            error.add_note(f"{route.server.name}, {route.setup}: {route.server.log.read_text()[-2000:]}")
+            raise
         return time.perf_counter() - start
 
     async with AsyncExitStack() as stack:

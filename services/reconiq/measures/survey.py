@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from reconiq.cores import slice_pool, usable_cores
+from reconiq.cores import map_slices, usable_cores
 from reconiq.errors import DamagedSlice
 from reconiq.measures.anatomy import classify
 from reconiq.measures.pose import Pose
@@ -83,7 +83,7 @@ class Survey:
         assert self.volume.spacing is not None
         pixel_mm = self.pose.pixel_mm(self.volume.spacing)
         new = [index for index in indices if index not in self._sections]
-        made = slice_pool().map(lambda index: segment(index, self.upright(self.image(index)), pixel_mm), new)
+        made = map_slices(lambda index: segment(index, self.upright(self.image(index)), pixel_mm), new)
         self._sections.update(zip(new, made, strict=True))
         return [self._sections[index] for index in indices]
 
@@ -118,7 +118,7 @@ def take_survey(volume: Volume) -> Survey:
             roughness[index] = _roughness(image)
 
     cores = usable_cores()
-    list(slice_pool().map(screen, [range(first, count, cores) for first in range(cores)]))
+    map_slices(screen, [range(first, count, cores) for first in range(cores)])
     warnings = []
     if faults:
         first = min(faults)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reconiq.cores import slice_pool
+from reconiq.cores import map_slices
 from reconiq.errors import InvalidBundle, InvalidInput, Unmeasurable
 from reconiq.measures.diameter import mean_diameter
 from reconiq.measures.dprime import measure_dprime
@@ -82,9 +82,7 @@ class DetectabilityAssessor:
             shown = (hu, floor.added(hu, nodules[0]), floor.added(hu, turned))
             return np.stack([self.score_patches(each) for each in shown])
 
-        absent, with_round, with_ellipse = np.hstack(
-            list(slice_pool().map(observe, range(0, len(angles), _BATCH)))
-        )
+        absent, with_round, with_ellipse = np.hstack(map_slices(observe, range(0, len(angles), _BATCH)))
         # The two halves are the two sides of the body, so no vessel runs through both.
         across = patches.centres[:, patches.centres.std(axis=0).argmax()]
         half = across.argsort(kind="stable").argsort() < len(across) // 2

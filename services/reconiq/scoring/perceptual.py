@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reconiq.cores import slice_pool
+from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.perception.model import PerceptualModel, probability
@@ -100,14 +100,12 @@ class PerceptualAssessor:
             return judged(survey.upright(survey.image(index)), shown, truth)
 
         indices = list(dict.fromkeys(sampled_slices(survey) + survey.suspects))
-        found = slice_pool().map(score, indices) if len(indices) > 1 else map(score, indices)
+        found = map_slices(score, indices)
         scores = {index: one for index, one in zip(indices, found, strict=True) if one}
         if not scores:
             raise Unmeasurable(min(reasons, default="the series shows no patient"))
         if reference is None:
-            across = [
-                one for one in slice_pool().map(lambda cut: judged(*cut), cross_sections(survey)) if one
-            ]
+            across = [one for one in map_slices(lambda cut: judged(*cut), cross_sections(survey)) if one]
             name, measure = (
                 WITHOUT_REFERENCE,
                 series_measure(survey, scores, across, model.repeat_sd["image"]),

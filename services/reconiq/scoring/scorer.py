@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from reconiq.cores import series_at_work
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.report import Report, Task
 from reconiq.volume import Volume
@@ -26,6 +27,7 @@ class LocalScorer:
     def __init__(self, assessors: Sequence[Assessor]) -> None:
         self._assessors = assessors
 
+    @series_at_work()
     def findings(
         self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None
     ) -> Report:
