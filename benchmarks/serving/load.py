@@ -42,6 +42,12 @@ class Route:
             self._sound.add((index, reply))
 
 
+class Broke(Exception):
+    def __init__(self, route: Route) -> None:
+        super().__init__(f"{route.server.name}, {route.setup}: {route.server.log.read_text()[-2000:]}")
+        self.route = route
+
+
 async def first_reply(route: Route, patience_s: float = 180) -> float:
     """Seconds from the start of the server's process to its first right answer."""
     while True:
@@ -80,8 +86,7 @@ async def drive(route: Route, clients: int, seconds: float) -> dict[str, float]:
             async with asyncio.timeout(duration_s + 120):
                 await asyncio.gather(*(client(call, n, start + duration_s) for n, call in enumerate(calls)))
         except grpc.RpcError as error:
-            error.add_note(f"{route.server.name}, {route.setup}: {route.server.log.read_text()[-2000:]}")
-            raise
+            raise Broke(route) from error
         return time.perf_counter() - start
 
     async with AsyncExitStack() as stack:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.serving import routes, servers
-from benchmarks.serving.load import Route, drive, first_reply
+from benchmarks.serving.load import Broke, Route, drive, first_reply
 from benchmarks.serving.servers import Models, Server
 from reconiq.cores import usable_cores
 
@@ -44,33 +44,51 @@ def measure(peers: Path = DEFAULT_PEERS, seconds: float = 1.0, rounds: int = 3) 
     """
     servers.install_peers(peers)
     with tempfile.TemporaryDirectory() as folder:
-        rows = asyncio.run(_rows(Path(folder), peers.resolve(), seconds, rounds))
-    return {"cores": usable_cores(), "peers": servers.PEERS, "rows": rows}
+        rows, crashes = asyncio.run(_rows(Path(folder), peers.resolve(), seconds, rounds))
+    return {"cores": usable_cores(), "peers": servers.PEERS, "rows": rows, "crashes": crashes}
 
 
-async def _rows(work: Path, peers: Path, seconds: float, rounds: int) -> list[Data]:
+async def _rows(work: Path, peers: Path, seconds: float, rounds: int) -> tuple[list[Data], list[str]]:
+    """A peer that crashes is started again, and does that row without the setup that crashed it."""
     routes.export_classifiers(work)
-    results = {}
+    results: dict[Row, Data] = {}
+    crashes: list[str] = []
     with servers.reconiq(work, "detectability", "perceptual") as ours:
-        for graph in dict.fromkeys(row.graph for row in ROWS):
-            every, single = routes.peer_models(graph), routes.peer_models(graph, several=False)
+        while left := [row for row in ROWS if row not in results]:
             with ExitStack() as stack:
-                others = [
-                    (await _started(stack, partial(start, work, peers, models), graph, models), models, note)
-                    for start, models, note in (
-                        (servers.pytriton, every, ""),
-                        (servers.mlserver, every, ""),
-                        (partial(servers.mlserver, workers=True), single, " in workers"),
-                    )
-                ]
-                for row in (row for row in ROWS if row.graph == graph):
+                graph = left[0].graph
+                others = await _peers(stack, work, peers, graph)
+                for row in (row for row in left if row.graph == graph):
                     job = routes.work_for(graph, row.items)
                     candidates = [*routes.our_routes(ours, graph, job)]
                     await first_reply(candidates[0])
                     for server, models, note in others:
                         candidates += routes.peer_routes(server, models, job, note)
-                    results[row] = await _load_row(row, candidates, seconds, rounds)
-    return [results[row] for row in ROWS] + await _footprint_rows(work, peers, seconds, rounds)
+                    candidates = [route for route in candidates if _named(route, row) not in crashes]
+                    try:
+                        results[row] = await _load_row(row, candidates, seconds, rounds)
+                    except Broke as broke:
+                        if broke.route.server is ours:
+                            raise
+                        crashes.append(_named(broke.route, row))
+                        break
+    return [results[row] for row in ROWS] + await _footprint_rows(work, peers, seconds, rounds), crashes
+
+
+def _named(route: Route, row: Row) -> str:
+    return f"{route.server.name} as {route.setup}{', streaming' * route.streaming} ({row.work.lower()})"
+
+
+async def _peers(stack: ExitStack, work: Path, peers: Path, graph: str) -> list[tuple[Server, Models, str]]:
+    every, single = routes.peer_models(graph), routes.peer_models(graph, several=False)
+    return [
+        (await _started(stack, partial(start, work, peers, models), graph, models), models, note)
+        for start, models, note in (
+            (servers.pytriton, every, ""),
+            (servers.mlserver, every, ""),
+            (partial(servers.mlserver, workers=True), single, " in workers"),
+        )
+    ]
 
 
 async def _started(
