@@ -114,6 +114,13 @@ def test_no_figure_is_extrapolated_far():
         ({"description": "Heart", "contrast_agent": "IV"}, None),
         ({"description": "Chest with contrast"}, None),
         ({"description": "THORAX C+"}, None),
+        ({"description": "Axial 3.0", "protocol": "ABD W/WO", "contrast_agent": "Omnipaque"}, None),
+        ({"protocol": "Abdomen with and without contrast"}, None),
+        ({"protocol": "ABD_WO_W"}, None),
+        ({"protocol": "Abd w/o contrast & w/ contrast"}, None),
+        ({"protocol": "Liver pre-contrast and post-contrast"}, None),
+        ({"description": "Non-contrast", "protocol": "ABD W/WO"}, "unenhanced"),
+        ({"description": "Post-contrast venous", "protocol": "ABD W/WO"}, "venous"),
     ],
 )
 def test_contrast_phase(headers, phase):

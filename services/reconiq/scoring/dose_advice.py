@@ -35,6 +35,10 @@ _PHASES = {
     "delayed": r"delay|excret|equilib",
 }
 _ENHANCED = r"contrast|enhanced|\bc ?\+|\+ ?c\b|\bce\b|\biv\b"
+# "W/WO" names an exam of two phases, and does not say which of them this series is.
+_WITH_AND_WITHOUT = (
+    r"\bw(ith)?\W+(and )?(w/?o|without)\b|\b(w/?o|without)( con\w*)?\W+(and )?w(ith)?\b|post[- ]?con"
+)
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ def contrast_phase(acquisition: Acquisition) -> str | None:
     for text in (acquisition.description, acquisition.protocol):
         words = _plain(text).replace("_", " ")
         named = [phase for phase, pattern in _PHASES.items() if re.search(pattern, words)]
+        if named == ["unenhanced"] and re.search(_WITH_AND_WITHOUT, words):
+            return None
         if named:
             return named[0] if len(named) == 1 else None
         if re.search(_ENHANCED, words):
