@@ -135,6 +135,7 @@ def table(tmp_path):
     ("text", "encoding"),
     [
         ("image,rating\nimages/a.png,4\nimages/a.png,3\nimages/b.png,1.5\nimages/c.png,2\n", "utf-8"),
+        ("image,rating\nimages/a.png,4\n.\\images\\a.png,3\nimages/b.png,1.5\nimages/c.png,2\n", "utf-8"),
         (
             "Qualité\r\n\r\nFile;Reader;Score\r\nimages\\a.png;x;4\r\n;;\r\nimages\\a.png;y;3\r\nimages\\a.png;z;\r\n"
             "images\\b.png;x;1,5\r\nimages\\c.png;x;2\r\n",
@@ -147,6 +148,13 @@ def test_ratings_are_averaged_over_readers_however_they_were_saved(table, text, 
     assert [candidate.grade for candidate in ranking.candidates] == [3.5, 1.5, 2]
 
 
+def test_a_subject_or_method_is_the_same_in_any_letter_case(table):
+    text = "image,subject,method,rating\nimages/a.png,P1,FBP,4\nimages/b.png,p1,fbp,3\nimages/c.png,p2,DL,2\n"
+    (ranking,) = RatingsTable(table(text), Modality.MR).rankings()
+    labels = [(one.subject, one.kind) for one in ranking.candidates]
+    assert labels == [("P1", "FBP"), ("P1", "FBP"), ("p2", "DL")]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -154,6 +162,9 @@ def test_ratings_are_averaged_over_readers_however_they_were_saved(table, text, 
         ("image,rating\nimages/a.png,good\n", "line 2: rating must be a number"),
         ("image,rating\nimages/a.png,4\nimages/z.png,3\n", "line 3: its image cannot be used"),
         ("image,rating\nimages/a.png,4\nimages/b.png,4\n", "nothing to rank"),
+        ("image,rating\nimages/a.png,4\nimages/b.png,3\nTotal,7\n", "line 4: its image cannot be used"),
+        ("image,rating\nimages/a.png,4\n,3\n", "line 3: it has a rating but names no image"),
+        ("file,score\nimages/a.png,3,5\n", "line 2: 3 cells under 2 columns"),
     ],
 )
 def test_bad_ratings_are_refused_with_the_cause(table, text, words):

@@ -17,6 +17,10 @@ TITLE_ROWS = 50
 _SEPARATORS = ",;\t|"
 
 
+class MissingColumns(InvalidInput):
+    """No line of the table names every required column."""
+
+
 @dataclass(frozen=True)
 class Row:
     """Cells by column name, trimmed. A column that the table lacks reads as empty."""
@@ -57,7 +61,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
                 return _rows(header, (record for record in _records(text, separator) if record[0] > line))
             nearest = max(nearest, set(required) & set(header), key=len)
     missing = ", ".join(name for name in required if name not in nearest)
-    raise InvalidInput(f"the table's header lacks these columns: {missing}")
+    raise MissingColumns(f"the table's header lacks these columns: {missing}")
 
 
 def column_name(text: str) -> str:

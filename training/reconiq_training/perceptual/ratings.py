@@ -1,9 +1,10 @@
 """Rankings from a table of people's ratings: a row for each image, or for each image and reader."""
 
 import contextlib
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from reconiq.errors import InvalidInput, ReconiqError
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.perception.reference import check_reference
 from reconiq.reading import read_volume
-from reconiq.reading.tables import Row, column_name, read_table
+from reconiq.reading.tables import MissingColumns, Row, column_name, read_table
 from reconiq.volume import Modality
 from reconiq_training.perceptual.augmentation import posed
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
@@ -21,6 +22,7 @@ from reconiq_training.perceptual.scans import CleanSlice, as_served, corruptible
 
 REFERENCE = "reference"
 _RATING_COLUMNS = ("rating", "score", "mos", "structure")
+_LABELS = ("subject", "method", "anatomy")
 _LOG_ODDS_PER_SD = 2.0
 _POSES = 2
 
@@ -37,9 +39,8 @@ class RatingsTable:
     modality: Modality
     column: str | None = None
     ideal_noise: float | None = None
-    first_images: int | None = (
-        None  # for a quick trial: only so many of each reference, and so many references
-    )
+    # For a quick trial: only so many of each reference, and so many references.
+    first_images: int | None = None
 
     def rankings(self) -> Iterator[Ranking[Picture]]:
         groups, column = self._groups()
@@ -73,9 +74,11 @@ class RatingsTable:
         """Rows by reference and by image, and the name of the ratings' column."""
         rows, column = self._rows()
         groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        for row in rows:
+        for row in _in_one_case(rows):
             if row[column]:  # a reader may have skipped an image
-                groups[row[REFERENCE]][_named(row, "image")].append(row)
+                if not _path(row, "image"):
+                    raise row.error(f"it has a {column} but names no image")
+                groups[_path(row, REFERENCE)][_path(row, "image")].append(row)
         if not groups:
             raise InvalidInput(f"the table's {column} column is empty")
         first = self.first_images
@@ -87,12 +90,12 @@ class RatingsTable:
         column = column_name(self.column or _RATING_COLUMNS[0])
         for name in [column] if self.column else _RATING_COLUMNS:
             for image in ("image", "file"):
-                with contextlib.suppress(InvalidInput):
+                with contextlib.suppress(MissingColumns):
                     return read_table(self.path, [image, name]), name
         return read_table(self.path, ["image", column]), column  # raises with the cause
 
     def _survey(self, row: Row, column: str) -> Survey:
-        path = self.path.parent / _named(row, column).replace("\\", "/")
+        path = self.path.parent / _path(row, column)
         try:
             return take_survey(read_volume(path, modality=self.modality))
         except ReconiqError as error:
@@ -114,17 +117,27 @@ class RatingsTable:
         )
 
 
+def _in_one_case(rows: list[Row]) -> Iterator[Row]:
+    """Each label as it was first typed, or "P1" and "p1" would put one patient in two folds."""
+    first: dict[tuple[str, str], str] = {}
+    for row in rows:
+        labels = {name: first.setdefault((name, row[name].casefold()), row[name]) for name in _LABELS}
+        yield replace(row, cells=row.cells | labels)
+
+
 def _posed(served: list[Picture]) -> list[Picture]:
     poses = _POSES if len(served) < 10 else 1
     return served + [posed(picture, seed) for seed in range(poses) for picture in served]
 
 
-def _named(row: Row, column: str) -> str:
-    return row[column] or row["file"]
+def _path(row: Row, column: str) -> str:
+    """In one spelling, so that rows typed by different readers name the same file alike."""
+    text = row[column] or (row["file"] if column == "image" else "")
+    return text and posixpath.normpath(text.replace("\\", "/"))
 
 
 def _subject(row: Row) -> str:
-    return row["subject"] or row[REFERENCE] or _named(row, "image")
+    return row["subject"] or _path(row, REFERENCE) or _path(row, "image")
 
 
 def _mean(rows: list[Row], column: str) -> float:
