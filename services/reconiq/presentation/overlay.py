@@ -62,13 +62,6 @@ def overlay(
     return picture
 
 
-def overlay_png(
-    volume: Volume, index: int, sites: Mapping[str, Sequence[Site]] | None = None
-) -> bytes | None:
-    picture = overlay(volume, index, sites)
-    return None if picture is None else cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
-
-
 def _windowed(image: Image, units: Units) -> NDArray[np.uint8]:
     if units is Units.HU:  # steeper through soft tissue, so that lung and liver both show
         shades = np.interp(image, [-1050, -160, 240, 1200], [0, 85, 225, 255])

@@ -30,7 +30,7 @@ def default_job(modality: Modality, data: Path) -> Job:
             Form.IMAGE: Schedule(steps=1200, pretraining=0.1, people_weight=0.3),
             Form.REFERENCE: replace(SCHEDULES[Form.REFERENCE], steps=250, slices_per_batch=30),
         },
-        faint_noise=False,  # a trial with them put no more pairs in order
+        faint_noise=False,  # for MR, they put no more pairs in order
         credits=_MR_CREDITS,
     )
 

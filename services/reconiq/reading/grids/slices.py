@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.reading.given import Given
 from reconiq.reading.grids.grid import Grid
-from reconiq.reading.hounsfield import (
-    mark_padding,
-    rescaled,
-)
+from reconiq.reading.hounsfield import mark_padding, rescaled
 from reconiq.reading.kept import Kept
 from reconiq.reading.limits import Limits
 from reconiq.reading.orientation import Pose

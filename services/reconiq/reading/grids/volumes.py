@@ -13,12 +13,7 @@ from reconiq.reading.found import Found, NotAnImage
 from reconiq.reading.given import Given, thickness_from
 from reconiq.reading.grids.grid import Grid
 from reconiq.reading.grids.slices import GridSlices, arranged
-from reconiq.reading.hounsfield import (
-    is_hounsfield,
-    offset_advice,
-    sample_values,
-    share,
-)
+from reconiq.reading.hounsfield import is_hounsfield, offset_advice, sample_values, share
 from reconiq.reading.limits import Limits
 from reconiq.volume import Modality, Units, Volume
 
