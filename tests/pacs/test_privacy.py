@@ -2,6 +2,8 @@ import io
 from dataclasses import replace
 
 import pytest
+from pydicom import Dataset
+from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
 
 from reconiq.fleet.result import Stack
 from reconiq.pacs.privacy import Identifiers
@@ -17,10 +19,15 @@ PATIENT = {
 }
 
 
-def scrubbed(field, text, **tags):
+def encoded(**tags):
     images(1, **PATIENT | tags)[0].save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+def scrubbed(field, text, files=None, **tags):
     stack = Stack(Report(warnings=[text]), replace(SCANNER, **{field: text}))
-    return getattr(Identifiers.read(Blob.of(file.getvalue())).scrubbed(stack).acquisition, field)
+    identifiers = Identifiers.read(map(Blob.of, files or [encoded(**tags)]))
+    return getattr(identifiers.scrubbed(stack).acquisition, field)
 
 
 @pytest.mark.parametrize(
@@ -57,3 +64,15 @@ def test_an_anonymised_patient_leaves_the_text_alone():
     assert (
         scrubbed("description", "CT 1 mm", PatientName="", PatientID="1", AccessionNumber="CT") == "CT 1 mm"
     )
+
+
+def test_the_patients_other_ids_are_removed():
+    (other := Dataset()).PatientID = "NHS7781234"
+    assert scrubbed("description", "Chest NHS7781234", OtherPatientIDsSequence=[other]) == "Chest [removed]"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_file_that_misstates_its_byte_order_is_not_taken_for_an_anonymous_one():
+    mislabelled = encoded().replace(ExplicitVRLittleEndian.encode(), ExplicitVRBigEndian.encode())
+    assert scrubbed("protocol", "Chest Müller", [mislabelled]) == "[removed]"
+    assert scrubbed("protocol", "Chest Müller", [mislabelled, encoded()]) == "Chest [removed]"

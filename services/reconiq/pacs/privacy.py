@@ -6,6 +6,8 @@ Operators do type names and numbers into descriptions and protocol names.
 import calendar
 import re
 import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -18,7 +20,11 @@ from reconiq.reading import Blob
 REMOVED = "[removed]"
 _NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName")
 _NUMBERS = ("PatientID", "OtherPatientIDs", "AccessionNumber")
+_OTHER_IDS = "OtherPatientIDsSequence"
 _BIRTH = "PatientBirthDate"
+# It follows the patient's tags, so without it they were not absent but misread, as in the wrong byte order.
+_WITNESS = "SeriesInstanceUID"
+_READ = (*_NAMES, *_NUMBERS, _OTHER_IDS, _BIRTH, _WITNESS)
 _TYPED_FIELDS = ("protocol", "description", "contrast_agent", "body_part")
 _SHORTEST = 3  # an ID of "1" or "CT" identifies nobody, and would maul every description
 _UNMISTAKABLE = 6  # this long, an ID or a name is removed even from the middle of a word
@@ -41,17 +47,26 @@ class Identifiers:
     parts: list[str] = field(default_factory=list)  # patterns of single names
 
     @classmethod
-    def read(cls, blob: Blob) -> Self:
-        try:
-            stream, wanted = blob.open(), [*_NAMES, *_NUMBERS, _BIRTH]
-            stream.raw.name = ""  # type: ignore[attr-defined]  # pydicom asks a buffered stream for one
-            tags = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=wanted)
-            groups = [group for name in _values(tags, _NAMES) for group in name.split("=")]
-            numbers = [number for number in _values(tags, _NUMBERS) if len(number) >= _SHORTEST]
-            births = _values(tags, [_BIRTH])
-            accession_number = next(iter(_values(tags, ["AccessionNumber"])), None)
-        except Exception:  # pydicom's errors share no base class
-            return cls(parts=[".+"])  # with no telling what to look for, nothing typed is kept
+    def read(cls, blobs: Iterable[Blob]) -> Self:
+        """From the first of a series' files that can be read."""
+        for blob in blobs:
+            with suppress(Exception):  # pydicom's errors share no base class
+                stream = blob.open()
+                stream.raw.name = ""  # type: ignore[attr-defined]  # pydicom asks a buffered stream for one
+                tags = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=[*_READ])
+                if _WITNESS in tags:
+                    return cls._of(tags)
+        return cls(parts=[".+"])  # with no telling what to look for, nothing typed is kept
+
+    @classmethod
+    def _of(cls, tags: pydicom.Dataset) -> Self:
+        groups = [group for name in _values(tags, _NAMES) for group in name.split("=")]
+        holders = [tags, *(tags.get(_OTHER_IDS) or [])[:64]]
+        numbers = [
+            number for each in holders for number in _values(each, _NUMBERS) if len(number) >= _SHORTEST
+        ]
+        births = _values(tags, [_BIRTH])
+        accession_number = next(iter(_values(tags, ["AccessionNumber"])), None)
         names = [re.findall(r"[^\W_]+", group) for group in groups]
         numbers = [number for number in numbers if number.isdecimal() or _is_telling(number)]
         whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
