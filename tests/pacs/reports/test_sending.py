@@ -6,7 +6,7 @@ import highdicom as hd
 import pydicom
 import pytest
 from PIL import Image
-from pydicom.uid import EnhancedSRStorage, SecondaryCaptureImageStorage
+from pydicom.uid import DeflatedExplicitVRLittleEndian, EnhancedSRStorage, SecondaryCaptureImageStorage
 from pynetdicom import AE, evt
 from pytest import approx
 
@@ -195,3 +195,15 @@ def test_a_backfill_owes_no_report_and_unsetting_the_destination_clears_what_was
     assert site.owed() == 1
     site.send(destination=None)
     assert site.owed() == 0
+
+
+def test_one_damaged_file_does_not_hold_up_the_report(site):
+    site.start_pacs()
+    site.score()
+    [image] = datasets(chest_volume(slices=1, pixels=64), SeriesInstanceUID=SERIES, StudyInstanceUID=STUDY)
+    image.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+    image.save_as(encoded := io.BytesIO(), enforce_file_format=True)
+    with site.spool.incoming([encoded.getvalue()[:-500]]) as file:
+        site.spool.put(SERIES, image.SOPInstanceUID, file)
+    site.send()
+    assert (len(site.received), site.owed()) == (2, 0)

@@ -1,6 +1,7 @@
 """Sending the reports that are owed. The patient's tags are read from the spool each time, and never kept."""
 
 from functools import partial
+from pathlib import Path
 
 import pydicom
 import sqlalchemy as sa
@@ -109,7 +110,7 @@ class Reporter:
     def _headers(self, result: Result) -> list[Dataset]:
         """Of the result's own stack, in its order; of the whole series if late images have split it anew."""
         with self._spool.checkout(result.series_uid) as paths:
-            headers = [pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_READ) for path in paths]
+            headers = [_header(path) for path in paths]
             stack = next(
                 (found for found in read(paths) if found.volume and found.stack == result.label), None
             )
@@ -126,3 +127,13 @@ class Reporter:
         with self._store.database.read() as connection:
             result_id = connection.scalar(earlier)
         return self._store.get(result_id) if result_id else None
+
+
+def _header(path: Path) -> Dataset:
+    """Empty for a damaged file, which would otherwise hold up its series' report and images for ever."""
+    try:
+        return pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_READ)
+    except Exception as error:  # pydicom's errors share no base class, and include a bare OSError
+        if isinstance(error, OSError) and error.errno:
+            raise
+        return Dataset()

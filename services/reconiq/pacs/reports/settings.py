@@ -29,7 +29,7 @@ class ReportSettings(BaseModel):
         try:
             context = ssl.create_default_context(cafile=self.tls_ca)
             if self.tls_certificate:
-                context.load_cert_chain(self.tls_certificate, self.tls_key)
+                context.load_cert_chain(self.tls_certificate, self.tls_key, password="")  # never prompt
         except OSError as error:
             raise Misconfigured(f"the TLS files for reports cannot be used: {error.strerror}") from error
         return context
