@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import pages
+from reconiq.fleet.drift import tables
 from reconiq.fleet.result import ScoredSeries, Stack
 from reconiq.report import Anatomy, Report, Status
 from tests.fleet.drift.exams import SHARPER, series
@@ -189,3 +190,13 @@ def test_an_alert_that_has_ended_is_listed(fleet, client):
     fleet.scan(range(26, 32), dose=0.4)
     client.post("/charts/1/reset")
     assert re.search("Recently ended.*noise rose.*Baseline reset on", text_of(client.get("/alerts")))
+
+
+def test_a_backfills_many_findings_do_not_push_a_live_alert_off_the_front_page(fleet, client):
+    fleet.scan(range(26))
+    fleet.scan(range(26, 32), dose=0.4)
+    with fleet.database.write() as connection:
+        alert = connection.execute(tables.alerts.select()).one()._asdict()
+        past = [alert | {"id": alert["id"] + number, "live": False} for number in range(1, 120)]
+        connection.execute(tables.alerts.insert(), past)
+    assert "noise rose" in text_of(client.get("/"))

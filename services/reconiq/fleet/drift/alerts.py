@@ -79,14 +79,20 @@ def alerts(
     chart_id: int | None = None,
     active: bool = True,
     limit: int = 100,
+    firing: bool = False,
 ) -> list[Alert]:
-    """The newest first. Without `active`, those that have ended or whose chart is superseded too."""
+    """The newest first. Without `active`, those that have ended or whose chart is superseded too.
+
+    With `firing`, only the live ones that nobody has acknowledged.
+    """
     query = NAMED_ALERTS.order_by(tables.alerts.c.id.desc()).limit(limit)
     for column, wanted in ((tables.charts.c.scanner_id, scanner_id), (tables.alerts.c.chart_id, chart_id)):
         if wanted is not None:
             query = query.where(column == wanted)
     if active:
         query = query.where(tables.alerts.c.ended_at.is_(None), ~tables.charts.c.superseded)
+    if firing:
+        query = query.where(tables.alerts.c.live, tables.alerts.c.acknowledged_at.is_(None))
     return [alert_from_row(row) for row in connection.execute(query)]
 
 

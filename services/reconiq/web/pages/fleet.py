@@ -15,7 +15,7 @@ router = APIRouter()
 def fleet(request: Request, store: Store) -> Response:
     with store.database.read() as connection:
         charted = {summary.id: summary for summary in overview.scanners(connection)}
-        firing = [alert for alert in alerts(connection) if alert.live and not alert.acknowledged_at]
+        firing = alerts(connection, firing=True)
     places = {scanner_id: place for place, scanner_id in enumerate(charted)}
     return render(
         request,
