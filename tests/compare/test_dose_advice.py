@@ -117,6 +117,7 @@ def test_no_figure_is_extrapolated_far():
         ({"description": "Axial 3.0", "protocol": "ABD W/WO", "contrast_agent": "Omnipaque"}, None),
         ({"protocol": "Abdomen with and without contrast"}, None),
         ({"protocol": "ABD_WO_W"}, None),
+        ({"description": "Abd w/o MAR", "contrast_agent": "Omnipaque"}, None),
         ({"protocol": "Abd w/o contrast & w/ contrast"}, None),
         ({"protocol": "Liver pre-contrast and post-contrast"}, None),
         ({"description": "Non-contrast", "protocol": "ABD W/WO"}, "unenhanced"),

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 import yaml
 
-from reconiq.node.configuration import FIELDS, SECRETS, variable
+from reconiq.node.configuration import FIELDS, SECRETS, load_settings, variable
 from tests.deploy.chart import (
     CHART,
     GPU,
@@ -53,10 +53,12 @@ def test_every_setting_can_be_given_and_no_secret_in_the_open():
 
 def test_settings_keep_their_values_and_a_role_overrides_them():
     shared = {"spool.reserve_mib": 2_000_000, "redis.cache_hours": 0, "reports.summary_image": False}
-    shared |= {"drift.institutions": ['St "A"', "B: 2"], "log_level": "warning"}
+    shared |= {"drift.institutions": ['St "A"', "B: 2", "C, North"], "log_level": "warning"}
     pods = pod_templates(render({"settings": shared, "roles": {"web": {"settings": {"log_level": "debug"}}}}))
     given = [environment(pods["worker"])[variable(key)] for key in shared]
-    assert given == ["2000000", "0", "false", 'St "A",B: 2', "warning"]
+    institutions = {variable("drift.institutions"): given.pop(3)}
+    assert load_settings(environment=institutions).drift.institutions == shared["drift.institutions"]
+    assert given == ["2000000", "0", "false", "warning"]
     assert environment(pods["web"])["RECONIQ_LOG_LEVEL"] == "debug"
 
 

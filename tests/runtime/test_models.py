@@ -13,10 +13,11 @@ from reconiq.errors import InvalidBundle, NotFound
 from reconiq.rpc.client import Client
 from reconiq.rpc.server import GrpcServer
 from reconiq.rpc.settings import GrpcSettings
-from reconiq.runtime.bundle import Bundle, write_bundle
+from reconiq.runtime.bundle import DEFAULT_BUNDLES, Bundle, write_bundle
 from reconiq.runtime.store import ModelStore
 from reconiq.scoring.live import LiveScorer
 from reconiq.synthetic.chest import chest_volume
+from tests import programs
 from tests.rpc.stand_ins import wait_until
 
 NAME = "detectability"
@@ -125,3 +126,10 @@ def test_a_running_server_swaps_bundles_without_dropping_a_request(models, bundl
         finally:
             done.set()
         assert len(caller.result()) == 1
+
+
+def test_a_data_folder_that_cannot_be_written_gets_a_message(tmp_path):
+    (tmp_path / "models").write_text("a file, where the folder should be")
+    done = programs.reconiq("models", "promote", DEFAULT_BUNDLES / "detectability", "--data-dir", tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.startswith("reconiq: ") and "Traceback" not in done.stderr

@@ -6,7 +6,8 @@ import reconiq
 from reconiq.errors import InvalidInput, Unavailable
 from reconiq.reading import Found
 from reconiq.report import Report
-from reconiq.scoring.api import score_each
+from reconiq.runtime.bundle import DEFAULT_BUNDLES
+from reconiq.scoring.api import default_scorer, score_each
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 
@@ -57,3 +58,8 @@ def test_a_batch_reads_only_a_little_ahead(chest):
     numbers = itertools.count()
     found, _ = next(score_each((Found(str(n), chest) for n in numbers), Scripted(Report()), at_once=2))
     assert found.source == "0" and next(numbers) <= 5
+
+
+def test_two_bundles_for_one_model_are_refused():
+    with pytest.raises(InvalidInput, match="same model"):
+        default_scorer([DEFAULT_BUNDLES / "detectability"] * 2)

@@ -66,7 +66,7 @@ def main() -> None:
             typer.main.get_command(_command(name))(arguments, prog_name=f"reconiq {name}")
         else:
             _overview()(prog_name="reconiq")
-    except ReconiqError as error:
+    except (ReconiqError, OSError) as error:  # the latter is a folder that is full, missing or not ours
         sys.exit(f"reconiq: {error}")
     except ModuleNotFoundError as error:
         if name not in TRAINING:

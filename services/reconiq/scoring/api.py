@@ -170,6 +170,8 @@ def default_scorer(bundles: Sequence[str | os.PathLike[str]] = (), device: str =
     if not bundles:
         return _built_in(device)
     chosen = {bundle.manifest.name: bundle for bundle in (Bundle.open(Path(folder)) for folder in bundles)}
+    if len(chosen) < len(bundles):
+        raise InvalidInput("two of the bundles given are for the same model; give one of each")
     for name in chosen:
         family_of(name)  # a bundle that nothing uses would be ignored without a word
     return LocalScorer([load_assessor(family, chosen, device) for family in FAMILIES])

@@ -28,7 +28,8 @@ WATER_PER_MM = 0.02  # each millimetre of patient takes this share of the photon
 
 _LINEAR_ALGORITHMS = {"filter_back_proj", "fbp", "filtered back projection"}
 _PHASES = {
-    "unenhanced": r"no(n[- ]?| )con|non[- ]?enh|pre[- ]?con|unenhanced|native|\bw/?o\b|without con",
+    "unenhanced": r"no(n[- ]?| )con|non[- ]?enh|pre[- ]?con|unenhanced|native|without con"
+    r"|\bw/?o\b(?! (i|o-?|se)?mar\b| metal| oral)",
     "arterial": r"arterial|\bart\b|\bcta\b|angio|\bctpa\b",
     "venous": r"venous|portal|\bpv\b",
     "nephrographic": r"nephro",

@@ -97,7 +97,10 @@ class LiveScorer:
 
     def _watch(self) -> None:
         while not self._stopping.wait(self._poll_s):
-            self.refresh()
+            try:
+                self.refresh()
+            except Exception:  # or no later promotion would ever be seen
+                log.exception("the models could not be checked")
 
     def __enter__(self) -> Self:
         self._watcher.start()

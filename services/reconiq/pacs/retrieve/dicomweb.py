@@ -28,7 +28,10 @@ def studies(
         raise Misconfigured("a DICOMweb address starts with https:// or http://")
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
-        client = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT)
+        # Naming a transport stops httpx from sending patients' scans through a proxy set for the internet.
+        client = httpx.Client(
+            base_url=url, headers=headers, timeout=_TIMEOUT, transport=httpx.HTTPTransport()
+        )
     except httpx.InvalidURL:
         raise Misconfigured("the DICOMweb address is malformed") from None
     with client:
