@@ -6,12 +6,14 @@ import io
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import grpc
+import psutil
 import pytest
 from PIL import Image
 from pydicom import uid
@@ -151,6 +153,14 @@ def test_a_stop_is_clean_and_a_stalled_peer_does_not_prevent_it(day):
     with socket.create_connection(("127.0.0.1", day.dicom_port)):
         assert day.stop() == 0
     assert "Traceback" not in day.log.read_text()
+
+
+def test_a_stop_signal_that_lands_on_another_thread_is_obeyed(tmp_path):
+    with Node(tmp_path, "gateway") as node:
+        eventually(lambda: '"ready"' in node.log.read_text())
+        others = [thread.id for thread in psutil.Process(node.process.pid).threads()[1:]]
+        os.kill(others[0], signal.SIGTERM)  # Linux offers it to the thread named first
+        assert node.process.wait(60) == 0
 
 
 def test_no_acknowledged_image_is_lost_to_kill_9(tmp_path):

@@ -31,7 +31,7 @@ def isolated(test):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("network namespaces are not allowed here")
         shell = ["sh", "-c", f'{program("ip")} link set lo up && exec "$@"', "sh"]
         this = f"{sys.modules[test.__module__].__file__}::{test.__name__}"
-        again = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", this]
+        again = [sys.executable, "-m", "pytest", "-qrs", "--tb=short", "-p", "no:cacheprovider", this]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         done = subprocess.run(
             [*unshare, *shell, *again],
@@ -39,6 +39,8 @@ def isolated(test):
             capture_output=True,
             text=True,
         )
+        if done.returncode == 0 and "1 skipped" in done.stdout:
+            pytest.skip(done.stdout)
         assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
         return None
 

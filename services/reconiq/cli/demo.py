@@ -5,7 +5,7 @@ import shutil
 import signal
 import sys
 import tempfile
-import threading
+import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -57,7 +57,8 @@ def demo(
         if serve or (serve is None and sys.stdin and sys.stdin.isatty()):
             with suppress(KeyboardInterrupt):
                 console.print("Press Ctrl-C to stop.")
-                threading.Event().wait()
+                while True:  # waking lets a signal that landed on another thread be handled
+                    time.sleep(0.2)
     command = shlex.join(
         [shutil.which(sys.argv[0]) or "reconiq", "serve", "--data-dir", str(settings.data_dir)]
     )

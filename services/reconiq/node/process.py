@@ -53,7 +53,9 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
         addresses["http"] = outer.enter_context(web).url
         log.info("ready", roles=settings.role, **addresses)
         announce(addresses)
-        stop.wait()
+        # The kernel may hand a signal to another thread. Its handler runs only when this one next wakes.
+        while not stop.wait(0.2):
+            pass
         log.info("stopping")
 
 
