@@ -5,11 +5,14 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 RECONIQ = str(Path(sys.executable).with_name("reconiq"))
+_FIRST_PORT = 12_000 + 2500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 8)
+_PORTS = iter(range(_FIRST_PORT, _FIRST_PORT + 2500))
 
 
 def program(name):
@@ -27,8 +30,11 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice, and below those that the kernel gives to outgoing connections."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("this test process has used all of its ports")
 
 
 def reconiq(*arguments, **options):
