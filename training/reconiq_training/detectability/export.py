@@ -17,38 +17,46 @@ TOLERANCE = 2e-3  # of a decision value, whose margin is 1: float32 rounding ove
 
 
 class RbfHead(nn.Module):
-    """Scalers and SVMs as Gemm, Exp and MatMul, which run many times faster than ONNX's own SVM operator.
+    """Scalers and SVMs as MatMul, Exp and Gemm, which run many times faster than ONNX's own SVM operator.
 
-    exp(−γ|x − s|²) = exp(2γ s·x − γ|x|² − γ|s|²), and the exponent is linear in x and its squares.
+    exp(−γ|x − s|²) = exp(2γ s·x − γ|x|² − γ|s|²), so the exponent is linear in x, |x|² and 1.
     """
 
     def __init__(self, svms: list[Pipeline]) -> None:
         super().__init__()
         centre = svms[0][0].mean_
-        weights, biases, duals = [], [], []
+        metrics = np.column_stack([svc.gamma / scaler.scale_**2 for scaler, svc in svms])
+        exponents, duals = [], []
         for task, (scaler, svc) in enumerate(svms):
-            metric = svc.gamma / scaler.scale_**2
             # The classes take turns, or the running sum would grow large and lose float32's last digits.
             order = np.concatenate([np.linspace(0, 1, count) for count in svc.n_support_]).argsort(
                 kind="stable"
             )
             support = scaler.inverse_transform(svc.support_vectors_[order]) - centre
-            weights.append(np.c_[2 * metric * support, np.broadcast_to(-metric, support.shape)])
-            biases.append(-(support**2) @ metric)
-            duals.append(np.outer(svc.dual_coef_[0, order], np.eye(len(svms))[task]))
-        self.centre = nn.Parameter(torch.tensor(centre, dtype=torch.float32))
-        self.exponent = _linear(np.vstack(weights), np.concatenate(biases))
-        self.vote = _linear(np.vstack(duals).T, np.array([svc.intercept_[0] for _, svc in svms]))
+            own_norm = np.tile(np.eye(len(svms))[task], (len(support), 1))
+            metric = metrics[:, task]
+            exponents.append(np.c_[2 * metric * support, -own_norm, -(support**2) @ metric].T)
+            duals.append(svc.dual_coef_[:, order])
+        self.centre = _constant(centre)
+        self.norms = _constant(np.c_[metrics, np.zeros(len(centre))])
+        self.one = _constant(np.eye(len(svms) + 1)[-1])
+        self.exponents = nn.ParameterList(map(_constant, exponents))
+        self.duals = nn.ParameterList(map(_constant, duals))
+        self.intercepts = _constant(np.array([svc.intercept_[0] for _, svc in svms]))
 
     def forward(self, latent: Tensor) -> Tensor:
         centred = latent - self.centre
-        return self.vote(self.exponent(torch.cat([centred, centred * centred], dim=1)).exp())
+        terms = torch.cat([centred, torch.addmm(self.one, centred * centred, self.norms)], dim=1)
+        # With the vector on the left, ONNX Runtime takes its matrix-vector kernel, which is four times as quick.
+        votes = [
+            nn.functional.linear(dual, (terms @ exponent).exp())
+            for exponent, dual in zip(self.exponents, self.duals, strict=True)
+        ]
+        return torch.cat(votes).T + self.intercepts
 
 
-def _linear(weight: np.ndarray, bias: np.ndarray) -> nn.Linear:
-    layer = nn.Linear(*weight.shape[::-1])
-    layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-    return layer
+def _constant(values: np.ndarray) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(np.ascontiguousarray(values), dtype=torch.float32))
 
 
 def encode(encoder: nn.Module, patches: Image) -> np.ndarray:

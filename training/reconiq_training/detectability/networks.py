@@ -16,16 +16,21 @@ class Conditioning(nn.Module):
     """
 
     taper: Tensor
+    across: Tensor
+    down: Tensor
 
     def __init__(self, pixels: int = PATCH_PIXELS) -> None:
         super().__init__()
         profile = torch.exp(-0.5 * ((torch.arange(pixels) - (pixels - 1) / 2) / 6) ** 2)
         self.register_buffer("taper", torch.outer(profile, profile))
-        self.centre = slice(pixels // 2 - 10, pixels // 2 + 10)
+        block = (torch.arange(pixels) - (pixels // 2 - 10)) // 4
+        means = (block[:, None] == torch.arange(5)) / 4  # as products, which are quicker than pooling
+        self.register_buffer("across", means)
+        self.register_buffer("down", torch.kron(means, torch.eye(5)))
 
     def forward(self, hu: Tensor) -> Tensor:
         # The median of 25 block means is as robust as that of their 400 pixels, and far quicker to find.
-        blocks = nn.functional.avg_pool2d(hu[:, None, self.centre, self.centre], 4).flatten(1)
+        blocks = (hu @ self.across).flatten(1) @ self.down
         median = blocks.topk(13).values[:, -1:, None]
         return torch.tanh((hu - median) * (1 / 300)) * self.taper
 

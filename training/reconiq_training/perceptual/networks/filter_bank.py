@@ -23,8 +23,31 @@ def _filters() -> Tensor:
     return (filters / filters.square().sum((1, 2), keepdim=True).sqrt())[:, None]
 
 
-class FilterBank(nn.Module):
+class _Energies(nn.Module):
+    """Each filter's mean square over blocks of `side` pixels, from an image with one pixel of padding.
+
+    A block's pixels become channels, because convolutions work on 16 channels at once, used or not.
+    """
+
     filters: Tensor
+    mean: Tensor
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+        shifts = [(x, side - 1 - x, y, side - 1 - y) for x in range(side) for y in range(side)]
+        filters = torch.cat([functional.pad(_filters(), shift) for shift in shifts])
+        self.register_buffer("filters", filters, persistent=False)
+        self.register_buffer(
+            "mean", torch.eye(5).repeat(1, side**2)[..., None, None] / side**2, persistent=False
+        )
+
+    def forward(self, padded: Tensor) -> Tensor:
+        response = functional.conv2d(padded, self.filters, stride=self.side)
+        return functional.conv2d(response * response, self.mean) if self.side > 1 else response * response
+
+
+class FilterBank(nn.Module):
     halver: Tensor
     merge: Tensor
 
@@ -33,7 +56,7 @@ class FilterBank(nn.Module):
         self.blocks = cell_pixels // _FINE_STEP
         binomial = torch.tensor([1.0, 3, 3, 1]) / 8
         merge = torch.tensor([[0.5, 0.5, 0, 0, 0], [0, 0, 0.5, 0.5, 0], [0, 0, 0, 0, 1]])
-        self.register_buffer("filters", _filters(), persistent=False)
+        self.octaves = nn.ModuleList(_Energies(max(_FINE_STEP >> octave, 1)) for octave in range(4))
         self.register_buffer("halver", torch.outer(binomial, binomial)[None, None], persistent=False)
         self.register_buffer(
             "merge", torch.block_diag(merge, merge, merge)[..., None, None], persistent=False
@@ -42,23 +65,23 @@ class FilterBank(nn.Module):
     def forward(self, image: Tensor, body: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's `FEATURES` log-statistics, and its mean squares in `BANDS` bands."""
         energies = []
-        for octave in range(4):
+        for octave, energy in enumerate(self.octaves):
             padded = functional.pad(image, (1, 1, 1, 1), mode="replicate")
-            response = functional.conv2d(padded, self.filters)
-            energies.append(_pooled(response * response, _FINE_STEP >> octave))
+            energies.append(energy(padded))
             if octave == 2:
                 block_grey = image
             if octave < 3:
                 image = functional.conv2d(padded, self.halver, stride=2)
         by_direction = torch.cat(energies[:3], 1)
         by_block = functional.conv2d(by_direction, self.merge)
+        by_cell = _pooled(by_direction, self.blocks)
         coarse = functional.conv2d(_pooled(energies[3], self.blocks // 2), self.merge[:3, :5])
-        bands = torch.cat([_pooled(by_block, self.blocks), coarse], 1)
+        bands = torch.cat([functional.conv2d(by_cell, self.merge), coarse], 1)
         grey = _pooled(block_grey, self.blocks)
 
         # The mean of the logarithms follows the noise between edges; the maximum follows the edges.
         log_blocks = torch.log(by_block + _FLOOR)
-        directed = torch.log(_pooled(by_direction, self.blocks) + _FLOOR)
+        directed = torch.log(by_cell + _FLOOR)
         lean = directed[:, [0, 2, 5, 7, 10, 12]] - directed[:, [1, 3, 6, 8, 11, 13]]
         # Motion and undersampling lean every cell the same way; which way is an accident of storage.
         lean = lean * torch.tanh(3 * body_mean(lean[:, [1, 3]], body).sum(1, keepdim=True))
@@ -85,7 +108,11 @@ def noise_floors(cells: Tensor, body: Tensor) -> Tensor:
 
 
 def _pooled(values: Tensor, side: int) -> Tensor:
-    return functional.avg_pool2d(values, side) if side > 1 else values
+    """Block means as a convolution, since ONNX Runtime's own pooling is slow on fewer than 16 channels."""
+    if side == 1:
+        return values
+    kernel = torch.eye(values.shape[1], device=values.device)[..., None, None].expand(-1, -1, side, side)
+    return functional.conv2d(values, kernel / side**2, stride=side)
 
 
 def _shading(grey: Tensor, body: Tensor) -> Tensor:
