@@ -1,5 +1,7 @@
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose
 from tritonclient.utils import InferenceServerException
 
 from reconiq.rpc.batcher import Batcher
+from reconiq.rpc.threads import Threads
 
 OBSERVER = "detectability.observer"
 
@@ -54,7 +57,7 @@ def test_requests_that_arrive_together_run_together_though_one_is_cancelled():
         return rows * 2
 
     async def together():
-        batcher = Batcher(None, alone=lambda: False)
+        batcher = Batcher(Threads(0), alone=lambda: False)
         tasks = [asyncio.create_task(batcher.run(double, np.full((n, 1), n))) for n in (1, 2, 3)]
         await asyncio.sleep(0)
         tasks.pop(1).cancel()
@@ -62,6 +65,39 @@ def test_requests_that_arrive_together_run_together_though_one_is_cancelled():
 
     assert asyncio.run(together()) == [[2], [6, 6, 6]]
     assert sizes == [6]
+
+
+@pytest.mark.parametrize(
+    ("count", "pieces"), [(64, [64]), (100, [100]), (130, [65, 65]), (1000, [333, 333, 334])]
+)
+def test_a_lone_caller_s_request_is_shared_between_the_threads(count, pieces):
+    sizes, rows = [], np.arange(count * 1024).reshape(count, 1024)
+
+    def first_column(rows):
+        sizes.append(len(rows))
+        return rows[:, 0]
+
+    with closing(Threads(3)) as threads:
+        answer = asyncio.run(Batcher(threads, alone=lambda: True).run(first_column, rows))
+    assert answer.tolist() == [*range(0, count * 1024, 1024)]
+    assert sorted(sizes) == pieces
+
+
+def test_a_thread_outlives_a_failure_and_drops_cancelled_work():
+    done, release = [], threading.Event()
+
+    async def queue(threads):
+        threads.run(release.wait)
+        threads.run(done.append, "cancelled").cancel()
+        failing, last = threads.run(divmod, 1, 0), threads.run(done.append, "last")
+        release.set()
+        with pytest.raises(ZeroDivisionError):
+            await failing
+        await last
+
+    with closing(Threads(1)) as threads:
+        asyncio.run(queue(threads))
+    assert done == ["last"]
 
 
 def tensor(triton_client, array):

@@ -14,6 +14,7 @@ from reconiq.errors import InvalidInput
 from reconiq.rpc.batcher import Batcher
 from reconiq.rpc.settings import GrpcSettings
 from reconiq.rpc.status import Busy
+from reconiq.rpc.threads import Threads
 from reconiq.rpc.uploads import FileUpload, Scratch, VolumeUpload
 from reconiq.scoring.live import LiveScorer
 
@@ -30,8 +31,8 @@ class Backend:
         self._uploads = 0
         # Two pools, so that a few patches never queue behind whole series.
         self._series_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="series")
-        self.batch_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="batches")
-        self.batcher = Batcher(self.batch_pool, alone)
+        self.threads = Threads(usable_cores())
+        self.batcher = Batcher(self.threads, alone)
 
     async def in_turn(self, work: Callable[[], T]) -> T:
         """Queue work on a whole series. It is dropped if its call ends first."""
@@ -64,4 +65,4 @@ class Backend:
 
     def close(self) -> None:
         self._series_pool.shutdown(cancel_futures=True)
-        self.batch_pool.shutdown(cancel_futures=True)
+        self.threads.close()

@@ -1,32 +1,36 @@
-"""Runs a model on the small requests of many callers at once."""
+"""Runs a model on requests of any size: small ones together, and a large one on every idle core."""
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reconiq.rpc.threads import Threads
+
 Array = NDArray[Any]
 Model = Callable[[Array], Array]
 
-# Handing a batch to a thread and back costs as much as a dozen patches do, so small ones run in the loop.
-INLINE_VALUES = 64 * 1024
+# Handing work to a thread and back costs about as much as a dozen patches, so less than this runs in the loop.
+SMALL_VALUES = 16 * 1024
+_PIECE_VALUES = 4 * SMALL_VALUES  # the least that is worth a thread while a lone caller waits
 
 
 class Batcher:
-    """Joins the requests that arrive in one turn of the event loop. It never waits for more."""
+    """Joins the small requests that arrive in one turn of the event loop. It never waits for more."""
 
-    def __init__(self, pool: Executor, alone: Callable[[], bool]) -> None:
-        self._pool, self._alone = pool, alone
+    def __init__(self, threads: Threads, alone: Callable[[], bool]) -> None:
+        self._threads, self._alone = threads, alone
         self._waiting: dict[Model, list[tuple[Array, asyncio.Future[Array]]]] = {}
         self._flushes: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 
     async def run(self, model: Model, rows: Array) -> Array:
         """`model(rows)`, for a model that treats each row on its own and takes rows of one shape."""
-        if rows.size >= INLINE_VALUES or self._alone():
-            return await self._compute(model, rows)
+        if self._alone():
+            return model(rows) if rows.size <= _PIECE_VALUES else await self._spread(model, rows)
+        if rows.size > SMALL_VALUES:
+            return await self._threads.run(model, rows)
         if model not in self._waiting:
             self._waiting[model] = []
             self._flushes.add(flush := asyncio.create_task(self._flush(model)))
@@ -35,22 +39,22 @@ class Batcher:
         self._waiting[model].append((rows, result))
         return await result
 
-    async def _compute(self, model: Model, rows: Array) -> Array:
-        if rows.size <= INLINE_VALUES:
-            return model(rows)
-        return await asyncio.get_running_loop().run_in_executor(self._pool, model, rows)
+    async def _spread(self, model: Model, rows: Array) -> Array:
+        pieces = np.array_split(rows, min(len(self._threads), len(rows), rows.size // _PIECE_VALUES))
+        return np.concatenate(await asyncio.gather(*(self._threads.run(model, piece) for piece in pieces)))
 
     async def _flush(self, model: Model) -> None:
         parts, results = zip(*self._waiting.pop(model), strict=True)
+        rows = np.concatenate(parts)
         try:
-            joined = await self._compute(model, np.concatenate(parts))
+            joined = model(rows) if rows.size <= SMALL_VALUES else await self._threads.run(model, rows)
         except Exception as error:
             for result in results:
                 if not result.cancelled():
                     result.set_exception(error)
             return
         start = 0
-        for rows, result in zip(parts, results, strict=True):
+        for part, result in zip(parts, results, strict=True):
             if not result.cancelled():
-                result.set_result(joined[start : start + len(rows)])
-            start += len(rows)
+                result.set_result(joined[start : start + len(part)])
+            start += len(part)

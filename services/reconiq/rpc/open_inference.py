@@ -1,6 +1,5 @@
 """The bundles' ONNX graphs as they are, over the Open Inference Protocol that Triton and KServe speak."""
 
-import asyncio
 import math
 import weakref
 from collections.abc import AsyncIterator
@@ -65,8 +64,7 @@ class InferenceServicer:
     async def ModelInfer(self, request: pb.ModelInferRequest) -> pb.ModelInferResponse:
         graph = self._graph(request.model_name, request.model_version)
         inputs, names = _inputs(request), [output.name for output in request.outputs] or [*graph.outputs]
-        loop = asyncio.get_running_loop()
-        outputs = await loop.run_in_executor(self._backend.batch_pool, graph.run, inputs, names)
+        outputs = await self._backend.threads.run(graph.run, inputs, names)
         return pb.ModelInferResponse(
             model_name=request.model_name,
             model_version=graph.version,

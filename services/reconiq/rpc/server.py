@@ -8,6 +8,7 @@ from collections.abc import Coroutine, Iterable, Mapping
 from typing import Any, Self
 
 import grpc
+import uvloop
 from google.protobuf.descriptor import FileDescriptor, ServiceDescriptor
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc import aio
@@ -174,7 +175,7 @@ def _added(pool: DescriptorPool, files: Iterable[FileDescriptor]) -> DescriptorP
 @functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
     """One for all servers of a process, since gRPC's asyncio layer has one queue of events for them all."""
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="grpc", daemon=True).start()
     return loop
 

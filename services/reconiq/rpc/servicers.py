@@ -1,6 +1,5 @@
 """The reconiq.v1 services. Each method decodes, calls and encodes."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -118,8 +117,7 @@ class PerceptualServicer(ScoringServicer):
                 raise InvalidInput("the reference must be one image, of the same size as the others")
         models = self._backend.scorer.models
         model = cast("PerceptualAssessor", models.assessors["perceptual"]).score_displayed
-        loop = asyncio.get_running_loop()
-        scores = await loop.run_in_executor(self._backend.batch_pool, model, [*images], modality, reference)
+        scores = await self._backend.threads.run(model, [*images], modality, reference)
         version = models.versions[f"perceptual-{modality.lower()}"]
         return pb.ScoreImagesResponse(scores=scores, model_version=version)
 

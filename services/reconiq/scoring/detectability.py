@@ -45,10 +45,12 @@ class DetectabilityAssessor:
         if patches_hu.shape[1:] != (PATCH_PIXELS, PATCH_PIXELS) or not len(patches_hu):
             raise InvalidInput(f"patches must be n × {PATCH_PIXELS} × {PATCH_PIXELS}, not {patches_hu.shape}")
         patches_hu = np.asarray(patches_hu, np.float32)
-        batches = (
-            patches_hu[start : start + self._batch] for start in range(0, len(patches_hu), self._batch)
+        if len(patches_hu) <= self._batch:
+            return self._session.run(["decisions"], {"patches_hu": patches_hu})[0]
+        starts = range(0, len(patches_hu), self._batch)
+        return np.concatenate(
+            [self.score_patches(patches_hu[start : start + self._batch]) for start in starts]
         )
-        return np.concatenate([self._session.run(None, {"patches_hu": batch})[0] for batch in batches])
 
     def assess(self, survey: Survey, task: Task, reference: Volume | None) -> Report:
         if survey.volume.modality is not Modality.CT:

@@ -61,14 +61,15 @@ class PerceptualAssessor:
         """Scores of single images as displayed, from 0 (black) to 255 (white)."""
         model, shown = self._models[modality], Presentation(modality, Units.DISPLAY)
         truth = None if reference is None else np.ascontiguousarray(reference, np.float32)
-        scores = []
-        for image in images:
+
+        def score(image: FloatArray) -> float:
             if truth is not None and truth.shape != image.shape:
                 raise InvalidInput(
                     f"the reference's shape is {truth.shape}, but the image's is {image.shape}"
                 )
-            scores.append(model.score(view_of(np.ascontiguousarray(image, np.float32), shown, truth)))
-        return scores
+            return model.score(view_of(np.ascontiguousarray(image, np.float32), shown, truth))
+
+        return map_slices(score, images)
 
     def _findings(self, survey: Survey, reference: Volume | None) -> Report:
         try:
