@@ -3,14 +3,20 @@
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from threadpoolctl import ThreadpoolController
+
+# Slices and series already fill the cores. These libraries' pools would fight them, and ignore a container's quota.
+ONE_THREAD_EACH = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
-_SERIES: list[None] = []  # one entry for each series being scored; append and pop need no lock
+_SERIES: list[None] = []  # one entry for each series being scored
+_counting, _blas_limit = threading.Lock(), ExitStack()
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -28,13 +34,25 @@ def _slice_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(usable_cores(), thread_name_prefix="slices")
 
 
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 @contextmanager
 def series_at_work() -> Iterator[None]:
-    _SERIES.append(None)
+    """While any series is, BLAS has one thread. Its others spin after each product, and take a third of the cores."""
+    with _counting:
+        if not _SERIES:
+            _blas_limit.enter_context(_blas().limit(limits=1))
+        _SERIES.append(None)
     try:
         yield
     finally:
-        _SERIES.pop()
+        with _counting:
+            _SERIES.pop()
+            if not _SERIES:
+                _blas_limit.close()
 
 
 def map_slices(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

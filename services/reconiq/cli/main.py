@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from reconiq.cores import ONE_THREAD_EACH
 from reconiq.errors import ReconiqError
 
 # Each is a module beside this one that holds a Typer `app`.
@@ -58,9 +59,7 @@ def _overview() -> typer.Typer:
 def main() -> None:
     name, *arguments = sys.argv[1:] or [""]
     if name in BUILT_IN:
-        # Slices and series already fill the cores. These pools would fight them, and ignore a container's quota.
-        for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-            os.environ.setdefault(pool, "1")
+        os.environ.update(ONE_THREAD_EACH | os.environ)
     try:
         if name in BUILT_IN | TRAINING:
             typer.main.get_command(_command(name))(arguments, prog_name=f"reconiq {name}")

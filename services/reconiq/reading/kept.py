@@ -17,6 +17,9 @@ class Kept(Generic[_T]):
         self._make, self._lock = make, threading.Lock()
         self._value: _T | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kept, (self._make,)  # another process makes its own
+
     def get(self) -> _T:
         with self._lock:
             if (value := self._value) is None:

@@ -6,6 +6,7 @@ import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -17,11 +18,12 @@ from reconiq.reading.found import BAD_INPUT
 from reconiq.reading.given import SpacingLike
 from reconiq.report import Report, Status, Task
 from reconiq.runtime.bundle import Bundle
-from reconiq.scoring.families import FAMILIES, family_of, load_assessor
+from reconiq.scoring.families import BundledScorer, family_of
 from reconiq.scoring.scorer import LocalScorer, Scorer
 from reconiq.volume import Volume
 
 _MOST_AT_ONCE = 8  # beyond this, slices of one series fill the cores for less memory
+_LONG_BATCH = 12  # series; a shorter batch would not earn back the start of another process
 
 
 def score(
@@ -116,16 +118,22 @@ def score_each(
     at_once = at_once or min(usable_cores(), _MOST_AT_ONCE)
     pending: deque[tuple[Found, Future[Report]]] = deque()
     pool = ThreadPoolExecutor(at_once, thread_name_prefix="series")
-    try:
+    volumes = 0
+    with ExitStack() as stack:
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         for each in found:
+            volumes += each.volume is not None
+            if volumes > _LONG_BATCH and isinstance(scorer, BundledScorer) and scorer.device == "cpu":
+                from reconiq.scoring.assistants import AssistedScorer
+
+                scorer = AssistedScorer(scorer, at_once - 1)
+                stack.callback(scorer.close)
             pending.append((each, pool.submit(_guarded, each, scorer, task, reference)))
             while pending and (len(pending) > at_once + 2 or pending[0][1].done()):
                 first, future = pending.popleft()
                 yield first, future.result()
         for first, future in pending:
             yield first, future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _guarded(found: Found, scorer: Scorer, task: Task | None, reference: Volume | None) -> Report:
@@ -174,9 +182,9 @@ def default_scorer(bundles: Sequence[str | os.PathLike[str]] = (), device: str =
         raise InvalidInput("two of the bundles given are for the same model; give one of each")
     for name in chosen:
         family_of(name)  # a bundle that nothing uses would be ignored without a word
-    return LocalScorer([load_assessor(family, chosen, device) for family in FAMILIES])
+    return BundledScorer(chosen, device)
 
 
 @functools.cache
 def _built_in(device: str) -> LocalScorer:
-    return LocalScorer([load_assessor(family, {}, device) for family in FAMILIES])
+    return BundledScorer({}, device)

@@ -31,6 +31,14 @@ def load_assessor(family: str, bundles: Mapping[str, Bundle], device: str = "cpu
     return PerceptualAssessor(chosen[0], chosen[1], device=device)
 
 
+class BundledScorer(LocalScorer):
+    """Every family, on the `chosen` bundles and on built-in ones for the rest."""
+
+    def __init__(self, chosen: Mapping[str, Bundle], device: str = "cpu") -> None:
+        super().__init__([load_assessor(family, chosen, device) for family in FAMILIES])
+        self.chosen, self.device = chosen, device
+
+
 def try_out(name: str, bundles: Mapping[str, Bundle], device: str = "cpu") -> Assessor:
     """Load the family of bundle `name`, and score a synthetic chest with it: no hash shows that it runs."""
     from reconiq.synthetic.chest import chest_volume
