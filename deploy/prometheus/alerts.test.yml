@@ -167,6 +167,21 @@ tests:
               summary: The report outbox has not been empty for an hour.
               description: The PACS or the webhook is refusing or out of reach. The worker's log says why.
 
+  - name: A report that is given up on alerts for a day
+    interval: 5m
+    input_series:
+      - {series: 'reconiq_reports_undelivered{job="reconiq"}', values: 2x11 3x320}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: ReconiqReportsUndelivered}
+      - eval_time: 65m
+        alertname: ReconiqReportsUndelivered
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Reports to the PACS were given up on in the last day.
+              description: The Queue page lists them with their reasons. Send a series again to retry its report.
+      - {eval_time: 26h, alertname: ReconiqReportsUndelivered}
+
   - name: Faults alert, and callers' mistakes do not
     interval: 1m
     input_series:

@@ -4,6 +4,8 @@ import io
 from datetime import timedelta
 
 from reconiq.database.schema import now
+from reconiq.errors import Unavailable
+from reconiq.fleet import outbox
 from reconiq.fleet.query import Query
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.association import Delivery
@@ -15,6 +17,15 @@ from reconiq.pacs.spool import FolderSpool
 from reconiq.pacs.tables import series
 from reconiq.pacs.worker import Worker
 from reconiq.report import Measure, Report
+
+
+def give_up_report(database, result_id, reason):
+    def refuse(_):
+        raise Unavailable(reason)
+
+    with database.write() as connection:
+        outbox.owe(connection, outbox.Kind.REPORT, result_id)
+    outbox.deliver(database, outbox.Kind.REPORT, refuse, patience=timedelta(0))
 
 
 class Pipeline:

@@ -13,9 +13,10 @@ from reconiq.fleet import outbox
 from reconiq.fleet.query import Query
 from reconiq.pacs import arrivals
 from reconiq.pacs.backlog import State
+from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.tables import series
 from reconiq.report import Status
-from tests.pacs.pipelines import Pipeline
+from tests.pacs.pipelines import Pipeline, give_up_report
 from tests.pacs.sending import images
 from tests.servers import eventually
 
@@ -186,6 +187,23 @@ def test_images_are_kept_for_their_time_and_while_a_report_is_owed(pipeline, che
     outbox.deliver(pipeline.database, outbox.Kind.REPORT, lambda _: None)
     pipeline.purge()
     assert pipeline.held() == 0 and pipeline.entry().state == State.PURGED
+
+
+def test_an_undelivered_report_frees_its_images_and_is_owed_again_once_all_are_resent(pipeline, chest):
+    pipeline.receive(chest)
+    pipeline.work()
+    give_up_report(pipeline.database, result_id := next(pipeline.store.find(Query())).id, "refused")
+    pipeline.purge()
+    assert pipeline.held() == 0
+
+    for resent, undelivered, owed in ((chest[:2], 1, []), (chest, 0, [result_id])):
+        pipeline.receive(resent)
+        pipeline.work()
+        assert UndeliveredReports(pipeline.database).count() == undelivered
+        with pipeline.database.read() as connection:
+            assert connection.scalars(outbox.waiting(outbox.Kind.REPORT)).all() == owed
+    pipeline.purge()
+    assert (pipeline.held(), pipeline.scorings) == (6, 1)
 
 
 def test_images_that_the_database_has_lost_track_of_are_scored_not_deleted(pipeline, chest):

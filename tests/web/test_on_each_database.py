@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from reconiq.pacs.metrics import BacklogCollector
 from reconiq.ranking.store import RankingStore
 from tests.fleet.drift.exams import Fleet
+from tests.pacs.pipelines import give_up_report
 from tests.ranking.pairs import add_pairs
 
 
@@ -45,3 +47,11 @@ def test_the_pages_answer(client, fleet):
         assert client.get(path).status_code == 200, path
     filtered = client.get("/results?scanner_id=1&status=scored&cohort=patient&since=2026-03-01&after=3")
     assert filtered.text.count('href="/results/') == 2
+
+
+def test_an_undelivered_report_is_shown_and_counted(client, fleet):
+    fleet.scan(range(2))
+    give_up_report(fleet.database, 2, "refused with status A900")
+    shown = ["status A900" in client.get(path).text for path in ("/queue", "/results/2", "/results/1")]
+    metrics = {metric.name: metric.samples for metric in BacklogCollector(fleet.database).collect()}
+    assert (shown, metrics["reconiq_reports_undelivered"][0].value) == ([True, True, False], 1)

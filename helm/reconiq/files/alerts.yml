@@ -92,6 +92,13 @@ groups:
           summary: "The {{ $labels.kind }} outbox has not been empty for an hour."
           description: The PACS or the webhook is refusing or out of reach. The worker's log says why.
 
+      - alert: ReconiqReportsUndelivered
+        expr: max(reconiq_reports_undelivered{job="reconiq"}) > min(min_over_time(reconiq_reports_undelivered{job="reconiq"}[1d]))
+        labels: {severity: warning}
+        annotations:
+          summary: Reports to the PACS were given up on in the last day.
+          description: The Queue page lists them with their reasons. Send a series again to retry its report.
+
       - alert: ReconiqScoringErrors
         expr: sum by (component) (rate(reconiq_grpc_calls_total{job="reconiq",code=~"INTERNAL|UNKNOWN"}[10m])) > 0
         for: 15m

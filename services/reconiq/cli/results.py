@@ -40,6 +40,7 @@ def results(
     from reconiq.node.configuration import load_settings
     from reconiq.node.stores import read_store
     from reconiq.pacs.backlog import Backlog
+    from reconiq.pacs.reports.undelivered import UndeliveredReports
 
     if as_json and as_csv:
         raise InvalidInput("choose --json or --csv")
@@ -68,6 +69,8 @@ def results(
         _print_table(store.page(query, limit=TABLE_ROWS + 1))
     sys.stdout.flush()
     _print_backlog(Backlog(store.database))
+    if undelivered := UndeliveredReports(store.database).count():
+        print(f"Reports to the PACS given up on: {undelivered}. The Queue page says why.", file=sys.stderr)
 
 
 def _print_table(found: list["Result"]) -> None:

@@ -1,4 +1,4 @@
-"""Messages to other systems, sent at least once however long those are away.
+"""Messages to other systems, each sent at least once or else recorded as undelivered.
 
 A debt is written in the transaction that gives rise to it, so a crash at any moment loses none.
 """
@@ -10,11 +10,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from reconiq import logs
 from reconiq.database.engine import Database
 from reconiq.database.schema import now
 from reconiq.errors import ReconiqError
-from reconiq.fleet.outbox_tables import owed
+from reconiq.fleet.outbox_tables import owed, undelivered
 
+log = logs.get_logger(__name__)
 _LEASE = timedelta(minutes=2)
 _LONGEST_WAIT_S = 300
 
@@ -24,8 +26,19 @@ class Kind(StrEnum):
     REPORT = "report"  # to the PACS; the subject is a result
 
 
+class Undeliverable(ReconiqError):
+    """No later attempt at this message could succeed."""
+
+
 def owe(connection: sa.Connection, kind: Kind, subject_id: int) -> None:
     connection.execute(owed.insert().values(kind=kind, subject_id=subject_id, due_at=now(), attempts=0))
+
+
+def owe_again(connection: sa.Connection, kind: Kind, subject_id: int) -> None:
+    """Start afresh on a message that was given up on."""
+    this = (undelivered.c.kind == kind, undelivered.c.subject_id == subject_id)
+    if connection.execute(undelivered.delete().where(*this)).rowcount:
+        owe(connection, kind, subject_id)
 
 
 def waiting(kind: Kind) -> sa.Select[Any]:
@@ -38,10 +51,13 @@ def outstanding(connection: sa.Connection) -> dict[Kind, int]:
     return dict.fromkeys(Kind, 0) | {Kind(kind): count for kind, count in counts}
 
 
-def deliver(database: Database, kind: Kind, send: Callable[[int], object]) -> bool:
+def deliver(
+    database: Database, kind: Kind, send: Callable[[int], object], patience: timedelta = timedelta.max
+) -> bool:
     """Pass one subject's id to `send`, outside any transaction, and return whether one was due.
 
     If `send` raises, the debt stays, with the reason, and comes due again after a growing wait.
+    It is given up on if that is `Undeliverable`, or comes `patience` after the first attempt.
     """
     due = sa.select(owed).where(owed.c.kind == kind, owed.c.due_at <= now()).order_by(owed.c.due_at)
     with database.read() as connection:
@@ -49,14 +65,18 @@ def deliver(database: Database, kind: Kind, send: Callable[[int], object]) -> bo
     if debt is None:
         return False
     this = owed.update().where(owed.c.id == debt.id)
+    first_tried_at = debt.first_tried_at or now()
     with database.write() as connection:
-        lease = this.where(owed.c.attempts == debt.attempts)
+        lease = this.where(owed.c.attempts == debt.attempts).values(first_tried_at=first_tried_at)
         if not connection.execute(lease.values(due_at=now() + _LEASE, attempts=debt.attempts + 1)).rowcount:
             return True  # another process took it
     try:
         send(debt.subject_id)
     except Exception as error:
         reason = str(error) if isinstance(error, ReconiqError) else f"internal error ({type(error).__name__})"
+        if isinstance(error, Undeliverable) or now() - first_tried_at >= patience:
+            _give_up(database, debt, reason)
+            return True
         wait = timedelta(seconds=min(2**debt.attempts, _LONGEST_WAIT_S))
         with database.write() as connection:
             connection.execute(this.values(due_at=now() + wait, reason=reason))
@@ -64,3 +84,11 @@ def deliver(database: Database, kind: Kind, send: Callable[[int], object]) -> bo
     with database.write() as connection:
         connection.execute(owed.delete().where(owed.c.id == debt.id))
     return True
+
+
+def _give_up(database: Database, debt: sa.Row[Any], reason: str) -> None:
+    record = {"kind": debt.kind, "subject_id": debt.subject_id, "given_up_at": now(), "reason": reason}
+    with database.write() as connection:
+        if connection.execute(owed.delete().where(owed.c.id == debt.id)).rowcount:
+            connection.execute(undelivered.insert().values(record))
+    log.error(f"{debt.kind} given up on", subject=debt.subject_id, reason=reason)

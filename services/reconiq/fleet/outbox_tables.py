@@ -1,4 +1,4 @@
-"""What is still to be sent."""
+"""What is still to be sent, and what was given up on."""
 
 import sqlalchemy as sa
 
@@ -13,6 +13,16 @@ owed = sa.Table(
     sa.Column("due_at", UtcTime, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("reason", sa.Text),
+    sa.Column("first_tried_at", UtcTime),
     sa.Index(None, "kind", "due_at"),
     sqlite_autoincrement=True,
+)
+
+undelivered = sa.Table(
+    "undelivered",
+    metadata,
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("subject_id", Id, primary_key=True),
+    sa.Column("given_up_at", UtcTime, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
 )

@@ -68,7 +68,7 @@ def start(
     settings: Settings, store: ResultStore, scorer: LiveScorer | RemoteScorer | None, stack: ExitStack
 ) -> int | None:
     """Start what the roles need beside HTTP and gRPC. Returns the DICOM port, if there is one."""
-    _collect(stack, BacklogCollector(Backlog(store.database)))
+    _collect(stack, BacklogCollector(store.database))
     if Role.WEB in settings.role:
         _collect(stack, DriftCollector(store.database))
     if not {Role.GATEWAY, Role.WORKER} & set(settings.role):

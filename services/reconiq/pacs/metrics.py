@@ -6,20 +6,23 @@ from contextlib import suppress
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from reconiq.database.engine import Database
 from reconiq.errors import Unavailable
 from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.spool import Spool
 
 
 class BacklogCollector(Collector):
     """Every replica reports the whole fleet's figures: aggregate them with `max`, never `sum`."""
 
-    def __init__(self, backlog: Backlog) -> None:
-        self._backlog = backlog
+    def __init__(self, database: Database) -> None:
+        self._backlog, self._undelivered = Backlog(database), UndeliveredReports(database)
 
     def collect(self) -> Iterator[Metric]:
         try:
             counts, dropped = self._backlog.counts(), self._backlog.dropped()
+            undelivered = self._undelivered.count()
         except Unavailable:
             yield _database_up(False)
             return
@@ -34,6 +37,7 @@ class BacklogCollector(Collector):
         for state in ("receiving", "waiting", "scoring", "quarantined"):
             states.add_metric([state], getattr(counts, state))
         yield states
+        yield GaugeMetricFamily("reconiq_reports_undelivered", "Reports that were given up on.", undelivered)
         others = CounterMetricFamily(
             "reconiq_dropped_objects", "Objects other than CT and MR images.", labels=["kind"]
         )

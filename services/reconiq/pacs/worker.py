@@ -14,6 +14,7 @@ from reconiq.fleet.query import Query
 from reconiq.fleet.result import ScoredSeries, Stack, shortfall
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import LEASE, Backlog, Claim
+from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.settings import WorkerSettings
 from reconiq.pacs.spool import Spool
@@ -120,6 +121,7 @@ class Worker:
     def _score(self, claim: Claim) -> str:
         series_uid = claim.series_uid
         images = len(self._spool.names(series_uid))
+        UndeliveredReports(self._store.database).retry(series_uid, images)
         current = list(self._store.find(Query(series_uid=series_uid)))
         if current and adds_nothing(current, images):
             kept = f"a later set of {images} images did not replace the result from {current[0].images}"

@@ -19,6 +19,7 @@ from reconiq.fleet.result import Origin, ScoredSeries, Stack
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.reports.sending import Reporter, owe_reports
 from reconiq.pacs.reports.settings import ReportSettings
+from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.spool import FolderSpool
 from reconiq.report import Measure, Report, Task
 from reconiq.synthetic.chest import chest_volume
@@ -81,15 +82,17 @@ class Site:
         stack = Stack.of(volume, replace(REPORT, slices=slices), thumbnail.getvalue())
         self.store.save(ScoredSeries(SERIES, [stack], slices, origin, STUDY))
 
-    def send(self, **settings):
-        """An hour later."""
-        self.hours += 1
+    def send(self, hours_later=1, **settings):
+        self.hours += hours_later
         self.monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(hours=self.hours))
         settings = ReportSettings(**{"destination": f"PACS@127.0.0.1:{self.port}"} | settings)
         if settings not in self.reporters:
             self.reporters[settings] = Reporter(self.store, self.spool, settings, "RECONIQ")
         while self.reporters[settings].send_next():
             pass
+
+    def undelivered(self):
+        return [report.reason for report in UndeliveredReports(self.database).latest()]
 
     def owed(self):
         with self.database.read() as connection:
@@ -194,7 +197,38 @@ def test_a_backfill_owes_no_report_and_unsetting_the_destination_clears_what_was
     site.score(slices=3)
     assert site.owed() == 1
     site.send(destination=None)
-    assert site.owed() == 0
+    assert (site.owed(), site.undelivered()) == (0, ["reports.destination was unset"])
+
+
+@pytest.mark.parametrize(
+    ("accepted", "reason"),
+    [
+        (EnhancedSRStorage, "the PACS refused Enhanced SR Storage with status A900"),
+        (SecondaryCaptureImageStorage, "PACS does not accept Enhanced SR Storage"),
+        (None, "PACS cannot be reached"),
+    ],
+)
+def test_a_report_that_fails_for_seven_days_is_given_up_on_with_its_reason(site, accepted, reason):
+    if accepted:
+        site.start_pacs(accepted)
+    site.status = 0xA900
+    site.score()
+    for hours in (500, 7 * 24 - 1):  # the days count from the first attempt, however late that is
+        with pytest.raises(Unavailable, match=reason):
+            site.send(hours)
+    assert (site.owed(), site.undelivered()) == (1, [])
+    site.send(2)
+    [recorded] = site.undelivered()
+    assert site.owed() == 0 and recorded.startswith(reason)
+
+
+def test_a_report_without_images_is_recorded_as_undelivered_until_its_result_is_replaced(site):
+    site.score()
+    site.spool.delete(SERIES, site.spool.names(SERIES))
+    site.send()
+    assert site.undelivered() == ["no spooled image names its study"]
+    site.score(slices=3)
+    assert (site.owed(), site.undelivered()) == (1, [])
 
 
 def test_one_damaged_file_does_not_hold_up_the_report(site):

@@ -1,5 +1,6 @@
 """Sending the reports that are owed. The patient's tags are read from the spool each time, and never kept."""
 
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 from reconiq import logs
 from reconiq.database.engine import upsert
 from reconiq.errors import Unavailable
-from reconiq.fleet.outbox import Kind, deliver, owe
+from reconiq.fleet.outbox import Kind, Undeliverable, deliver, owe
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.store import ResultStore
 from reconiq.fleet.tables import results
@@ -46,6 +47,7 @@ class Reporter:
         self._spool = spool
         self._peer = Peer.parse(settings.destination) if settings.destination else None
         self._summary_image = settings.summary_image
+        self._patience = timedelta(days=settings.retry_days)
         self._tls = settings.tls()
         self._ae_title = ae_title
         self._unreachable = False
@@ -53,14 +55,16 @@ class Reporter:
     def send_next(self) -> bool:
         """Returns whether a report was due. Raises `Unavailable` if it must be tried again.
 
-        Once the destination is unset, what was owed to it is dropped, and so stops holding its images.
+        No report is tried for ever, since it holds its series' images in the spool meanwhile.
         """
-        return deliver(self._store.database, Kind.REPORT, self._send)
+        return deliver(self._store.database, Kind.REPORT, self._send, self._patience)
 
     def _send(self, result_id: int) -> None:
         result = self._store.get(result_id)
-        if self._peer is None or not result.current:  # its replacement is owed in its place
+        if not result.current:  # its replacement is owed in its place
             return
+        if self._peer is None:
+            raise Undeliverable("reports.destination was unset")
         call = partial(
             self._peer.association,
             _CLASSES,
@@ -73,8 +77,7 @@ class Reporter:
                 pass
         images = self._headers(result)
         if not (images and images[0].get("StudyInstanceUID")):
-            log.error("report not sent: no spooled image names its study", result=result.id)
-            return
+            raise Undeliverable("no spooled image names its study")
         objects = self._objects(result, images)
         self._unreachable = True
         with call() as association:
@@ -130,7 +133,7 @@ class Reporter:
 
 
 def _header(path: Path) -> Dataset:
-    """Empty for a damaged file, which would otherwise hold up its series' report and images for ever."""
+    """Empty for a damaged file, which would otherwise hold up its series' report and images."""
     try:
         return pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_READ)
     except Exception as error:  # pydicom's errors share no base class, and include a bare OSError

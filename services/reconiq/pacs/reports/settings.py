@@ -12,6 +12,7 @@ class ReportSettings(BaseModel):
 
     destination: str | None = Field(default=None, description="AE_TITLE@host:port. Unset, nothing is sent.")
     summary_image: bool = Field(default=True, description="Also send a picture of the report.")
+    retry_days: float = Field(default=7, gt=0, le=3650, description="How long a failing report is tried.")
     tls_ca: FilePath | None = Field(default=None, description="Use TLS, and trust this authority.")
     tls_certificate: FilePath | None = Field(default=None, description="Shown to the destination.")
     tls_key: FilePath | None = None

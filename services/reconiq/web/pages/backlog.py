@@ -1,10 +1,11 @@
-"""What has been received and not yet scored, and the quarantine."""
+"""What has been received and not yet scored, the quarantine, and the reports that were given up on."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
 from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.web.pages.parameters import Store
 from reconiq.web.rendering import render, see
 
@@ -13,13 +14,15 @@ router = APIRouter()
 
 @router.get("/queue")
 def queue(request: Request, store: Store) -> Response:
-    backlog = Backlog(store.database)
+    backlog, undelivered = Backlog(store.database), UndeliveredReports(store.database)
     return render(
         request,
         "queue.html",
         counts=backlog.counts(),
         entries=backlog.quarantined(),
         dropped=backlog.dropped(),
+        undelivered=undelivered.latest(),
+        undelivered_count=undelivered.count(),
     )
 
 

@@ -14,6 +14,7 @@ from reconiq.fleet.drift.history import chart_of
 from reconiq.fleet.export import csv_chunks
 from reconiq.fleet.result import Cohort
 from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.presentation.charts import figures
 from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice
 from reconiq.report import Status
@@ -86,6 +87,7 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
         result=result,
         chart_id=chart_id,
         received=Backlog(store.database).entry(result.series_uid),
+        undelivered=UndeliveredReports(store.database).reason(result.id),
         has_image=store.thumbnail(result_id) is not None,
         key_slice=key_slice(result.report),
         site_colours=SITE_COLOURS,
