@@ -1,11 +1,18 @@
 import io
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
-from pydicom import Dataset
-from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
+from pydicom import Dataset, dcmwrite
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
 
 from reconiq.fleet.result import Stack
+from reconiq.pacs import people
 from reconiq.pacs.privacy import Identifiers
 from reconiq.reading import Blob
 from reconiq.report import Report
@@ -19,8 +26,10 @@ PATIENT = {
 }
 
 
-def encoded(**tags):
-    images(1, **PATIENT | tags)[0].save_as(file := io.BytesIO(), enforce_file_format=True)
+def encoded(syntax=ExplicitVRLittleEndian, **tags):
+    [image] = images(1, **PATIENT | tags)
+    image.file_meta.TransferSyntaxUID = syntax
+    dcmwrite(file := io.BytesIO(), image, enforce_file_format=True)
     return file.getvalue()
 
 
@@ -76,3 +85,72 @@ def test_a_file_that_misstates_its_byte_order_is_not_taken_for_an_anonymous_one(
     mislabelled = encoded().replace(ExplicitVRLittleEndian.encode(), ExplicitVRBigEndian.encode())
     assert scrubbed("protocol", "Chest Müller", [mislabelled]) == "[removed]"
     assert scrubbed("protocol", "Chest Müller", [mislabelled, encoded()]) == "Chest [removed]"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_nothing_typed_is_kept_if_the_only_file_that_names_someone_cannot_be_parsed():
+    other = encoded(PatientName="Okafor").replace(
+        ExplicitVRLittleEndian.encode(), ExplicitVRBigEndian.encode()
+    )
+    assert scrubbed("protocol", "Chest Okafor", [encoded(), other]) == "[removed]"
+
+
+def holding(**tags):
+    (item := Dataset()).update(tags)
+    return [item]
+
+
+@pytest.mark.parametrize(
+    "syntax",
+    [ExplicitVRLittleEndian, ImplicitVRLittleEndian, DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian],
+)
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"PatientName": "Okafor^Ada"},
+        {"PatientID": "OKAFOR"},
+        {"ReferringPhysicianName": "Okafor^Ada^^Dr"},
+        {"PerformingPhysicianName": "Okafor"},
+        {"OperatorsName": ["Lindqvist^Bo", "Okafor^Ada"]},
+        {"PatientMotherBirthName": "Okafor"},
+        {"RequestAttributesSequence": holding(RequestingPhysician="Okafor^Ada")},
+        {"OriginalAttributesSequence": holding(ModifiedAttributesSequence=holding(PatientName="Okafor"))},
+    ],
+    ids=lambda tags: next(iter(tags)),
+)
+def test_anyone_is_removed_whom_any_one_file_names(syntax, tags):
+    files = [encoded(syntax), encoded(syntax, **tags), encoded(syntax)]
+    assert scrubbed("description", "Chest Okafor, Müller", files) == "Chest [removed], [removed]"
+
+
+def test_a_name_in_a_private_tag_is_removed():
+    [image] = images(1, **PATIENT)
+    image.private_block(0x0009, "MAKER", create=True).add_new(1, "PN", "Okafor")
+    image.save_as(file := io.BytesIO(), enforce_file_format=True)
+    assert scrubbed("protocol", "Chest Okafor", [encoded(), file.getvalue()]) == "Chest [removed]"
+
+
+@pytest.mark.parametrize(
+    ("operator", "field", "text", "kept"),
+    [
+        ("Li^Na", "description", "Knee for Na Li", "Knee for [removed]"),
+        ("Müllerschön", "description", "Knee Müllerschön", "Knee [removed]"),
+        ("Trauma^CT", "protocol", "CT Trauma", "CT Trauma"),
+        ("ABD", "protocol", "ABD W/WO", "ABD W/WO"),
+        ("Portal^Ada", "description", "Portal venous, Ada Portal", "Portal venous, [removed]"),
+        ("CTAWP7315", "station", "CTAWP7315", "CTAWP7315"),
+        ("Northside^Clinic", "institution", "Northside Clinic", "Northside Clinic"),
+    ],
+)
+def test_staff_are_removed_without_splitting_a_scanner_or_protocol(operator, field, text, kept):
+    assert scrubbed(field, text, OperatorsName=operator) == kept
+
+
+def test_the_accession_number_is_found_though_the_first_file_lacks_it():
+    assert Identifiers.read(map(Blob.of, [encoded(AccessionNumber=""), encoded()])).accession_number == "A77"
+
+
+def test_files_that_name_the_same_people_are_parsed_once(monkeypatch):
+    monkeypatch.setattr(people, "dcmread", parse := Mock(wraps=people.dcmread))
+    files = [encoded(InstanceNumber=number, OperatorsName="AB"[number % 2]) for number in range(12)]
+    assert (people.people_in(map(Blob.of, files)).others, parse.call_count) == ({"A", "B"}, 2)

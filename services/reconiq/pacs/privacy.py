@@ -1,4 +1,4 @@
-"""Keeping a patient's identifiers out of the header text that is stored.
+"""Keeping a patient's identifiers, and anyone's name, out of the header text that is stored.
 
 Operators do type names and numbers into descriptions and protocol names.
 """
@@ -7,24 +7,14 @@ import calendar
 import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import pydicom
-from pydicom.multival import MultiValue
-
 from reconiq.fleet.result import Stack
+from reconiq.pacs.people import people_in
 from reconiq.reading import Blob
 
 REMOVED = "[removed]"
-_NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName")
-_NUMBERS = ("PatientID", "OtherPatientIDs", "AccessionNumber")
-_OTHER_IDS = "OtherPatientIDsSequence"
-_BIRTH = "PatientBirthDate"
-# It follows the patient's tags, so without it they were not absent but misread, as in the wrong byte order.
-_WITNESS = "SeriesInstanceUID"
-_READ = (*_NAMES, *_NUMBERS, _OTHER_IDS, _BIRTH, _WITNESS)
 _TYPED_FIELDS = ("protocol", "description", "contrast_agent", "body_part")
 _SHORTEST = 3  # an ID of "1" or "CT" identifies nobody, and would maul every description
 _UNMISTAKABLE = 6  # this long, an ID or a name is removed even from the middle of a word
@@ -38,50 +28,58 @@ _VOCABULARY = re.compile(
 )
 
 
+# Staff tags also hold shared logins, departments and initials, which may be any word of a protocol's name.
+_NOT_STAFF = re.compile(
+    r"ct|mr|unknown|none|self|admin|service|user|operator|tech|emergency|trauma|adult|child|ortho|neuro|cardio|onco"
+    r"|standard|abd|cap|cta|mra|mip|mpr|axial|tra|cor|sag|thin|thick|dwi|dti|adc|epi|swi|tof|tse|flair|stir"
+    r"|with|without|non|pre|post|con|native|art|arterial|angio|portal|venous|delay|delayed",
+    re.IGNORECASE,
+)
+
+
 @dataclass(frozen=True, repr=False)
 class Identifiers:
     """Held in memory only, for as long as a series is being scored."""
 
-    accession_number: str | None = None
-    whole: list[str] = field(default_factory=list)  # patterns of IDs and of full names
-    parts: list[str] = field(default_factory=list)  # patterns of single names
+    accession_number: str | None
+    whole: list[str]  # patterns of the patient's IDs and full names
+    staff: list[str]  # of everyone else's full names
+    parts: list[str]  # of anyone's single names
 
     @classmethod
     def read(cls, blobs: Iterable[Blob]) -> Self:
-        """From the first of a series' files that can be read."""
-        for blob in blobs:
-            with suppress(Exception):  # pydicom's errors share no base class
-                stream = blob.open()
-                stream.raw.name = ""  # type: ignore[attr-defined]  # pydicom asks a buffered stream for one
-                tags = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=[*_READ])
-                if _WITNESS in tags:
-                    return cls._of(tags)
-        return cls(parts=[".+"])  # with no telling what to look for, nothing typed is kept
-
-    @classmethod
-    def _of(cls, tags: pydicom.Dataset) -> Self:
-        groups = [group for name in _values(tags, _NAMES) for group in name.split("=")]
-        holders = [tags, *(tags.get(_OTHER_IDS) or [])[:64]]
-        numbers = [
-            number for each in holders for number in _values(each, _NUMBERS) if len(number) >= _SHORTEST
+        """From all of a series' files."""
+        people = people_in(blobs)
+        patients, others = _words_of(people.patients), _words_of(people.others)
+        whole = [
+            *_numbers(people.numbers),
+            *(pattern for birth in people.births for pattern in _dates(birth)),
         ]
-        births = _values(tags, [_BIRTH])
-        accession_number = next(iter(_values(tags, ["AccessionNumber"])), None)
-        names = [re.findall(r"[^\W_]+", group) for group in groups]
-        numbers = [number for number in numbers if number.isdecimal() or _is_telling(number)]
-        whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
-        # An ID is often typed without its letters and leading zeros.
-        whole += [digits for number in numbers for digits in re.findall(r"[1-9]\d{4,}", number)]
-        whole += [pattern for birth in births for pattern in _dates(birth)]
-        orders = [order for words in names for order in _orders(words) if _is_telling("".join(order))]
-        whole += [_name(order) for order in orders]
-        parts = [_name([word]) for words in names for word in words if _is_telling(word)]
-        return cls(accession_number, whole, parts)
+        whole += [
+            _name(order) for words in patients for order in _orders(words) if _is_telling("".join(order))
+        ]
+        staff = [
+            _name(order)
+            for words in others
+            for order in _orders(words)
+            if len(order) > 1 and _is_telling("".join(order)) and not all(map(_is_jargon, order))
+        ]
+        singles = [word for words in patients for word in words]
+        singles += [word for words in others for word in words if not _is_jargon(word)]
+        parts = [_name([word]) for word in singles if _is_telling(word)]
+        if not people.complete:  # with no telling what to look for, nothing typed is kept
+            parts = [".+"]
+        return cls(people.accession_number, whole, staff, parts)
 
     def scrubbed(self, stack: Stack) -> Stack:
-        """Single names go only from what operators type: a patient may share one with the hospital."""
+        """Single names and staff go only from what operators type.
+
+        A patient may share a name with the hospital, and a scanner is often its own operator. Removing
+        those from the station or institution of some exams would split one scanner in two.
+        """
+        typed = self.whole + self.staff + self.parts
         fields: dict[str, Any] = {
-            name: self._cleaned(value, self.whole + self.parts * (name in _TYPED_FIELDS))
+            name: self._cleaned(value, typed if name in _TYPED_FIELDS else self.whole)
             for name, value in vars(stack.acquisition).items()
             if isinstance(value, str) and name != "acquired_at"
         }
@@ -102,13 +100,36 @@ class Identifiers:
         )
 
     def text(self, text: str) -> str:
-        return self._cleaned(text, self.whole)
+        return self._cleaned(text, self.whole + self.staff)
 
     @staticmethod
     def _cleaned(text: str, patterns: list[str]) -> str:
         """Control characters go too: PostgreSQL refuses some, and terminals obey others."""
         text = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
-        return re.sub("|".join(patterns), REMOVED, text, flags=re.IGNORECASE) if patterns else text
+        spans = [match.span() for each in patterns for match in re.finditer(each, text, re.IGNORECASE)]
+        kept, at = [], 0
+        # The longest first, or a name that begins another would leave the rest of that one standing.
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if start >= at:
+                kept.append(text[at:start])
+                at = end
+        return REMOVED.join([*kept, text[at:]])
+
+
+def _words_of(names: Iterable[str]) -> list[list[str]]:
+    """For each way that a name is given: in letters, in ideographs or by sound."""
+    return [re.findall(r"[^\W_]+", group) for name in names for group in name.split("=")]
+
+
+def _numbers(stored: Iterable[str]) -> list[str]:
+    numbers = [n for n in stored if len(n) >= _SHORTEST and (n.isdecimal() or _is_telling(n))]
+    whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
+    # An ID is often typed without its letters and leading zeros.
+    return whole + [digits for number in numbers for digits in re.findall(r"[1-9]\d{4,}", number)]
+
+
+def _is_jargon(word: str) -> bool:
+    return bool(_VOCABULARY.fullmatch(word) or _NOT_STAFF.fullmatch(word))
 
 
 def _is_telling(word: str) -> bool:
@@ -148,9 +169,3 @@ def _dates(stored: str) -> list[str]:
 
 def _word(pattern: str) -> str:
     return rf"(?<![^\W_]){pattern}(?![^\W_])"
-
-
-def _values(tags: pydicom.Dataset, keywords: tuple[str, ...] | list[str]) -> list[str]:
-    values = [tags.get(keyword) for keyword in keywords]
-    items = [item for value in values for item in (value if isinstance(value, MultiValue) else [value])]
-    return [text[:256] for item in items[:64] if item and (text := str(item).strip())]
