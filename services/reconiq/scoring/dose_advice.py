@@ -39,7 +39,9 @@ _ENHANCED = r"contrast|enhanced|\bc ?\+|\+ ?c\b|\bce\b|\biv\b"
 # "W/WO" names an exam of two phases, and does not say which of them this series is.
 _WITH_AND_WITHOUT = (
     r"\bw(ith)?\W+(and )?(w/?o|without)\b|\b(w/?o|without)( con\w*)?\W+(and )?w(ith)?\b|post[- ]?con"
+    r"|([+&/]|\band) ?(con|enh|ce\b|iv\b|c\b)|(contrast|enhanced|\bce) ?([+&/]|and) ?(native|non|unenh)"
 )
+_BEFORE_AND_AFTER = r"\bwwo\b|\+/?-|±|\bpre\W+(and )?post"
 
 
 @dataclass(frozen=True)
@@ -104,16 +106,24 @@ class DoseAdvice:
 
 def contrast_phase(acquisition: Acquisition) -> str | None:
     """The phase that the headers name; None if an agent was given at a time that they do not state."""
-    for text in (acquisition.description, acquisition.protocol):
-        words = _plain(text).replace("_", " ")
-        named = [phase for phase, pattern in _PHASES.items() if re.search(pattern, words)]
-        if named == ["unenhanced"] and re.search(_WITH_AND_WITHOUT, words):
-            return None
-        if named:
-            return named[0] if len(named) == 1 else None
-        if re.search(_ENHANCED, words):
-            return None
-    return "unenhanced" if _plain(acquisition.contrast_agent) in {"", "no", "none"} else None
+    by_agent = "unenhanced" if _plain(acquisition.contrast_agent) in {"", "no", "none"} else None
+    for text, of_exam in ((acquisition.description, False), (acquisition.protocol, True)):
+        if named := phases_named(text):
+            if of_exam and named == {"unenhanced"}:  # an enhanced series may have been added to it
+                return by_agent
+            return named.pop() if len(named) == 1 and named != {"enhanced"} else None
+    return by_agent
+
+
+def phases_named(text: str | None) -> set[str]:
+    """In a description or a protocol's name. "enhanced" stands for any phase after the agent."""
+    words = _plain(text).replace("_", " ")
+    named = {phase for phase, pattern in _PHASES.items() if re.search(pattern, words)}
+    if re.search(_BEFORE_AND_AFTER, words) or (
+        named == {"unenhanced"} and re.search(_WITH_AND_WITHOUT, words)
+    ):
+        return named | {"unenhanced", "enhanced"}
+    return named or ({"enhanced"} if re.search(_ENHANCED, words) else set())
 
 
 def noise_frequency(nps: Curve) -> float:
