@@ -14,12 +14,12 @@ from reconiq.fleet.catalog import LOCK
 from reconiq.fleet.drift import ewma, placing, points, roles, succession
 from reconiq.fleet.drift.headers import headers_of
 from reconiq.fleet.drift.judging import active_alerts, end_alert, judge
+from reconiq.fleet.drift.phases import phase_of
 from reconiq.fleet.drift.scales import FOLLOWED
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.tables import chart_points, charts
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import results
-from reconiq.scoring.dose_advice import contrast_phase
 
 _CLOCK_SLACK = timedelta(days=1)  # covers any time zone
 
@@ -77,7 +77,7 @@ def _add(
         "scanner_id": result.scanner_id,
         "protocol_id": result.protocol_id,
         "family": roles.family(result),
-        "phase": contrast_phase(acquisition) or "enhanced",
+        "phase": phase_of(acquisition),
         "models": _models(result),
     }
     reconstruction = placing.enter(connection, group, roles.reconstruction_of(result))

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from reconiq.fleet.drift import roles
+from reconiq.fleet.drift import phases, roles
 from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, charts, reconstructions
 
 SETTLED_EXAMS = 20
@@ -82,10 +82,15 @@ def move(connection: sa.Connection, row: sa.Row[Any], chart_id: int) -> set[int]
 
 
 def elect(connection: sa.Connection, chart_id: int, exams: sa.Select[Any] | list[str]) -> None:
-    """Plot one point for each of these exams: the fullest series of the oldest reconstruction."""
+    """Plot one point for each of these exams: the fullest series of the oldest reconstruction.
+
+    Where its series may be of different contrast phases, it is the first of them.
+    """
     points = chart_points.c
     among = (points.exam.in_(exams), points.chart_id == chart_id)
-    order = (points.reconstruction_id, points.slices.desc(), points.acquired_at, points.result_id)
+    one_phase = sa.exists().where(charts.c.id == chart_id, charts.c.phase.not_in(phases.UNNAMED))
+    fullness = sa.case((one_phase, points.slices), else_=0)
+    order = (points.reconstruction_id, fullness.desc(), points.acquired_at, points.result_id)
     rank = sa.func.row_number().over(partition_by=points.exam, order_by=order).label("rank")
     ranked = sa.select(points.result_id, rank).where(*among).correlate(None).subquery()
     elected = sa.select(ranked.c.result_id).where(ranked.c.rank == 1)
