@@ -148,6 +148,15 @@ def test_ratings_are_averaged_over_readers_however_they_were_saved(table, text, 
     assert [candidate.grade for candidate in ranking.candidates] == [3.5, 1.5, 2]
 
 
+def test_a_column_of_references_may_be_blank_throughout_or_beside_no_rating(table):
+    for text, candidates in (
+        ("images/a.png,,4\nimages/b.png,,3\n", 2),
+        ("images/a.png,images/a.png,4\nimages/b.png,images/a.png,3\nimages/c.png,,\n", 3),
+    ):
+        (ranking,) = RatingsTable(table("image,reference,rating\n" + text), Modality.MR).rankings()
+        assert len(ranking.candidates) == candidates
+
+
 def test_a_subject_or_method_is_the_same_in_any_letter_case(table):
     text = "image,subject,method,rating\nimages/a.png,P1,FBP,4\nimages/b.png,p1,fbp,3\nimages/c.png,p2,DL,2\n"
     (ranking,) = RatingsTable(table(text), Modality.MR).rankings()
@@ -164,6 +173,18 @@ def test_a_subject_or_method_is_the_same_in_any_letter_case(table):
         ("image,rating\nimages/a.png,4\nimages/b.png,4\n", "nothing to rank"),
         ("image,rating\nimages/a.png,4\nimages/b.png,3\nTotal,7\n", "line 4: its image cannot be used"),
         ("image,rating\nimages/a.png,4\n,3\n", "line 3: it has a rating but names no image"),
+        (
+            "image,reference,rating\nimages/a.png,images/c.png,4\nimages/b.png,,3\n",
+            "line 3: its reference is blank, but line 2 has one",
+        ),
+        (
+            "image,reference,rating\nimages/a.png,images/c.png,\nimages/a.png,,4\nimages/b.png,,3\n",
+            "line 3: its reference is blank, but line 2 has one",
+        ),
+        (
+            "image,subject,rating\nimages/a.png,,4\nimages/b.png,P1,3\n",
+            "line 2: its subject is blank, but line 3",
+        ),
         ("file,score\nimages/a.png,3,5\n", "line 2: 3 cells under 2 columns"),
     ],
 )

@@ -29,7 +29,7 @@ _POSES = 2
 
 @dataclass(frozen=True)
 class RatingsTable:
-    """Images that share a reference are compared with each other; so are all those without one.
+    """Images that share a reference are compared with each other; in a table without any, all are.
 
     With `ideal_noise`, the `noise` column says how far noise was suppressed, and an image loses a little
     for going beyond the ideal.
@@ -73,6 +73,8 @@ class RatingsTable:
     def _groups(self) -> tuple[dict[str, dict[str, list[Row]]], str]:
         """Rows by reference and by image, and the name of the ratings' column."""
         rows, column = self._rows()
+        _check_filled(rows, column, REFERENCE, "images without one need a table of their own")
+        _check_filled(rows, column, "subject", "a patient could otherwise fall in two folds")
         groups: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         for row in _in_one_case(rows):
             if row[column]:  # a reader may have skipped an image
@@ -114,6 +116,17 @@ class RatingsTable:
         grade = _mean(rows, column)
         return Candidate(
             _subject(row), samples, len(served), row["method"], grade, smoothing, anatomy=row["anatomy"]
+        )
+
+
+def _check_filled(rows: list[Row], rating: str, column: str, why: str) -> None:
+    """A spreadsheet saves merged cells as one value and then blanks, which look just like "none"."""
+    filled = next((row for row in rows if row[column]), None)
+    blank = next((row for row in rows if row[rating] and _path(row, "image") and not row[column]), None)
+    if filled and blank:
+        raise blank.error(
+            f"its {column} is blank, but line {filled.line} has one. "
+            f"Fill it in on every row, unmerging any merged cells; {why}"
         )
 
 
