@@ -1,5 +1,6 @@
 """What the reader makes of each thing that it meets."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,6 +14,10 @@ BAD_INPUT = (InvalidInput, LimitExceeded)
 
 class NotAnImage(InvalidInput):
     """The file is sound, but it is not a CT or MR image that can be scored."""
+
+
+def patient_digest(patient_id: bytes) -> str:
+    return hashlib.sha256(patient_id).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Gather the instances of each series, wherever they lie, and hand back its volumes."""
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -11,7 +10,7 @@ from reconiq.reading.dicom.frames import Frame, frames_of, kind_of
 from reconiq.reading.dicom.header import Header
 from reconiq.reading.dicom.stacks import Stack, grouped, stacks_of
 from reconiq.reading.dicom.volumes import fullest, volume_of
-from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
+from reconiq.reading.found import BAD_INPUT, Found, NotAnImage, patient_digest
 from reconiq.reading.given import Given
 from reconiq.reading.limits import Limits
 
@@ -48,7 +47,7 @@ class Series:
         self.uid, self.modality = kind.series_uid, self.modality or kind.modality
         self.study_uid = self.study_uid or kind.tags.uid("StudyInstanceUID")
         if not self.patient and (identifier := header.tags.get("PatientID", b"").strip(b" \0")):
-            self.patient = hashlib.sha256(identifier).hexdigest()[:16]
+            self.patient = patient_digest(identifier)
 
     def stacks(self) -> list[Stack]:
         frames = self.frames
