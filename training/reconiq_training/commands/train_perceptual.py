@@ -31,6 +31,10 @@ def command(
     steps: Annotated[int | None, Option(min=1, help="Training steps for each scorer and fold.")] = None,
     ladders: Annotated[int | None, Option(min=1, help="Slices to corrupt at several severities.")] = None,
     folds: Annotated[int, Option(min=0, help="Of cross-validation by subject; 0 skips it.")] = 5,
+    subjects_agree: Annotated[
+        bool,
+        Option("--subjects-agree", help="No patient goes by two names among the votes, ratings and scans."),
+    ] = False,
     seed: Annotated[int, Option(min=0)] = 0,
     version: Annotated[str | None, Option(help="By default, named after the weights.")] = None,
 ) -> None:
@@ -50,7 +54,8 @@ def command(
     own_data = bool(votes or ratings or scans)
     if own_data == bool(public_data):
         raise InvalidInput("give --votes, --ratings or --scans, or else --public-data alone")
-    job = defaults.default_job(modality, public_data) if public_data else Job(modality, scans=scans or [])
+    own = Job(modality, scans=scans or [], subjects_agree=subjects_agree)
+    job = defaults.default_job(modality, public_data) if public_data else own
     voted = [VotesTable(path / "votes.csv" if path.is_dir() else path, modality) for path in votes or []]
     rated = [RatingsTable(path, modality, rating_column) for path in ratings or []]
     job = replace(job, tables=[*job.tables, *voted, *rated], architecture=Architecture(architecture))

@@ -20,6 +20,7 @@ def default_job(modality: Modality, data: Path) -> Job:
             modality,
             tables=[RatingsTable(data / "rated/ct/ratings.csv", modality, "structure", ideal_noise=7)],
             scans=[data / "ct/chest", data / "ct/chest-slices"],
+            subjects_agree=True,  # the collections are unrelated
             credits=_CT_CREDITS,
         )
     return Job(
@@ -31,6 +32,7 @@ def default_job(modality: Modality, data: Path) -> Job:
             Form.REFERENCE: replace(SCHEDULES[Form.REFERENCE], steps=250, slices_per_batch=30),
         },
         faint_noise=False,  # for MR, they put no more pairs in order
+        subjects_agree=True,
         credits=_MR_CREDITS,
     )
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,11 @@ from reconiq_training.perceptual.export import load_network
 from reconiq_training.perceptual.ladders import faint_noise_ladder, ladder
 from reconiq_training.perceptual.networks import Architecture, Form, Network, build
 from reconiq_training.perceptual.networks.bands import BandNetwork
+from reconiq_training.perceptual.patients import Mention, one_name_each
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, restricted
 from reconiq_training.perceptual.ranknet import Lesson, Schedule
 from reconiq_training.perceptual.ratings import REFERENCE, RatingsTable
-from reconiq_training.perceptual.scans import CleanSlice, clean_slices
+from reconiq_training.perceptual.scans import CleanSlice, clean_slices, series_under
 from reconiq_training.perceptual.smoothing import taught_by_noise_floors
 from reconiq_training.perceptual.votes import VotesTable
 
@@ -42,6 +43,7 @@ class Job:
 
     ladders: how many model-labelled rankings to make from the scans and the tables' references.
     faint_noise: whether to make as many again of faint noise on smooth slices.
+    subjects_agree: someone vouches that a patient in two sources has the same name in both.
     credits: what the manifest says of the data.
     """
 
@@ -54,6 +56,7 @@ class Job:
     ladders: int = 600
     faint_noise: bool = True
     folds: int = 5
+    subjects_agree: bool = False
     seed: int = 0
     credits: Sequence[dict[str, str]] = ()
 
@@ -75,12 +78,33 @@ class Job:
             return load_network(self.start, form)
         return build(self.architecture, form, CELL_PIXELS[self.modality])
 
+    @cached_property
+    def _mentions(self) -> list[list[Mention]]:
+        """For each source. All the scans are one, since they are named by one rule."""
+        scanned = [mention for folder in self.scans for mention, _ in series_under(folder, self.modality)]
+        return [source for source in (scanned, *(list(table.mentions()) for table in self.tables)) if source]
+
+    @cached_property
+    def _patients(self) -> dict[str, str]:
+        return one_name_each(itertools.chain(*self._mentions))
+
+    def check_folds(self) -> None:
+        """Only Patient IDs show that two sources' subjects are different people."""
+        if self.folds < 2 or self.subjects_agree or len(self._mentions) < 2:
+            return
+        if not all(mention.patients for source in self._mentions for mention in source):
+            raise InvalidInput(
+                "some images have no Patient ID, so a patient who is in two of these sources could fall in two "
+                "folds, and the accuracy would read too high. If none is, or each has one subject in all of "
+                "them, add --subjects-agree. Otherwise use one source, or --folds 0"
+            )
+
     def clean_slices(self) -> list[CleanSlice]:
         sources = [clean_slices(folder, self.modality) for folder in self.scans]
         clean = list(itertools.chain(*sources, *(table.clean_slices() for table in self.tables)))
         if self.scans and not clean:
             raise InvalidInput(f"no {self.modality} series was found among the scans")
-        return clean
+        return [one._replace(subject=self._patients[one.subject]) for one in clean]
 
     def ladder_makers(self, clean: Sequence[CleanSlice]) -> Sequence[Callable[[], Ranking[Picture]]]:
         seeds = range(self.seed * self.ladders, (self.seed + 1) * self.ladders)
@@ -101,7 +125,11 @@ class Job:
             both = number < self.ladders and (number % 3 == 0 or self.ladders <= 30)
             return describe(make(), list(Form) if both else [Form.IMAGE])
 
-        made = [describe(ranking) for table in self.tables for ranking in table.rankings()]
+        def by_patient(ranking: Ranking[Picture]) -> Ranking[Picture]:
+            renamed = [replace(one, subject=self._patients[one.subject]) for one in ranking.candidates]
+            return replace(ranking, candidates=renamed)
+
+        made = [describe(by_patient(ranking)) for table in self.tables for ranking in table.rankings()]
         with ThreadPoolExecutor(usable_cores()) as pool:
             made += pool.map(climb, itertools.count(), self.ladder_makers(clean))
         return {form: restricted([one[form] for one in made if form in one], lambda _: True) for form in Form}

@@ -29,6 +29,7 @@ def publish(
     job: Job, folder: Path, version: str | None = None, say: Callable[[str], None] = print
 ) -> Manifest:
     """Without a `version`, it is named after the weights, so that two trainings are never confused."""
+    job.check_folds()
     clean = job.clean_slices()
     say(f"Preparing the labelled images, and corruptions of {len(clean)} clean slices")
     lessons = job.lessons(clean)

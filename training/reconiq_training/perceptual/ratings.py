@@ -13,10 +13,11 @@ import numpy as np
 from reconiq.errors import InvalidInput, ReconiqError
 from reconiq.measures.survey import Survey, take_survey
 from reconiq.perception.reference import check_reference
-from reconiq.reading import read_volume
+from reconiq.reading import read, read_volume
 from reconiq.reading.tables import MissingColumns, Row, column_name, read_table
 from reconiq.volume import Modality
 from reconiq_training.perceptual.augmentation import posed
+from reconiq_training.perceptual.patients import Mention
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
 from reconiq_training.perceptual.scans import CleanSlice, as_served, corruptible
 
@@ -69,6 +70,14 @@ class RatingsTable:
             for row in rows[:1] if reference else rows:
                 for picture in as_served(self._survey(row, REFERENCE if reference else "image")):
                     yield CleanSlice(_subject(row), "rated", corruptible(picture))
+
+    def mentions(self) -> Iterator[Mention]:
+        for reference, images in self._groups()[0].items():
+            for image, rows in images.items():
+                files = [self.path.parent / name for name in (image, reference) if name]
+                patients = [found.patient for found in read(files, modality=self.modality) if found.patient]
+                for row in rows:
+                    yield Mention(_subject(row), row["subject"], files, patients)
 
     def _groups(self) -> tuple[dict[str, dict[str, list[Row]]], str]:
         """Rows by reference and by image, and the name of the ratings' column."""

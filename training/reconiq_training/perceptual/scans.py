@@ -15,7 +15,8 @@ from reconiq.perception.sampling import cross_sections, sampled_slices, upright_
 from reconiq.perception.view import CT_PIXEL_MM, SIDE_WITHOUT_SPACING, Presentation
 from reconiq.reading import read
 from reconiq.report import Anatomy
-from reconiq.volume import Modality, Units
+from reconiq.volume import Modality, Units, Volume
+from reconiq_training.perceptual.patients import Mention
 from reconiq_training.perceptual.rankings import Picture
 
 
@@ -27,19 +28,25 @@ class CleanSlice(NamedTuple):
 
 def clean_slices(folder: Path, modality: Modality, per_series: int = 12) -> Iterator[CleanSlice]:
     """Slices of every series under a folder. A chest is also shown in the soft-tissue window."""
-    for found in read(folder, modality=modality):
-        if found.volume is None or found.volume.modality is not modality:
-            continue
-        # Without a Patient ID, the file's name before its last part, as in `sub-01_T1w.nii`.
-        subject = found.patient or re.sub(
-            r"[-_][A-Za-z]\w*$", "", Path(found.source or "").name.split(".")[0]
-        )
-        survey = take_survey(found.volume)
+    for mention, volume in series_under(folder, modality):
+        subject, survey = mention.subject, take_survey(volume)
         for picture in map(corruptible, in_every_plane(survey, survey.sample(per_series))):
             yield CleanSlice(subject, "scans", picture)
             if picture.shown.anatomy is Anatomy.CHEST:
                 soft = replace(picture.shown, anatomy=Anatomy.ABDOMEN)
                 yield CleanSlice(subject, "scans", picture._replace(shown=soft))
+
+
+def series_under(folder: Path, modality: Modality) -> Iterator[tuple[Mention, Volume]]:
+    for found in read(folder, modality=modality):
+        if found.volume is None or found.volume.modality is not modality:
+            continue
+        source = Path(found.source or "")
+        if found.patient:  # its folder may hold other patients too, and so is no clue
+            yield Mention(found.patient, "", [], [found.patient]), found.volume
+        else:  # the file's name before its last part, as in `sub-01_T1w.nii`
+            label = re.sub(r"[-_][A-Za-z]\w*$", "", source.name.split(".")[0])
+            yield Mention(label, label, [source]), found.volume
 
 
 def as_served(survey: Survey, reference: Survey | None = None) -> list[Picture]:

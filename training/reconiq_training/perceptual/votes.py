@@ -14,6 +14,7 @@ from reconiq.ranking.vote import Choice
 from reconiq.reading import read_volume
 from reconiq.volume import Modality, Units
 from reconiq_training.perceptual.augmentation import posed
+from reconiq_training.perceptual.patients import Mention
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking
 from reconiq_training.perceptual.scans import CleanSlice, corruptible
 
@@ -48,6 +49,11 @@ class VotesTable:
     def clean_slices(self) -> Iterator[CleanSlice]:
         for path, vote in {vote.reference: vote for vote in self._votes() if vote.reference}.items():
             yield CleanSlice(_subject(vote), "voted", corruptible(self._picture(vote, path)))
+
+    def mentions(self) -> Iterator[Mention]:
+        for vote in self._votes():
+            files = [path for path in (vote.left, vote.right, vote.reference) if path]
+            yield Mention(_subject(vote), vote.row["subject"], files)
 
     def _votes(self) -> list[SheetVote]:
         votes = read_votes(self.path, self.modality)
