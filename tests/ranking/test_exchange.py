@@ -42,6 +42,11 @@ def outside(tmp_path):
     return write
 
 
+def everything_in(store):
+    with store.database.read() as connection:
+        return list(connection.connection.iterdump())
+
+
 def bring_in(store, path):
     return import_votes(store, path, modality=Modality.CT, text_free=True)
 
@@ -125,10 +130,20 @@ def test_times_are_read_in_any_spelling_that_is_unambiguous(store, outside, time
         ("ann,a.png,b.png,left,,09:30", "voted_at .* is not a date"),
     ],
 )
-def test_one_bad_row_is_named_and_no_vote_is_stored(store, outside, row, cause):
+def test_one_bad_row_is_named_and_nothing_is_stored(store, outside, row, cause):
+    before = everything_in(store)
     with pytest.raises(InvalidInput, match=f"line 3: {cause}"):
         bring_in(store, outside(f"ann,a.png,b.png,left\n{row}\n"))
-    assert store.votes() == []
+    assert everything_in(store) == before
+
+
+def test_a_clash_of_ids_in_the_last_row_leaves_no_pair_behind(new_store, exported):
+    lines = exported.read_text("utf-8-sig").splitlines()
+    exported.write_text("\n".join([*lines, lines[-1].replace("zoë", "bo")]), "utf-8")
+    before = everything_in(other := new_store("other"))
+    with pytest.raises(InvalidInput, match="line 10: another vote has this id"):
+        import_votes(other, exported)
+    assert everything_in(other) == before
 
 
 def test_the_table_without_its_images_is_refused_elsewhere_with_the_way_to_get_them(new_store, exported):

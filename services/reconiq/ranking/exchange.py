@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
@@ -56,7 +57,7 @@ def export_votes(store: RankingStore, folder: Path) -> int:
 def import_votes(
     store: RankingStore, path: Path, *, modality: Modality | None = None, text_free: bool = False
 ) -> tuple[int, int]:
-    """Store a file's votes, all or none. Returns how many it holds, and how many of them were new."""
+    """Store a file's votes and pairs, all or none. Returns how many it holds, and how many of them were new."""
     sheet = read_votes(path, modality)
     stored = {vote.ballot: vote for vote in store.votes()}
     # A spreadsheet respells the times of the votes that we exported, and those are not needed again.
@@ -67,26 +68,32 @@ def import_votes(
     def picture(image: Path, modality: Modality) -> Picture:
         return _picture(store, image, modality, text_free)
 
-    votes, added, seen = [], set(), Counter[tuple[str, ...]]()
-    for entry in sheet:
+    def pair_of(entry: SheetVote) -> Pair:
+        """With the table's own subject, since hashing that may store a key."""
         try:
             left, right = picture(entry.left, entry.modality), picture(entry.right, entry.modality)
             reference = picture(entry.reference, entry.modality) if entry.reference else None
-            pair = Pair(left, right, reference, entry.modality, _subject(store, entry, reference or left))
+            return Pair(left, right, reference, entry.modality, entry.subject or (reference or left).id)
         except ReconiqError as error:
             raise entry.row.error(str(error)) from None
-        if pair.id not in added:
-            store.add(pair)
-            added.add(pair.id)
+
+    votes, seen = [], Counter[tuple[str, ...]]()
+    first_votes: dict[str, SheetVote] = {}
+    for entry in sheet:
+        pair = pair_of(entry)
+        first_votes.setdefault(pair.id, entry)
         # Without an id of ours, a vote is known by what it says and by how often that has been said.
-        said = (entry.rater, pair.id, left.id, entry.choice)
+        said = (entry.rater, pair.id, pair.one.id, entry.choice)
         seen[said] += 1
         ballot = entry.vote if _is_ours("v", entry.vote) else digest("v", *said, str(seen[said]))
-        swapped = left.id != pair.in_order[0]
+        swapped = pair.one.id != pair.in_order[0]
         vote = Vote(ballot, pair.id, entry.rater, swapped, entry.choice, times.get(entry.row.line))
         if _verdict(stored.setdefault(ballot, vote)) != _verdict(vote):
             raise entry.row.error("another vote has this id; empty the vote cell to add this one beside it")
         votes.append(vote)
+    # Only now that every row is sound. The images are read again, since they may not all fit in memory.
+    for pair in map(pair_of, first_votes.values()):
+        store.add(pair if _is_ours("s", pair.subject) else replace(pair, subject=store.subject(pair.subject)))
     return len(votes), store.cast(votes)
 
 
@@ -105,10 +112,6 @@ def _picture(store: RankingStore, path: Path, modality: Modality, text_free: boo
     if not (text_free or picture.id == name):
         raise InvalidInput("reconiq did not export this image; if none shows any text, add --text-free")
     return picture
-
-
-def _subject(store: RankingStore, entry: SheetVote, shown: Picture) -> str:
-    return entry.subject if _is_ours("s", entry.subject) else store.subject(entry.subject or shown.id)
 
 
 def _is_ours(letter: str, name: str) -> bool:
