@@ -7,6 +7,7 @@ import pytest
 from reconiq.pacs.metrics import BacklogCollector
 from reconiq.ranking.store import RankingStore
 from tests.fleet.drift.exams import Fleet
+from tests.fleet.drift.test_inheritance import with_fault
 from tests.pacs.pipelines import give_up_report
 from tests.ranking.pairs import add_pairs
 
@@ -55,3 +56,12 @@ def test_an_undelivered_report_is_shown_and_counted(client, fleet):
     shown = ["status A900" in client.get(path).text for path in ("/queue", "/results/2", "/results/1")]
     metrics = {metric.name: metric.samples for metric in BacklogCollector(fleet.database).collect()}
     assert (shown, metrics["reconiq_reports_undelivered"][0].value) == ([True, True, False], 1)
+
+
+def test_a_chart_that_waits_for_a_baseline_says_so_and_can_be_reset(client, fleet):
+    with_fault(fleet).scan([40], model="2")
+    for path in ("/", "/alerts", "/scanners/1"):
+        assert "An earlier model version found this" in client.get(path).text, path
+    assert "Not watching" in client.get("/scanners/1").text
+    after = client.post(f"/charts/{fleet.charts()[0].id}/reset", data={}, follow_redirects=True).text
+    assert "Learning its baseline" in after and "Not watching" not in after

@@ -74,8 +74,10 @@ def test_an_alert_is_posted_as_superseded_and_as_new_when_its_chart_resumes(flee
         fleet.scan([exam], station=STATION, dose=0.4, model=model)
         while notify_next(fleet.database, hook.settings):
             pass
-    assert [body["status"] for _, body in hook.posts] == ["firing", "superseded", "firing"]
-    assert len({headers["Idempotency-Key"] for headers, _ in hook.posts}) == 3
+    posted = [(body["inherited"], body["status"]) for _, body in hook.posts]
+    assert [status for inherited, status in posted if not inherited] == ["firing", "superseded", "firing"]
+    assert [status for inherited, status in posted if inherited] == ["firing", "superseded"]
+    assert len({headers["Idempotency-Key"] for headers, _ in hook.posts}) == 5
 
 
 def test_an_alert_outlasts_an_outage_and_arrives_as_it_then_stands(fleet, hook, monkeypatch):

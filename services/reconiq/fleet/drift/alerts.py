@@ -16,6 +16,10 @@ from reconiq.fleet.drift.judging import change_alert
 from reconiq.fleet.tables import protocols, scanners
 
 LONGEST_NOTE = 2000
+_INHERITED = (
+    "An earlier model version found this, and the new one's chart is not watching: "
+    "rescore past exams, or reset its baseline once the scanner is sound."
+)
 
 NAMED_ALERTS = (
     sa.select(
@@ -32,7 +36,10 @@ NAMED_ALERTS = (
 
 @dataclass(frozen=True)
 class Alert:
-    """live: False while only backfilled exams or priors show the shift; nobody is notified of those."""
+    """live: False while only backfilled exams or priors show the shift; nobody is notified of those.
+
+    inherited: found under another model version. Its chart judges nothing meanwhile.
+    """
 
     id: int
     chart_id: int
@@ -43,6 +50,7 @@ class Alert:
     phase: str
     live: bool
     superseded: bool
+    inherited: bool
     since: datetime
     until: datetime | None
     moved: list[str]
@@ -64,7 +72,12 @@ class Alert:
         *others, last = self.moved or ["quality moved"]
         moved = f"{', '.join(others)} and {last}" if others else last
         cause = f"In the headers, {'; '.join(self.changes)}" if self.changes else "The headers show no change"
-        return f"{self.scanner}, {self.protocol}, {self.role}: {moved} since {day(self.since)}. {cause}."
+        found = f"{self.scanner}, {self.protocol}, {self.role}: {moved} since {day(self.since)}. {cause}."
+        return f"{found} {self.advice}" if self.advice else found
+
+    @property
+    def advice(self) -> str | None:
+        return _INHERITED if self.inherited and not self.ended_at else None
 
 
 def alert_from_row(row: sa.Row[Any]) -> Alert:

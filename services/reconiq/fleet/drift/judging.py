@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from reconiq.database.schema import now
-from reconiq.fleet.drift import points, roles
+from reconiq.fleet.drift import inheritance, points, roles
 from reconiq.fleet.drift.tables import alerts, chart_points, charts, reconstructions
 from reconiq.fleet.drift.verdict import LOOKBACK, Shift, Verdict
 from reconiq.fleet.outbox import Kind, owe
@@ -20,10 +20,12 @@ _REFINED_EXAMS = 30  # an alert's wording is worked out again until its shift is
 def judge(connection: sa.Connection, chart_ids: Iterable[int]) -> None:
     query = sa.select(charts, scanners.c.modality).join(scanners).where(charts.c.id.in_(list(chart_ids)))
     for chart in connection.execute(query).all():
-        stretch = points.load(connection, chart, LOOKBACK)
-        if stretch.points or stretch.earlier:
+        if points.latest(connection, chart.id, 1):
+            role = _role(connection, chart)
+            inheritance.review(connection, chart, role)
+            stretch = points.load(connection, chart, LOOKBACK)
             verdict = Verdict(stretch)
-            _summarize(connection, chart, verdict, (stretch.points or stretch.earlier)[-1])
+            _summarize(connection, chart, role, verdict, (stretch.points or stretch.earlier)[-1])
             _alert(connection, chart.id, verdict, stretch)
         else:
             for table in (alerts, reconstructions):
@@ -48,17 +50,23 @@ def change_alert(connection: sa.Connection, alert_id: int, **values: object) -> 
         owe(connection, Kind.ALERT, alert_id)
 
 
-def _summarize(connection: sa.Connection, chart: sa.Row[Any], verdict: Verdict, last: points.Point) -> None:
+def _role(connection: sa.Connection, chart: sa.Row[Any]) -> str:
     oldest = (
         sa.select(reconstructions)
         .where(reconstructions.c.chart_id == chart.id)
         .order_by(reconstructions.c.id)
     )
     founder = roles.Reconstruction.of(connection.execute(oldest.limit(1)).one())
+    return roles.role_name(chart.modality, chart.family, founder)
+
+
+def _summarize(
+    connection: sa.Connection, chart: sa.Row[Any], role: str, verdict: Verdict, last: points.Point
+) -> None:
     plotted = (chart_points.c.chart_id == chart.id, chart_points.c.plotted == sa.true())
     technique = sa.select(reconstructions.c.technique).where(reconstructions.c.id == last.reconstruction_id)
     summary = {
-        "role": roles.role_name(chart.modality, chart.family, founder),
+        "role": role,
         "technique": technique.scalar_subquery(),
         "exams": sa.select(sa.func.count()).where(*plotted).scalar_subquery(),
         "baseline_exams": verdict.baseline_exams,
@@ -75,6 +83,8 @@ def _alert(connection: sa.Connection, chart_id: int, verdict: Verdict, stretch: 
     alert = next(iter(active), None)
     for duplicate in active[1:]:
         end_alert(connection, duplicate, until=None)
+    if alert and alert.inherited and not alert.live and any(point.live for point in stretch.points[-1:]):
+        change_alert(connection, alert.id, live=True, raised_at=now())  # live exams are going unjudged
     if verdict.severity is None:
         return
     if verdict.severity < 1:

@@ -43,12 +43,13 @@ class Monitor:
 def reset_baseline(database: Database, chart_id: int, since: datetime | None = None) -> None:
     """Accept the present state as normal: end the chart's alert, and learn again from `since`.
 
-    By default that is the alert's onset or, without an alert, the next exam.
+    By default that is the alert's onset or, without an alert, the next exam. So it is with an
+    inherited one, whose fault may have been mended at any exam since.
     """
     with database.write(lock=LOCK) as connection:
         chart = points.chart_row(connection, chart_id)
         for alert in active_alerts(connection, chart_id):
-            since = since or alert.since
+            since = since or (None if alert.inherited else alert.since)
             end_alert(connection, alert, until=None)
         since = since.replace(tzinfo=None) if since else chart.last_at + timedelta(microseconds=1)
         connection.execute(charts.update().where(charts.c.id == chart_id).values(baseline_from=since))
@@ -140,7 +141,8 @@ def _is_recent_and_ours(result: Result, age: timedelta, settings: DriftSettings)
 def _pin_baseline(connection: sa.Connection, chart_id: int) -> None:
     """Once live exams have taught a chart its baseline, older ones that turn up later do not rewrite it."""
     first = points.earliest(connection, chart_id, ewma.MIN_BASELINE)
-    if sum(point.live for point in first) == ewma.MIN_BASELINE:
+    waiting = any(alert.inherited for alert in active_alerts(connection, chart_id))
+    if sum(point.live for point in first) == ewma.MIN_BASELINE and not waiting:
         _start_baseline(connection, chart_id, first[0].acquired_at)
 
 

@@ -25,6 +25,10 @@ def group_of(chart: sa.Row[Any]) -> Group:
     return {name: getattr(chart, name) for name in GROUP}
 
 
+def any_version(group: Group) -> sa.ColumnElement[bool]:
+    return sa.and_(*(charts.c[name] == value for name, value in group.items() if name != "models"))
+
+
 def members(group: Group) -> sa.Select[Any]:
     """The group's reconstructions, the first seen first."""
     query = sa.select(reconstructions, charts.c.last_at).join_from(reconstructions, charts)

@@ -93,10 +93,12 @@ def _order(point: Point) -> tuple[datetime, int]:
 def _sound(connection: Connection, chart_id: int, points: Sequence[Point]) -> np.ndarray:
     """A baseline never learns from exams under an alert, unless a reset has accepted them."""
     sound = np.ones(len(points), dtype=bool)
-    spans = select(alerts.c.since, alerts.c.until).where(
+    spans = select(alerts.c.since, alerts.c.until, alerts.c.inherited).where(
         alerts.c.chart_id == chart_id, or_(alerts.c.ended_at.is_(None), alerts.c.until.is_not(None))
     )
-    for since, until in connection.execute(spans):
+    for since, until, inherited in connection.execute(spans):
+        if inherited:  # even the first exams may show the fault
+            return np.zeros_like(sound)
         sound &= np.array(
             [not since <= point.acquired_at < (until or datetime.max) for point in points], bool
         )

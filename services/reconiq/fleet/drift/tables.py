@@ -87,5 +87,7 @@ alerts = sa.Table(
     sa.Column("acknowledged_by", sa.Text),
     sa.Column("note", sa.Text),
     sa.Column("notified", sa.Text),  # the status that the webhook last took
+    # From another model version's chart, while this one has no baseline from before the onset.
+    sa.Column("inherited", sa.Boolean, nullable=False, server_default=sa.false()),
     sqlite_autoincrement=True,
 )
