@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from reconiq.database.schema import LARGEST_ID
 from reconiq.errors import Misconfigured, Unavailable
 
 # Without these, a server that vanishes holds a connection, and the locks of its transaction, for hours.
@@ -70,6 +71,13 @@ class Database:
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def row_by_id(
+    connection: sa.Connection, query: sa.Select[Any], key: sa.Column[int], wanted: int
+) -> sa.Row[Any] | None:
+    """None if there is none. Ids come from users, and a driver raises on one that overflows the column."""
+    return connection.execute(query.where(key == wanted)).first() if 0 < wanted <= LARGEST_ID else None
 
 
 def _url(location: Path | str) -> sa.URL:

@@ -14,6 +14,7 @@ metadata = MetaData(
 )
 
 Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INTEGER keys by itself
+LARGEST_ID = 2**63 - 1
 
 
 class UtcTime(TypeDecorator[datetime]):

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from reconiq.database.engine import Database
+from reconiq.database.engine import Database, row_by_id
 from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet.drift.merging import follow_merges
@@ -91,8 +91,7 @@ class Catalog:
         connection.execute(self._table.update().where(self._table.c.id == entry_id).values(**values))
 
     def _get(self, connection: sa.Connection, entry_id: int) -> sa.Row[Any]:
-        query = sa.select(self._table).where(self._table.c.id == entry_id)
-        entry = connection.execute(query).first() if 0 < entry_id < 2**63 else None
+        entry = row_by_id(connection, sa.select(self._table), self._table.c.id, entry_id)
         if entry is None:
             raise NotFound(f"there is no {self._noun} {entry_id}")
         return self._get(connection, entry.merged_into) if entry.merged_into else entry

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from reconiq.database.engine import Database
+from reconiq.database.engine import Database, row_by_id
 from reconiq.database.schema import now
 from reconiq.errors import Misconfigured, NotFound
 from reconiq.fleet.catalog import LOCK, Protocols, Scanners
@@ -93,9 +93,7 @@ class ResultStore:
 
     def _one(self, query: sa.Select[Any], key: sa.Column[int], result_id: int) -> sa.Row[Any] | None:
         with self.database.read() as connection:
-            return (
-                connection.execute(query.where(key == result_id)).first() if 0 < result_id < 2**63 else None
-            )
+            return row_by_id(connection, query, key, result_id)
 
     def _hash(self, accession_number: str) -> str | None:
         text = accession_number.strip().upper().encode()

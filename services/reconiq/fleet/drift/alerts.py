@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from reconiq.database.engine import Database
+from reconiq.database.engine import Database, row_by_id
 from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet.catalog import LOCK
@@ -114,8 +114,7 @@ def acknowledge(database: Database, alert_id: int, by: str | None = None, note: 
     if any(len(text) > LONGEST_NOTE or "\0" in text for text in (by or "", note or "")):
         raise InvalidInput(f"a name or note must be plain text of at most {LONGEST_NOTE} characters")
     with database.write(lock=LOCK) as connection:
-        query = sa.select(tables.alerts).where(tables.alerts.c.id == alert_id)
-        alert = connection.execute(query).first() if 0 < alert_id < 2**63 else None
+        alert = row_by_id(connection, sa.select(tables.alerts), tables.alerts.c.id, alert_id)
         if alert is None:
             raise NotFound(f"there is no alert {alert_id}")
         if alert.acknowledged_at is None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Row, Select, or_, select, true
 
+from reconiq.database.engine import row_by_id
 from reconiq.errors import NotFound
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import HeaderChange, header_changes
@@ -38,8 +39,7 @@ class Stretch:
 
 
 def chart_row(connection: Connection, chart_id: int) -> Row[Any]:
-    query = select(charts).where(charts.c.id == chart_id)
-    if 0 < chart_id < 2**63 and (chart := connection.execute(query).first()):
+    if chart := row_by_id(connection, select(charts), charts.c.id, chart_id):
         return chart
     raise NotFound(f"there is no chart {chart_id}")
 

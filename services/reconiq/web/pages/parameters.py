@@ -5,6 +5,7 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Request
 from pydantic import BeforeValidator, Field
 
+from reconiq.database.schema import LARGEST_ID
 from reconiq.fleet.store import ResultStore
 
 T = TypeVar("T")
@@ -15,5 +16,5 @@ async def _store(request: Request) -> ResultStore:
 
 
 Store = Annotated[ResultStore, Depends(_store)]
-Id = Annotated[int, Field(gt=0, lt=2**63)]
+Id = Annotated[int, Field(gt=0, le=LARGEST_ID)]
 Blank = Annotated[T | None, BeforeValidator(lambda text: text or None)]  # forms send their empty fields
