@@ -14,6 +14,7 @@ from reconiq.pacs.association import Sink, serve
 from reconiq.pacs.negotiation import Proposal, Rejection
 from reconiq.pacs.settings import DicomSettings, Sender
 from reconiq.pacs.wire import ABORT, RELEASE_RESPONSE, Broken, Wire
+from reconiq.sockets import listen
 
 log = logs.get_logger(__name__)
 OPEN = Gauge("reconiq_dicom_associations", "Associations open now.")
@@ -31,14 +32,7 @@ class Listener:
         self._settings, self._sink = settings, sink
         self._senders = [Sender.parse(entry) for entry in settings.allow] or [Sender(None, None)]
         self._tls = _tls_context(settings)
-        host = settings.host.strip("[]")
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            self._socket = socket.create_server(
-                (host, settings.port), family=family, backlog=512, dualstack_ipv6=host == "::"
-            )
-        except OSError as error:
-            raise Misconfigured(f"DICOM cannot listen on port {settings.port}: {error.strerror}") from error
+        self._socket = listen("DICOM", settings.host, settings.port, backlog=512)
         self.port: int = self._socket.getsockname()[1]
         self._changed = threading.Condition()
         self._newcomers: dict[socket.socket, None] = {}  # not yet associated, the oldest first

@@ -16,6 +16,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from reconiq.errors import Misconfigured
+from reconiq.sockets import listen
 from reconiq.web.access import CERTIFIED, Access
 from reconiq.web.guard import Guard
 from reconiq.web.settings import WebSettings
@@ -73,7 +74,7 @@ class WebServer:
             raise Misconfigured(
                 f"the HTTP certificate, key or client_ca is unusable: {error.strerror}"
             ) from error
-        listener = _listen(settings.host.strip("[]"), settings.port)
+        listener = listen("HTTP", settings.host, settings.port)
         self.port: int = listener.getsockname()[1]
         name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]", "::1": "[::1]"}.get(settings.host)
         self.url = f"{'https' if config.ssl else 'http'}://{name or settings.host}:{self.port}"
@@ -107,14 +108,6 @@ class _Protocol(H11Protocol):
     def _drop_if_silent(self) -> None:
         if self.cycle is None:
             self.transport.close()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
-    except OSError as error:
-        raise Misconfigured(f"HTTP cannot listen on port {port}: {error.strerror}") from error
 
 
 def _probes(ready: Callable[[], list[str]]) -> list[BaseRoute]:
