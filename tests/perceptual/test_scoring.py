@@ -175,7 +175,15 @@ def test_the_wrong_bundle_is_refused():
 
 @pytest.mark.parametrize(
     ("description", "rated"),
-    [("REST1 w SMS", False), ("T1 map ep2d", False), ("sT1W_3D", True), ("AxT1", True), ("3DT1", True)],
+    [
+        ("REST1 w SMS", False),
+        ("T1 map ep2d", False),
+        ("T1 FEEPI", False),
+        ("T1 epilepsy", True),
+        ("sT1W_3D", True),
+        ("AxT1", True),
+        ("3DT1", True),
+    ],
 )
 def test_t1_is_a_word_and_not_part_of_one(description, rated):
     head = replace(HEAD, acquisition=Acquisition(body_part="HEAD", description=description))

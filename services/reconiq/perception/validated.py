@@ -2,13 +2,13 @@
 
 import re
 
+from reconiq.perception.sequence_words import DIFFUSION, EPI
 from reconiq.report import Anatomy
 from reconiq.volume import Acquisition, Modality, Plane, Units, Volume
 
 _T1_NAMES = re.compile(
     r"(?<![a-z])[es]?t1(?!\d)|(?<=[23]d)t1|(?:sag|ax|tra|cor)t1|mp-?rage|bravo|spgr", re.IGNORECASE
 )
-_ECHO_PLANAR = re.compile(r"(?<![a-z])(?:epi|ep2d|epfid|epse|bold|fmri|dwi|dti)(?![a-z])", re.IGNORECASE)
 _HEAD_NAMES = re.compile(r"head|brain|skull", re.IGNORECASE)
 
 
@@ -24,7 +24,8 @@ def validation_warnings(volume: Volume, anatomy: Anatomy) -> list[str]:
 
 def telling_words(text: str) -> str:
     """The only words of a free-text header that the flags depend on. The rest could name a patient."""
-    return " ".join(_T1_NAMES.findall(text) + _ECHO_PLANAR.findall(text) + _HEAD_NAMES.findall(text))
+    patterns = (_T1_NAMES, EPI, DIFFUSION, _HEAD_NAMES)
+    return " ".join(match[0] for pattern in patterns for match in pattern.finditer(text))
 
 
 def _ct_doubts(volume: Volume, anatomy: Anatomy) -> list[str]:
@@ -42,7 +43,7 @@ def _mr_doubts(acquisition: Acquisition) -> list[str]:
         doubts.append("this anatomy" if acquisition.body_part else "unknown anatomy")
     echo_ms = acquisition.echo_time_ms
     looks_t1 = _T1_NAMES.search(names) or _has_t1_timing(acquisition)
-    if (echo_ms or 0) > 30 or _ECHO_PLANAR.search(names) or not looks_t1:
+    if (echo_ms or 0) > 30 or EPI.search(names) or DIFFUSION.search(names) or not looks_t1:
         doubts.append("this sequence" if echo_ms else "an unknown sequence")
     return doubts
 

@@ -1,26 +1,19 @@
 """The kind of an MR series: what its names say that it is for or, failing that, its weighting."""
 
-import re
-
+from reconiq.perception.sequence_words import DIFFUSION, EPI, whole_words
 from reconiq.volume import Acquisition
-
-
-def _words(pattern: str) -> re.Pattern[str]:
-    """Not inside a longer word: "epilepsy" is no EPI. Digits and underscores do part words."""
-    return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
-
 
 # Timing cannot tell these from anatomical images. The first match counts: most are read out by EPI.
 _PURPOSES = {
-    "diffusion": _words(r"diff(usion)?|dwi(se)?|dti(se)?|dmri|adc|tracew|resolve|(ep|re)_b\d+t?"),
-    "field map": _words(r"[a-z]*field[ _-]?map(ping)?|fmap|b[01](map)?(?!\d)|fm[23]d\w*"),
-    "perfusion": _words(r"perf(usion)?|(p|c|pc)?asl|dsc"),
-    "EPI": _words(r"ep(fid|se|ir)?|(fe|se|gr)?epi(rt)?|(rs|t)?fmri|bold"),
-    "angiography": _words(r"tof|mra|mrv|angio(graphy)?"),
-    "T2*": _words(r"swip?|swan|t2[ _-]?star|t2\*|medic|me[23]d"),
-    "balanced SSFP": _words(r"trufi|truefisp|tfi|ciss|ci3d|fiesta|b-?(ffe|tfe|ssfp)"),
+    "diffusion": DIFFUSION,
+    "field map": whole_words(r"[a-z]*field[ _-]?map(ping)?|fmap|b[01](map)?(?!\d)|fm[23]d\w*"),
+    "perfusion": whole_words(r"perf(usion)?|(p|c|pc)?asl|dsc"),
+    "EPI": EPI,
+    "angiography": whole_words(r"tof|mra|mrv|angio(graphy)?"),
+    "T2*": whole_words(r"swip?|swan|t2[ _-]?star|t2\*|medic|me[23]d"),
+    "balanced SSFP": whole_words(r"trufi|truefisp|tfi|ciss|ci3d|fiesta|b-?(ffe|tfe|ssfp)"),
 }
-_GRADIENT_ECHO = _words(r"gre?|(t[12])?ffe|fl[23]d\w*|e?fgre|mpgr")
+_GRADIENT_ECHO = whole_words(r"gre?|(t[12])?ffe|fl[23]d\w*|e?fgre|mpgr")
 
 
 def kind_of(acquisition: Acquisition) -> str:
