@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pydicom import DataElement, Dataset, dcmread
-from pydicom.datadict import DicomDictionary
+from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
 
@@ -26,7 +26,7 @@ _KINDS = {
     **dict.fromkeys(("PatientID", "OtherPatientIDs", "AccessionNumber"), "numbers"),
     "PatientBirthDate": "births",
 }
-_TAGS = {tag for tag, (vr, *_, keyword) in DicomDictionary.items() if vr == "PN" or keyword in _KINDS}
+_TAGS = {tag for keyword, tag in keyword_dict.items() if keyword in _KINDS or dictionary_VR(tag) == "PN"}
 _LITTLE_ENDIAN_TAGS = [re.escape(struct.pack("<HH", *divmod(tag, 0x10000))) for tag in sorted(_TAGS)]
 _PRIVATE_NAME = rb"PN(?=[\s\S]\x00)"  # its VR, before a short length
 _MARK = re.compile(b"|".join([*_LITTLE_ENDIAN_TAGS, _PRIVATE_NAME]))
