@@ -171,6 +171,8 @@ def test_a_superseded_chart_is_marked_and_its_alert_is_not_open(fleet, client):
     fleet.scan(range(26))
     fleet.scan(range(26, 32), dose=0.4)
     fleet.scan([32], model="2")
+    assert text_of(client.get("/")).count("noise rose") == 1  # the new chart's, which a reset ends
+    client.post("/charts/2/reset")
     assert "noise rose" not in text_of(client.get("/"))
     assert re.search("No open alerts.*Superseded.*noise rose", text_of(client.get("/alerts")))
     assert "This chart is superseded" not in text_of(client.get("/scanners/1"))
