@@ -60,8 +60,12 @@ def map_slices(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
     `work` must not call this in turn.
     """
-    alone = len(items) < 2 or len(_SERIES) >= usable_cores()
-    return list(map(work, items) if alone else _slice_pool().map(work, items))
+    results: list[Result] = []
+    for done, item in enumerate(items):  # asked anew for each, since the other series may end first
+        if len(items) - done > 1 and max(1, len(_SERIES)) < usable_cores():
+            return [*results, *_slice_pool().map(work, items[done:])]
+        results.append(work(item))
+    return results
 
 
 if hasattr(os, "register_at_fork"):

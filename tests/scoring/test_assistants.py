@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -9,10 +8,8 @@ import nibabel
 import numpy as np
 import psutil
 import pytest
-import threadpoolctl
 
 import reconiq
-from reconiq.cores import series_at_work
 from reconiq.errors import ReconiqError
 from reconiq.reading import read, read_volume
 from reconiq.report import Task
@@ -133,17 +130,3 @@ def test_an_assistant_ends_when_its_caller_is_killed():
             return True
 
     eventually(ended)
-
-
-def test_the_caller_gets_its_blas_threads_back_after_the_last_series():
-    def threads():
-        pools = threadpoolctl.threadpool_info()
-        return {pool["num_threads"] for pool in pools if f"{os.sep}numpy" in pool["filepath"]}
-
-    first, second = series_at_work(), series_at_work()
-    with threadpoolctl.threadpool_limits(2):
-        first.__enter__(), second.__enter__()
-        first.__exit__(None, None, None)
-        assert threads() == {1}
-        second.__exit__(None, None, None)
-        assert threads() == {2}

@@ -18,6 +18,7 @@ from reconiq.volume import FloatArray, Image, Plane, Units, Volume
 
 SAMPLED_SLICES = 16
 _THUMBNAIL = 32
+_SCREENED_AT_ONCE = 10  # few enough that a core which comes free is soon put to use
 _KEPT_PIXELS = 2**24  # a volume up to this size stays decoded
 _STRANGE = 5.0  # robust standard deviations from the neighbouring slices
 _SUSPECTS = 3
@@ -117,8 +118,8 @@ def take_survey(volume: Volume) -> Survey:
             thumbnails[index] = cv2.resize(image, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
             roughness[index] = _roughness(image)
 
-    cores = usable_cores()
-    map_slices(screen, [range(first, count, cores) for first in range(cores)])
+    step = min(_SCREENED_AT_ONCE, -(-count // usable_cores()))
+    map_slices(screen, [range(count)[first : first + step] for first in range(0, count, step)])
     warnings = []
     if faults:
         first = min(faults)
