@@ -23,8 +23,9 @@ from reconiq.v1.volume_pb2 import FileChunk, Pixels, VolumeChunk
 from tests.rpc.stand_ins import flat, refusal
 
 SMALL = chest_volume(slices=3, pixels=96)
-CHUNKS = list(volume_chunks(SMALL, Task()))
-TASK, HEADER, *SLICES = CHUNKS
+TASK, HEADER, *_ = volume_chunks(SMALL, Task())
+SLICES = [VolumeChunk(pixels=pixels_to_proto(image)) for image in SMALL.voxels()]
+CHUNKS = [TASK, HEADER, *SLICES]
 REFUSALS = {StatusCode.INVALID_ARGUMENT, StatusCode.RESOURCE_EXHAUSTED, StatusCode.FAILED_PRECONDITION}
 ODD_NUMBERS = st.sampled_from([0.0, -1.0, 1e-300, 1e-9, 1e9, 1e300, float("nan"), float("inf")])
 

@@ -3,17 +3,21 @@ import runpy
 import subprocess
 import sys
 import tracemalloc
+from contextlib import closing
 from dataclasses import fields, replace
 
 import grpc
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from reconiq.errors import DamagedSlice, InvalidInput, Misconfigured
 from reconiq.reading import read_volume
 from reconiq.report import Evidence, Report, Status, Task
 from reconiq.rpc.client import Client
+from reconiq.rpc.uploads import Scratch, VolumeUpload
 from reconiq.rpc.volumes import volume_chunks
 from reconiq.scoring.api import score
 from reconiq.scoring.live import LiveScorer
@@ -21,7 +25,7 @@ from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from reconiq.v1 import report_pb2, services_pb2, volume_pb2
 from reconiq.v1.services_pb2_grpc import DetectabilityServiceStub
-from reconiq.volume import Acquisition, Modality, Units
+from reconiq.volume import Acquisition, Modality, Units, Volume
 from tests.programs import reconiq
 from tests.rpc.stand_ins import MeanAssessor, flat
 
@@ -47,6 +51,32 @@ def test_the_messages_have_every_field_of_a_report():
         report_pb2.Report.DESCRIPTOR.fields_by_name
     ) - {"file"}
     assert {f.name for f in fields(Evidence)} == set(report_pb2.Evidence.DESCRIPTOR.fields_by_name)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.lists(st.sampled_from(["<i2", ">i2", "u1", "<f4", "<f8", None]), min_size=1, max_size=40),
+    st.sampled_from([3, 200, 600]),
+)
+def test_slices_of_any_size_and_mix_of_types_arrive_as_they_left(dtypes, side):
+    def image(index):
+        if dtypes[index] is None:
+            raise DamagedSlice(f"number {index}")
+        return np.random.default_rng(index).integers(0, 200, (side + 1, side)).astype(dtypes[index]).T
+
+    sent = Volume(Lazy(len(dtypes), image), side, side + 1, Modality.MR, Units.ARBITRARY)
+    with closing(Scratch(None, 1024)) as scratch:
+        upload = VolumeUpload(scratch)
+        for chunk in volume_chunks(sent):
+            assert len(chunk.pixels.data) <= 1 << 20
+            upload.add(chunk)
+        (arrived,), _ = upload.finish(1)
+        for index, dtype in enumerate(dtypes):
+            if dtype:
+                np.testing.assert_array_equal(arrived.slices[index], image(index))
+            else:
+                with pytest.raises(DamagedSlice, match=f"number {index}$"):
+                    arrived.slices[index]
 
 
 def test_a_report_equals_the_one_in_process_evidence_and_all(client, live, chest, blurred):

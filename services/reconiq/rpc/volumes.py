@@ -1,11 +1,16 @@
 """Volumes and files to the chunks of an upload, and a volume's header back."""
 
+import itertools
 import math
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.perception.validated import telling_words
 from reconiq.reading import Blob
@@ -16,6 +21,9 @@ from reconiq.v1 import volume_pb2 as pb
 from reconiq.volume import Acquisition, Modality, Plane, Slices, Spacing, Units, Volume
 
 CHUNK_BYTES = 1 << 20
+_CHUNK_PIXELS = CHUNK_BYTES // 4  # no pixel is sent wider than that
+_PIXELS_AHEAD = 8 * _CHUNK_PIXELS
+_COSTLY_S = 0.001  # for one chunk; anything compressed takes longer
 # The message says which headers leave this process; the others, and the series UID, never do.
 _SENT_HEADERS = [field.name for field in pb.Acquisition.DESCRIPTOR.fields]
 _MODALITIES = {pb.Modality.Value(f"MODALITY_{each.name}"): each for each in Modality}
@@ -29,14 +37,13 @@ _NUMBERS: dict[str, Any] = {
 def volume_chunks(
     volume: Volume, task: Task | None = None, reference: Volume | None = None, second: Volume | None = None
 ) -> Iterator[pb.VolumeChunk]:
-    """Slices are decoded only as the chunks are taken."""
+    """Slices are decoded a few at a time, as the chunks are taken."""
     if task:
         yield pb.VolumeChunk(task=task_to_proto(task))
     for role, each in (pb.ROLE_UNSPECIFIED, volume), (pb.ROLE_SECOND, second), (pb.ROLE_REFERENCE, reference):
         if each is not None:
             yield pb.VolumeChunk(header=_header(each, role))
-            for index in range(len(each)):
-                yield from _slice_chunks(each, index)
+            yield from _pixel_chunks(each)
 
 
 def file_chunks(files: Iterable[Path | bytes], options: pb.FileOptions) -> Iterator[pb.FileChunk]:
@@ -47,15 +54,37 @@ def file_chunks(files: Iterable[Path | bytes], options: pb.FileOptions) -> Itera
             yield pb.FileChunk(file=number, data=blob.read(offset, CHUNK_BYTES))
 
 
-def _slice_chunks(volume: Volume, index: int) -> Iterator[pb.VolumeChunk]:
-    try:
-        image = volume.slices[index].reshape(-1)
-    except DamagedSlice as error:
-        yield pb.VolumeChunk(damaged_slice=str(error))
-        return
-    step = CHUNK_BYTES // 4  # no pixel is sent wider than that
-    for start in range(0, image.size, step):
-        yield pb.VolumeChunk(pixels=pixels_to_proto(image[start : start + step]))
+def _pixel_chunks(volume: Volume) -> Iterator[pb.VolumeChunk]:
+    """Small slices share a chunk, since a message costs more than their pixels. Costly ones use every core."""
+    pixels = volume.rows * volume.columns
+    shared = max(1, _CHUNK_PIXELS // pixels)
+    groups = [range(len(volume))[start : start + shared] for start in range(0, len(volume), shared)]
+    started = time.perf_counter()
+    first = [*_slice_chunks(volume, groups[0])]
+    costly = time.perf_counter() - started > _COSTLY_S
+    yield from first
+    ahead = max(1, _PIXELS_AHEAD // (shared * pixels)) if costly else 1
+    for start in range(1, len(groups), ahead):
+        for chunks in map_slices(
+            lambda group: [*_slice_chunks(volume, group)], groups[start : start + ahead]
+        ):
+            yield from chunks
+
+
+def _slice_chunks(volume: Volume, indices: range) -> Iterator[pb.VolumeChunk]:
+    slices: list[Any] = []
+    for index in indices:
+        try:
+            slices.append(volume.slices[index])
+        except DamagedSlice as error:
+            slices.append(str(error))
+    for dtype, run in itertools.groupby(slices, lambda each: "" if isinstance(each, str) else each.dtype.str):
+        if not dtype:
+            yield from (pb.VolumeChunk(damaged_slice=reason) for reason in run)
+            continue
+        pixels = np.concatenate([*run], axis=None)
+        for start in range(0, pixels.size, _CHUNK_PIXELS):
+            yield pb.VolumeChunk(pixels=pixels_to_proto(pixels[start : start + _CHUNK_PIXELS]))
 
 
 def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:
