@@ -1,5 +1,6 @@
 """How near the detectability graph runs to this machine's matrix-multiply rate, on one core."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -19,14 +20,15 @@ _SIDE = 1024
 
 
 def multiply_adds(graph: bytes) -> int:
-    """For one patch: each weight of a Conv is used once for each output pixel, and each of a Gemm once."""
+    """For one patch: each weight of a Conv is used once for each output pixel, and each of a product once."""
     model = onnx.load_from_string(graph).graph
     weights = {tensor.name: np.prod(tensor.dims) for tensor in model.initializer}
     shapes = {value.name: value.type.tensor_type.shape.dim for value in (*model.value_info, *model.output)}
     return sum(
-        int(weights[node.input[1]] * np.prod([side.dim_value for side in shapes[node.output[0]][2:]]))
+        int(max(weights.get(name, 0) for name in node.input))
+        * (math.prod(side.dim_value for side in shapes[node.output[0]][2:]) if node.op_type == "Conv" else 1)
         for node in model.node
-        if node.op_type in ("Conv", "Gemm")
+        if node.op_type in ("Conv", "Gemm", "MatMul")
     )
 
 

@@ -12,7 +12,9 @@ import numpy as np
 import reconiq
 from benchmarks.processes import cost
 from benchmarks.reading import best_time, write_form
+from benchmarks.serving import routes, servers
 from reconiq.demo.head import head_volume
+from reconiq.rpc.client import Client
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import datasets, write_series
 from reconiq.volume import Acquisition
@@ -29,6 +31,7 @@ def measure() -> Iterator[tuple[str, float]]:
             assert "perceptual" in report.measures, report
             yield f"`reconiq.score`: {name}", best_time(partial(reconiq.score, source), 3)["wall_s"]
 
+        yield from _remote(folder)
         for seed in range(8):
             write_series(
                 chest_volume(slices=4, seed=seed), folder / "patients" / str(seed), PatientID=str(seed)
@@ -50,6 +53,25 @@ def measure() -> Iterator[tuple[str, float]]:
             folder / "bundle",
         ]
         yield "`reconiq train detectability`: 8 patients, 1,000 steps", cost(RECONIQ, *training).seconds
+
+
+def _remote(folder: Path) -> Iterator[tuple[str, float]]:
+    series = {
+        name: write_form(form, 300, folder / form)
+        for name, form in (("uncompressed", "uncompressed"), ("JPEG-LS", "jpeg-ls"))
+    }
+    patches = np.tile(routes.patches(250).inputs[0]["patches_hu"], (80, 1, 1))
+    with (
+        servers.reconiq(folder, "detectability", "perceptual") as server,
+        Client(f"127.0.0.1:{server.port}") as client,
+    ):
+        for name, source in series.items():
+            (report,) = reconiq.score(source, scorer=client)
+            assert "dprime" in report.measures, report
+            timed = best_time(partial(reconiq.score, source, scorer=client), 3)
+            yield f"`reconiq.score` on a server: 300 slices, {name}", timed["wall_s"]
+        timed = best_time(partial(client.score_patches, patches), 3)
+        yield f"`Client.score_patches`: {len(patches):,} patches", timed["wall_s"]
 
 
 def _inputs(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -47,10 +47,19 @@ def by_length(slices: int) -> Cost:
         return cost(RECONIQ, "score", write_form("uncompressed", slices, Path(scratch) / "series"), repeats=2)
 
 
-def by_cores(series: int = 200, slices: int = 12) -> list[Cost]:
+def by_cores(series: int = 200, slices: int = 12) -> dict[str, list[Cost]]:
+    """On one core and on two, from the command line and from a script."""
     chest, cores = chest_volume(slices=slices), sorted(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(series):
             write_series(chest, Path(scratch) / str(number), SeriesInstanceUID=uid.generate_uid())
-        allowed = (",".join(map(str, cores[:count])) for count in (1, 2))
-        return [cost("taskset", "-c", each, RECONIQ, "score", "--json", scratch) for each in allowed]
+        allowed = [",".join(map(str, cores[:count])) for count in (1, 2)]
+        script = f"import reconiq; assert sum(r.status == 'scored' for r in reconiq.score({scratch!r})) == {series}"
+        commands = {
+            "reconiq score": [RECONIQ, "score", "--json", scratch],
+            "reconiq.score": [sys.executable, "-c", script],
+        }
+        return {
+            name: [cost("taskset", "-c", each, *command) for each in allowed]
+            for name, command in commands.items()
+        }

@@ -64,6 +64,10 @@ async def _rows(work: Path, peers: Path, seconds: float, rounds: int) -> tuple[l
                     await first_reply(candidates[0])
                     for server, models, note in others:
                         candidates += routes.peer_routes(server, models, job, note)
+                    if row.clients == 1:
+                        bare = stack.enter_context(servers.bare(work, routes.TUNED_GRAPH))
+                        candidates.append(routes.bare_route(bare, job))
+                        await first_reply(candidates[-1])
                     candidates = [route for route in candidates if _named(route, row) not in crashes]
                     try:
                         results[row] = await _load_row(row, candidates, seconds, rounds)
@@ -142,12 +146,15 @@ async def _footprint_rows(work: Path, peers: Path, seconds: float, rounds: int) 
         "reconiq": lambda: servers.reconiq(work, "detectability"),
         "PyTriton": lambda: servers.pytriton(work, peers, lean),
         "MLServer": lambda: servers.mlserver(work, peers, lean),
+        servers.BARE: lambda: servers.bare(work, routes.TUNED_GRAPH),
     }.items():
         sizes, waits = [], []
         for _ in range(rounds):
             with start() as server:
                 if name == "reconiq":
                     route = next(routes.our_routes(server, "tuned", job))
+                elif name == servers.BARE:
+                    route = routes.bare_route(server, job)
                 else:
                     route = next(routes.peer_routes(server, lean, job))
                 waits.append(await first_reply(route))
@@ -164,7 +171,7 @@ async def _footprint_rows(work: Path, peers: Path, seconds: float, rounds: int) 
 def _row(work: str, unit: str, detail: list[Data], best: Callable[..., float], target: float) -> Data:
     values = {
         name: best(each["value"] for each in detail if each["server"] == name)
-        for name in ("reconiq", *servers.PEERS)
+        for name in {each["server"] for each in detail}
     }
     ratio = values["reconiq"] / best(values[name] for name in servers.PEERS)
     advantage = ratio if best is max else 1 / ratio

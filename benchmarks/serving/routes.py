@@ -27,11 +27,12 @@ from reconiq.volume import Modality, Units
 DISTINCT_REQUESTS = 8
 _OIP = "/inference.GRPCInferenceService/"
 _DETECTABILITY = DEFAULT_BUNDLES / "detectability"
+TUNED_GRAPH = _DETECTABILITY / GRAPH
 _TASKS = ("svm_ske", "svm_sks")
 # A relative path is in the servers' working folder.
 _GRAPHS = {
     "exported": [_DETECTABILITY / "encoder.onnx", *(f"{task}.onnx" for task in _TASKS)],
-    "tuned": [_DETECTABILITY / GRAPH],
+    "tuned": [TUNED_GRAPH],
     "image": [DEFAULT_BUNDLES / "perceptual-ct" / IMAGE_GRAPH],
 }
 
@@ -109,6 +110,12 @@ def our_routes(server: Server, graph: str, work: Work) -> Iterator[Route]:
     for name, streaming in ("ScorePatches", False), ("StreamPatches", True):
         method = f"/reconiq.v1.DetectabilityService/{name}"
         yield Route(server, name, method, streaming, requests, work.expected, decode)
+
+
+def bare_route(server: Server, work: Work) -> Route:
+    requests = [each["patches_hu"].tobytes() for each in work.inputs]
+    decode = functools.partial(np.frombuffer, dtype="<f4")
+    return Route(server, "bare", "/Bare/Stream", True, requests, work.expected, decode)
 
 
 def peer_routes(server: Server, models: Models, work: Work, note: str = "") -> Iterator[Route]:

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import sysconfig
@@ -17,13 +16,15 @@ from typing import Any
 
 import psutil
 
-from reconiq.cores import usable_cores
+from reconiq.cores import ONE_THREAD_EACH, usable_cores
+from tests.programs import free_port
 
 PEER_CODE = Path(__file__).with_name("peers")
 PEERS = {
     "PyTriton": ["nvidia-pytriton==0.7.0"],
     "MLServer": ["mlserver==1.7.0", "uvloop<0.22"],
 }
+BARE = "bare"
 Models = dict[str, dict[str, Any]]  # by name: graphs, inputs, instances, batched
 
 
@@ -42,8 +43,15 @@ class Server:
         return sum(sum(each.cpu_times()[:2]) for each in self.family())
 
     def memory_mb(self) -> float:
-        """Proportional set size, so that pages which a server's processes share count once."""
-        return sum(each.memory_full_info().pss for each in self.family()) / 1e6
+        """Resident, with a file that several of its processes map counted once.
+
+        Not the proportional size: reconiq shares its libraries with this process, and would get them at half.
+        """
+        maps = [part for each in self.family() for part in each.memory_maps()]
+        files: dict[str, int] = {}
+        for part in maps:
+            files[part.path] = max(files.get(part.path, 0), part.rss - part.anonymous)
+        return (sum(part.anonymous for part in maps) + sum(files.values())) / 1e6
 
     def require_alive(self) -> None:
         if self.process.poll() is not None:
@@ -62,14 +70,19 @@ def install_peers(folder: Path) -> None:
 
 
 def reconiq(work: Path, *roles: str, port: int | None = None) -> Any:
-    port = port or _free_port()
-    options = ["--data-dir", work / "data", "--grpc-port", port, "--http-port", _free_port()]
+    port = port or free_port()
+    options = ["--data-dir", work / "data", "--grpc-port", port, "--http-port", free_port()]
     command = [sys.executable, "-m", "reconiq", "serve", *options, *(f"--role={role}" for role in roles)]
     return _running("reconiq", port, command, work, {})
 
 
+def bare(work: Path, graph: Path) -> Any:
+    port = free_port()
+    return _running(BARE, port, [sys.executable, PEER_CODE / "bare_server.py", port, graph], work, {})
+
+
 def pytriton(work: Path, peers: Path, models: Models) -> Any:
-    port = _free_port()
+    port = free_port()
     (work / f"{port}.json").write_text(json.dumps(models))
     command = [peers / "pytriton/bin/python", PEER_CODE / "pytriton_server.py", port, work / f"{port}.json"]
     variables = {
@@ -80,7 +93,7 @@ def pytriton(work: Path, peers: Path, models: Models) -> Any:
 
 
 def mlserver(work: Path, peers: Path, models: Models, *, workers: bool = False) -> Any:
-    port = _free_port()
+    port = free_port()
     for name, model in models.items():
         (work / str(port) / name).mkdir(parents=True)
         settings = {
@@ -93,7 +106,7 @@ def mlserver(work: Path, peers: Path, models: Models, *, workers: bool = False) 
     settings = {
         "host": "127.0.0.1",
         "grpc_port": port,
-        "http_port": _free_port(),
+        "http_port": free_port(),
         "metrics_endpoint": None,
         "debug": False,
         "gzip_enabled": False,
@@ -113,7 +126,11 @@ def _running(
     log, started = work / f"{port}.log", time.perf_counter()
     with log.open("w") as stream:
         process = psutil.Popen(
-            [*map(str, command)], cwd=work, env=os.environ | variables, stdout=stream, stderr=stream
+            [*map(str, command)],
+            cwd=work,
+            env=os.environ | ONE_THREAD_EACH | variables,
+            stdout=stream,
+            stderr=stream,
         )
     server = Server(name, port, process, started, log)
     try:
@@ -125,8 +142,3 @@ def _running(
             for survivor in psutil.wait_procs(family, timeout=10)[1]:
                 with suppress(psutil.NoSuchProcess):
                     survivor.kill()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

@@ -5,4 +5,4 @@ from benchmarks.reading import measure
 def test_the_benchmarks_run_small():
     timings = measure("jpeg-ls", slices=4, repeats=1)
     assert timings.keys() >= {"pydicom", "headers", "read", "score"}
-    assert all(cost.peak_mb > 20 for cost in by_cores(series=2, slices=2))
+    assert all(cost.peak_mb > 20 for costs in by_cores(series=2, slices=2).values() for cost in costs)

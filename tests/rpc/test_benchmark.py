@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from benchmarks.serving import routes, servers
@@ -22,3 +23,10 @@ def test_each_route_is_timed_and_a_wrong_reply_stops_the_run(tmp_path):
     with servers.reconiq(tmp_path, "detectability", "perceptual") as server:
         asyncio.run(run(server))
     assert server.process.returncode == 0
+
+
+def test_a_server_s_memory_is_what_the_kernel_says_is_resident(tmp_path):
+    with servers.bare(tmp_path, routes.TUNED_GRAPH) as server:
+        asyncio.run(first_reply(routes.bare_route(server, routes.patches(2))))
+        resident_mb = psutil.Process(server.process.pid).memory_info().rss / 1e6
+        assert server.memory_mb() == pytest.approx(resident_mb, rel=0.03)
