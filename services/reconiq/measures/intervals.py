@@ -19,6 +19,11 @@ class Spread(NamedTuple):
         return Spread(self.variance * factor**2, self.freedom)
 
 
+def block_labels(slices: NDArray[np.integer], centres_mm: FloatArray, block_mm: float) -> NDArray[np.intp]:
+    """A cluster for each square block of each slice."""
+    return np.c_[slices, centres_mm // block_mm].astype(np.intp) @ [1 << 20, 1 << 10, 1]
+
+
 def clustered(influence: FloatArray, clusters: NDArray[np.integer]) -> Spread:
     """Variance of a mean. Samples may be correlated within a cluster, as overlapping patches are."""
     _, labels = np.unique(clusters, return_inverse=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from reconiq.measures.frequencies import radial_per_mm
 from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS
 from reconiq.measures.resolution import FREQUENCY_PER_MM
 from reconiq.volume import FloatArray, Image
@@ -61,7 +62,7 @@ def nodule_patches(mtf: FloatArray, thickness_mm: float, contrast_hu: float = CO
     A nodule pasted in sharp would stand out from a blurred background, and so reward blur.
     """
     size = 2 * PATCH_PIXELS
-    radius = np.hypot(np.fft.fftfreq(size, PATCH_PIXEL_MM)[:, None], np.fft.rfftfreq(size, PATCH_PIXEL_MM))
+    radius = radial_per_mm((size, size), (PATCH_PIXEL_MM, PATCH_PIXEL_MM))
     images = np.fft.irfft2(_spectra(thickness_mm) * np.interp(radius, FREQUENCY_PER_MM, mtf))
     middle = slice(PATCH_PIXELS // 2, PATCH_PIXELS // 2 + PATCH_PIXELS)
     return (contrast_hu * images[:, middle, middle]).astype(np.float32)

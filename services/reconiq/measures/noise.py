@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.grain import LeanCells, lean_cells, log_grain
-from reconiq.measures.intervals import Spread, clustered, placed, positive_measure
+from reconiq.measures.intervals import Spread, block_labels, clustered, placed, positive_measure
 from reconiq.measures.section import Section
 from reconiq.measures.squares import (
     LEAKY_RINGS,
@@ -108,8 +108,7 @@ def measure_noise(sections: list[Section]) -> NoiseSpectrum:
     influence[:, :first] = influence[:, first, None]
     rings = _sharpened(measured, plan.frequency_per_mm, first)
 
-    blocks = centres * sections[0].pixel_mm // (1.5 * SQUARE_MM)
-    clusters = np.c_[owners, blocks].astype(np.intp) @ [1 << 20, 1 << 10, 1]
+    clusters = block_labels(owners, centres * sections[0].pixel_mm, 1.5 * SQUARE_MM)
     if len(np.unique(clusters)) < 3:
         clusters = np.arange(len(clusters))
     carried = np.bincount(np.unique(clusters, return_inverse=True)[1], shares * level)

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from reconiq.errors import Unmeasurable
+from reconiq.measures.intervals import block_labels
 from reconiq.measures.section import Section, depth_mm
 from reconiq.volume import FloatArray, Image, Mask
 
@@ -52,8 +53,7 @@ def lung_patches(sections: list[Section], count: int, pixels: int = PATCH_PIXELS
     if len(slices) < 64:
         raise Unmeasurable(NO_LUNG)
     centres = np.concatenate([centres for _, centres in found])
-    blocks = centres * sections[0].pixel_mm // (PATCH_PIXELS * PATCH_PIXEL_MM)
-    clusters = np.c_[slices, blocks].astype(np.intp) @ [1 << 20, 1 << 10, 1]
+    clusters = block_labels(slices, centres * sections[0].pixel_mm, PATCH_PIXELS * PATCH_PIXEL_MM)
     return Patches(np.concatenate([hu for hu, _ in found]), slices, centres, clusters)
 
 

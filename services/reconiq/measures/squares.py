@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from reconiq.measures.frequencies import radial_per_mm
 from reconiq.measures.section import Section
 from reconiq.volume import FloatArray, Image
 
@@ -48,7 +49,7 @@ def periodogram(pixel_mm: tuple[float, float]) -> Periodogram:
     # What white noise of unit spectrum leaves at each frequency once the trends are removed.
     lost = (np.abs(np.fft.rfft2(trends * window)) ** 2).sum(axis=0)
     response = ((window**2).sum() - lost) / np.prod(pixel_mm)
-    radius = np.hypot(np.fft.fftfreq(rows, pixel_mm[0])[:, None], np.fft.rfftfreq(columns, pixel_mm[1]))
+    radius = radial_per_mm((rows, columns), pixel_mm)
     twins = np.broadcast_to(np.where(2 * np.arange(radius.shape[1]) % columns == 0, 1, 2), radius.shape)
     # Rings a whole step wide sample every direction; thinner ones would lie on the axes, as streaks do.
     step = 1 / np.sqrt(rows * columns * np.prod(pixel_mm))

@@ -6,6 +6,7 @@ from typing import Self
 import cv2
 import numpy as np
 
+from reconiq.measures.frequencies import radial_per_mm
 from reconiq.measures.nodules import nodule_patches
 from reconiq.measures.patches import PATCH_PIXEL_MM, PATCH_PIXELS, lung_patches
 from reconiq.measures.resolution import FREQUENCY_PER_MM
@@ -87,7 +88,7 @@ def _other_protocol(sections: list[Section], rng: np.random.Generator) -> tuple[
         return sharpened * np.exp(-2 * (np.pi * blur_mm * frequency) ** 2)
 
     shape, (row_mm, column_mm) = sections[0].hu.shape, sections[0].pixel_mm
-    frequency = np.hypot(np.fft.fftfreq(shape[0], row_mm)[:, None], np.fft.rfftfreq(shape[1], column_mm))
+    frequency = radial_per_mm(shape, (row_mm, column_mm))
     texture = frequency**ramp * np.exp(-0.25 * (frequency / noise_peak_per_mm) ** 2)
     texture = (texture * noise_hu / np.sqrt(np.mean(texture**2))).astype(np.float32)
     # The patch grid is fixed, so a coarser matrix shows only as interpolation between fewer samples.

@@ -111,7 +111,7 @@ def _pooled(values: Tensor, side: int) -> Tensor:
     """Block means as a convolution, since ONNX Runtime's own pooling is slow on fewer than 16 channels."""
     if side == 1:
         return values
-    kernel = torch.eye(values.shape[1], device=values.device)[..., None, None].expand(-1, -1, side, side)
+    kernel = torch.eye(values.shape[1]).to(values)[..., None, None].expand(-1, -1, side, side)
     return functional.conv2d(values, kernel / side**2, stride=side)
 
 
