@@ -75,6 +75,24 @@ def test_a_call_past_its_deadline_is_not_repeated_and_its_work_stops(serve, held
     assert held.seen == []
 
 
+def test_uploads_that_their_deadline_cuts_off_are_not_counted_as_malformed(serve, held):
+    def stalling():
+        yield next(volume_chunks(flat(7)))
+        held.gate.wait(60)
+
+    method = "ScoringService/ScoreVolume"
+    server, late, malformed = (
+        serve(held.as_scorer()),
+        *(calls(method, code) for code in ("DEADLINE_EXCEEDED", "INVALID_ARGUMENT")),
+    )
+    with grpc.insecure_channel(server.address) as channel:
+        uploads = [ScoringServiceStub(channel).ScoreVolume.future(stalling(), timeout=1.5) for _ in range(8)]
+        assert all(each.exception() for each in uploads)
+        wait_until(lambda: calls(method, "DEADLINE_EXCEEDED") == late + 8)
+    held.gate.set()
+    assert calls(method, "INVALID_ARGUMENT") == malformed
+
+
 @pytest.mark.parametrize("limit", ["max_uploads", "max_calls"])
 def test_a_full_server_says_so_and_our_client_waits_its_turn(serve, held, limit):
     server = serve(held.as_scorer(), **{limit: 1})

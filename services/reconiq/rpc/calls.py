@@ -87,13 +87,10 @@ class Gate:
                 succeeded.inc()
                 return response
             except asyncio.CancelledError:
-                left_s = context.time_remaining()
-                CALLS.labels(
-                    name, "CANCELLED" if left_s is None or left_s > 0.05 else "DEADLINE_EXCEEDED"
-                ).inc()
+                CALLS.labels(name, "DEADLINE_EXCEEDED" if _is_late(context) else "CANCELLED").inc()
                 raise
             except Exception as error:
-                await _fail(name, error, context)
+                await _fail(name, error, context, cut_off=method.client_streaming and _is_late(context))
                 raise
             finally:
                 self.running -= 1
@@ -112,15 +109,23 @@ def _header(context: Context, name: str) -> str | None:
     return next((str(value) for key, value in context.invocation_metadata() or () if key == name), None)
 
 
-async def _fail(method: str, error: Exception, context: Context) -> None:
+def _is_late(context: Context) -> bool:
+    """The caller's clock runs out a moment before ours."""
+    left_s = context.time_remaining()
+    return left_s is not None and left_s <= 0.05
+
+
+async def _fail(method: str, error: Exception, context: Context, *, cut_off: bool) -> None:
+    """An upload that is `cut_off` by its deadline reads as a short one, but its sender is not at fault."""
     if isinstance(error, DecodeError):
         error = InvalidInput(f"the request is not a message that {method} takes, or it is cut short")
     with logs.request(_header(context, logs.REQUEST_ID_HEADER)) as request_id:
         code, details = status_of(error, request_id)
-        CALLS.labels(method, code.name).inc()
+        late = cut_off and code is StatusCode.INVALID_ARGUMENT
+        CALLS.labels(method, "DEADLINE_EXCEEDED" if late else code.name).inc()
         if code is StatusCode.INTERNAL:
             log.error("call failed", method=method, exc_info=error)
-        elif not isinstance(error, Busy):
+        elif not (late or isinstance(error, Busy)):
             log.info("call refused", method=method, code=code.name, reason=details)
     retry = ((RETRY_AFTER_HEADER, "250"),) if isinstance(error, Busy) else ()
     await context.abort(code, details, ((logs.REQUEST_ID_HEADER, request_id), *retry))
