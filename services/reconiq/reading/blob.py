@@ -3,8 +3,8 @@
 import io
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Self
 
 from reconiq.errors import InvalidInput
@@ -17,17 +17,20 @@ class Blob:
     name: str = field(repr=False)
     size: int
     read: Callable[[int, int], bytes] = field(repr=False)
-    local: bool = False  # whether `name` is a path on this machine, with neighbours that may be opened
+    path: str | None = field(default=None, repr=False)  # on this machine, where neighbours may be opened
 
     @classmethod
     def of(cls, data: bytes, name: str = "") -> Self:
         return cls(name, len(data), lambda offset, length: bytes(data[offset : offset + length]))
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> Self:
-        name = os.fspath(path)
-        size = os.stat(name).st_size  # noqa: PTH116 - pathlib would double the cost of listing a folder
-        return cls(name, size, partial(_read_file, name, size), local=True)
+    def at(cls, path: str | os.PathLike[str], name: str | None = None) -> Self:
+        """The file as it is now: once it has changed, reading it raises `InvalidInput`."""
+        place = anchored(os.fspath(path))
+        status = os.stat(place)  # noqa: PTH116 - pathlib would double the cost of listing a folder
+        return cls(
+            name or os.fspath(path), status.st_size, _File(place, status.st_size, status.st_mtime_ns), place
+        )
 
     def exactly(self, offset: int, length: int) -> bytes:
         data = self.read(offset, length) if offset + length <= self.size else b""
@@ -40,13 +43,36 @@ class Blob:
         return io.BufferedReader(_Stream(self, offset))
 
 
-def _read_file(path: str, size: int, offset: int, length: int) -> bytes:
-    try:
-        with io.FileIO(path) as file:
-            file.seek(offset)
-            return file.read(max(0, min(length, size - offset)))
-    except OSError as error:
-        raise unreadable(error) from error
+@dataclass(frozen=True, slots=True, repr=False)
+class _File:
+    """Pixels are read long after their header. Under another file's header they would give a plausible number."""
+
+    path: str
+    size: int
+    modified_ns: int
+
+    def __call__(self, offset: int, length: int) -> bytes:
+        try:
+            with io.FileIO(self.path) as file:
+                file.seek(offset)
+                data = file.read(max(0, min(length, self.size - offset)))
+                status = os.fstat(file.fileno())
+        except OSError as error:
+            raise unreadable(error) from error
+        if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
+            raise InvalidInput("the file changed while it was being read")
+        return data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process, a path such as /dev/fd/5 would lead elsewhere."""
+        return _File, (os.path.realpath(self.path, strict=True), self.size, self.modified_ns)
+
+
+def anchored(name: str) -> str:
+    """A path that leads to the same place after a change of working folder."""
+    with suppress(OSError):  # that folder is gone, so whatever reads a relative path will say so
+        return name if not name or os.path.isabs(name) else os.path.join(os.getcwd(), name)  # noqa: PTH109, PTH117, PTH118
+    return name
 
 
 def unreadable(error: OSError) -> InvalidInput:

@@ -77,13 +77,13 @@ def catalogue(source: Source, limits: Limits) -> Iterable[Entry]:
     files = list(source) if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source]
     if not all(isinstance(file, str | os.PathLike | Blob) for file in files):
         raise InvalidInput("give a path, several paths, or a NumPy array")
-    return _entries(cast(list[File], files), limits)
+    return _entries(walk(cast(list[File], files), limits), limits)
 
 
-def _entries(files: list[File], limits: Limits) -> Iterator[Entry]:
+def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Iterator[Entry]:
     images: dict[Hashable, Any] = {}
     neighbours, refused, strangers = Neighbours(), [], []
-    for entry in walk(files, limits):
+    for entry in files:
         if isinstance(entry, Found):
             refused.append(entry)
             continue

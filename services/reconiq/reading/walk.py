@@ -7,11 +7,12 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import imagecodecs
 
 from reconiq.errors import InvalidInput, LimitExceeded
-from reconiq.reading.blob import Blob, unreadable
+from reconiq.reading.blob import Blob, anchored, unreadable
 from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
 from reconiq.reading.limits import Limits
 from reconiq.reading.packed import Chunks, unpacked
@@ -31,34 +32,38 @@ class _Allowance:
 def walk(
     sources: Iterable[str | os.PathLike[str] | Blob], limits: Limits
 ) -> Iterator[tuple[Blob, bytes] | Found]:
-    """Each file with its first bytes, or the reason that it cannot be read."""
+    """Each file with its first bytes, or the reason that it cannot be read. Paths start from where we are now."""
     visited: set[tuple[int, int]] = set()
-    for source in sources:
-        for file in [source] if isinstance(source, Blob) else _files(os.fspath(source), visited):
-            yield from (
-                [file] if isinstance(file, Found) else _contents(file, limits, 0, _Allowance(file.size))
-            )
+    listings = [
+        [each] if isinstance(each, Blob) else _files(os.fspath(each), anchored(os.fspath(each)), visited)
+        for each in sources
+    ]
+    return chain.from_iterable(
+        [file] if isinstance(file, Found) else _contents(file, limits, 0, _Allowance(file.size))
+        for file in chain.from_iterable(listings)
+    )
 
 
-def _files(root: str, visited: set[tuple[int, int]]) -> Iterator[Blob | Found]:
+def _files(root_name: str, root: str, visited: set[tuple[int, int]]) -> Iterator[Blob | Found]:
     pending = [root]
     while pending:
         path = pending.pop()
+        name = root_name + path.removeprefix(root)
         try:
             status = os.stat(path)  # noqa: PTH116 - a Path would respell the caller's name for it
             if stat.S_ISREG(status.st_mode):
-                yield Blob.at(path)
+                yield Blob.at(path, name)
             elif not stat.S_ISDIR(status.st_mode):
-                yield Found.refused(path, NotAnImage("not a regular file"))
+                yield Found.refused(name, NotAnImage("not a regular file"))
             elif (status.st_dev, status.st_ino) not in visited:  # links may lead in a circle
                 visited.add((status.st_dev, status.st_ino))
                 with os.scandir(path) as entries:
                     inside = sorted((entry.path for entry in entries), reverse=True)
                 pending += inside
                 if not inside and path == root:
-                    yield Found.refused(path, InvalidInput("the folder is empty"))
+                    yield Found.refused(name, InvalidInput("the folder is empty"))
         except OSError as error:
-            yield Found.refused(path, unreadable(error))
+            yield Found.refused(name, unreadable(error))
 
 
 def _contents(

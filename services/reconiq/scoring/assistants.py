@@ -18,7 +18,6 @@ from typing import Any
 import cloudpickle
 
 from reconiq.cores import ONE_THREAD_EACH, series_at_work
-from reconiq.reading import Blob
 from reconiq.report import Report, Task
 from reconiq.scoring.families import BundledScorer
 from reconiq.volume import Volume
@@ -82,11 +81,9 @@ class _Bounded(io.BytesIO):
 
 
 class _Packer(cloudpickle.Pickler):
-    """Refuses what might read other pixels in another process: a caller's own code, or a path like /dev/fd/5."""
+    """Refuses a caller's own code, which might read other pixels in another process."""
 
     def reducer_override(self, part: Any) -> Any:
-        if isinstance(part, Blob) and part.local:
-            return Blob.at, (os.path.realpath(part.name, strict=True),)
         if isinstance(part, type | FunctionType) and part.__module__.partition(".")[0] not in _PORTABLE:
             raise pickle.PicklingError
         return super().reducer_override(part)

@@ -33,8 +33,9 @@ class Neighbours:
         if blob := self.files.get(os.path.normpath(path)):
             self.claimed.add(blob)
             return blob
-        if header.local and os.path.isfile(path):  # noqa: PTH113 - pathlib raises on a name that is too long
-            return Blob.at(path)
+        # pathlib's own test raises on a name that is too long.
+        if header.path and os.path.isfile(place := Path(header.path).parent / relative):  # noqa: PTH113
+            return Blob.at(place, str(path))
         raise InvalidInput("a data file that its header names is missing")
 
 
