@@ -22,7 +22,14 @@ from tests.programs import free_port
 PEER_CODE = Path(__file__).with_name("peers")
 PEERS = {
     "PyTriton": ["nvidia-pytriton==0.7.0"],
-    "MLServer": ["mlserver==1.7.0", "uvloop<0.22"],
+    "MLServer": [
+        "mlserver==1.7.1",
+        "uvloop<0.22",
+        # These must be of one release, which pip does not always find by itself.
+        "opentelemetry-instrumentation-fastapi==0.67b1",
+        "opentelemetry-instrumentation-grpc==0.67b1",
+        "opentelemetry-exporter-otlp-proto-grpc==1.46.1",
+    ],
 }
 BARE = "bare"
 Models = dict[str, dict[str, Any]]  # by name: graphs, inputs, instances, batched
