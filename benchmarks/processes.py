@@ -53,6 +53,7 @@ def by_cores(series: int = 200, slices: int = 12) -> dict[str, list[Cost]]:
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(series):
             write_series(chest, Path(scratch) / str(number), SeriesInstanceUID=uid.generate_uid())
+        os.sync()  # or the first run would share the machine with the write-back
         allowed = [",".join(map(str, cores[:count])) for count in (1, 2)]
         script = f"import reconiq; assert sum(r.status == 'scored' for r in reconiq.score({scratch!r})) == {series}"
         commands = {
@@ -60,6 +61,6 @@ def by_cores(series: int = 200, slices: int = 12) -> dict[str, list[Cost]]:
             "reconiq.score": [sys.executable, "-c", script],
         }
         return {
-            name: [cost("taskset", "-c", each, *command) for each in allowed]
+            name: [cost("taskset", "-c", each, *command, repeats=2) for each in allowed]
             for name, command in commands.items()
         }

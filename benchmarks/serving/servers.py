@@ -131,11 +131,13 @@ def _running(
     name: str, port: int, command: list[Any], work: Path, variables: dict[str, str]
 ) -> Iterator[Server]:
     log, started = work / f"{port}.log", time.perf_counter()
+    environment = os.environ | ONE_THREAD_EACH | variables
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with log.open("w") as stream:
         process = psutil.Popen(
             [*map(str, command)],
             cwd=work,
-            env=os.environ | ONE_THREAD_EACH | variables,
+            env=environment,
             stdout=stream,
             stderr=stream,
         )

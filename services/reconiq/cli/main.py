@@ -9,6 +9,7 @@ import typer
 
 from reconiq.cores import ONE_THREAD_EACH
 from reconiq.errors import ReconiqError
+from reconiq.startup import starting
 
 # Each is a module beside this one that holds a Typer `app`.
 BUILT_IN = {
@@ -62,7 +63,9 @@ def main() -> None:
         os.environ.update(ONE_THREAD_EACH | os.environ)
     try:
         if name in BUILT_IN | TRAINING:
-            typer.main.get_command(_command(name))(arguments, prog_name=f"reconiq {name}")
+            with starting():
+                command = typer.main.get_command(_command(name))
+            command(arguments, prog_name=f"reconiq {name}")
         else:
             _overview()(prog_name="reconiq")
     except (ReconiqError, OSError) as error:  # the latter is a folder that is full, missing or not ours

@@ -1,12 +1,11 @@
 """`reconiq score`."""
 
-import gc
 import json
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +13,7 @@ import typer
 
 from reconiq.errors import InvalidInput
 from reconiq.report import Report, Status, Task
+from reconiq.startup import starting
 
 if TYPE_CHECKING:
     from reconiq.reading import Found
@@ -87,7 +87,7 @@ def score(
     ):
         if clash:
             raise typer.BadParameter(message)
-    with _starting():
+    with starting():
         from reconiq.reading import read
         from reconiq.scoring import api
         from reconiq.scoring.scorer import Scorer
@@ -119,7 +119,7 @@ def score(
             stack.enter_context(client)
             scorer = Resuming(client, resume) if resume else client
         else:
-            with _starting():
+            with starting():
                 scorer = api.default_scorer(bundle or (), device)
         scored = api.score_each(found, scorer, task=task, reference=against, at_once=4 if server else None)
         reports = _counted(_illustrated(scored, html) if html else (report for _, report in scored), statuses)
@@ -132,17 +132,6 @@ def spacing_numbers(text: str | None) -> list[float] | None:
         return None if text is None else [float(word) for word in re.split(r"[\s,x×]+", text.strip())]
     except ValueError as error:
         raise typer.BadParameter("--spacing is one to three numbers, such as 2.5,0.7,0.7") from error
-
-
-@contextmanager
-def _starting() -> Iterator[None]:
-    """Imports make no garbage, yet searching them for it, now and at exit, is a seventh of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _illustrated(scored: Iterable[tuple["Found", Report]], file: Path) -> Iterator[Report]:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from reconiq.cli.node_options import Config, DataDir
+from reconiq.startup import starting
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -51,9 +52,10 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, on_signal)
 
-    from reconiq import logs
-    from reconiq.node.configuration import load_settings
-    from reconiq.node.process import run
+    with starting():
+        from reconiq import logs
+        from reconiq.node.configuration import load_settings
+        from reconiq.node.process import run
 
     flags = {f"{listener}.host": host for listener in ("dicom", "grpc", "http")} | {
         "data_dir": data_dir,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconiq import logs
 from reconiq.node.settings import Role, Settings
+from reconiq.startup import starting
 from reconiq.web.server import WebServer
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
                 addresses["dicom"] = f"{settings.dicom.ae_title}@{settings.dicom.host}:{port}"
         pages = store if Role.WEB in roles else None
         if serves_grpc:
-            from reconiq.rpc.server import GrpcServer
+            with starting():
+                from reconiq.rpc.server import GrpcServer
 
             addresses["grpc"] = stack.enter_context(GrpcServer(settings.grpc, live, _services(pages))).address
         web = WebServer(settings.http, pages, lambda: [each for check in checks for each in check()], scorer)
@@ -73,9 +75,10 @@ def full_scorer(
 
 
 def _live_scorer(settings: Settings, families: list[str], stack: ExitStack) -> "LiveScorer":
-    from reconiq.scoring.live import LiveScorer
+    with starting():
+        from reconiq.scoring.live import LiveScorer
 
-    return stack.enter_context(LiveScorer(settings.data_dir / "models", families, settings.device))
+        return stack.enter_context(LiveScorer(settings.data_dir / "models", families, settings.device))
 
 
 def _services(store: "ResultStore | None") -> dict[Any, object]:
