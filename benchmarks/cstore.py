@@ -22,7 +22,7 @@ from tests.pacs.orthanc import orthanc
 from tests.programs import free_port, program
 from tests.servers import eventually
 
-ROUNDS = 3
+ROUNDS = 8
 SERIES = 4
 # Orthanc at its fastest: no checksums or plug-ins, and a thread for each sender.
 ORTHANC = {"SyncStorageArea": True, "StoreMD5ForAttachments": False, "DicomThreadsCount": 8, "Plugins": []}
@@ -67,9 +67,9 @@ def _receiving(folder, fresh):
         sent = 0
         for senders in (1, 8):
             trials = {name: [] for name in servers}
-            for _ in range(ROUNDS):  # in turn, so that both meet the same load
+            for number in range(ROUNDS):  # in turn, and each first in turn, so that both meet the same load
                 sent += len(paths := fresh())
-                for name, (port, process) in servers.items():
+                for name, (port, process) in [*servers.items()][:: (-1) ** number]:
                     trials[name].append(_send(port, process, paths, senders))
                     os.sync()
             for name, timings in trials.items():
