@@ -1,4 +1,4 @@
-"""Time reconiq's gRPC services beside PyTriton and MLServer. It takes about four minutes on 2 cores."""
+"""Time reconiq's gRPC services beside PyTriton and MLServer. It takes about seven minutes on 2 cores."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ parser.add_argument(
 )
 parser.add_argument("--peers", type=Path, default=DEFAULT_PEERS, help="where the peers are installed")
 parser.add_argument("--seconds", type=float, default=1.0, help="length of one timed run")
-parser.add_argument("--rounds", type=int, default=3, help="timed runs of each setup; the median is kept")
+parser.add_argument("--rounds", type=int, default=5, help="timed runs of each setup; the median is kept")
 arguments = parser.parse_args()
 results = measure(arguments.peers, arguments.seconds, arguments.rounds)
 arguments.out.parent.mkdir(parents=True, exist_ok=True)

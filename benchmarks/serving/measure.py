@@ -37,7 +37,7 @@ ROWS = [
 ]
 
 
-def measure(peers: Path = DEFAULT_PEERS, seconds: float = 1.0, rounds: int = 3) -> Data:
+def measure(peers: Path = DEFAULT_PEERS, seconds: float = 1.0, rounds: int = 5) -> Data:
     """`rows` has, for each figure: work, unit, a value for each server, advantage, target and detail.
 
     `advantage` is how many times better reconiq is than the better peer, each in its best setup.

@@ -1,11 +1,10 @@
 """What every request passes through, in or out: limits, access, a request id and security headers."""
 
 import time
+from collections.abc import Callable
+from functools import cached_property, partial
 from urllib.parse import urlencode
 
-from limits import RateLimitItemPerMinute
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
 from prometheus_client import Histogram
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -39,8 +38,14 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
-        self._rate = RateLimitItemPerMinute(access.settings.requests_per_minute)
-        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    @cached_property
+    def _admits(self) -> Callable[[str], bool]:
+        """Counts a client's request. Probes are not counted, so start-up need not wait for these imports."""
+        from limits import RateLimitItemPerMinute, storage, strategies
+
+        limiter = strategies.FixedWindowRateLimiter(storage.MemoryStorage())
+        return partial(limiter.hit, RateLimitItemPerMinute(self._access.settings.requests_per_minute))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] in PROBES:  # a kubelet calls by address, with no credentials
@@ -64,8 +69,8 @@ class Guard:
 
     def _refusal(self, request: Request) -> Response | None:
         access, path, query = self._access, request.scope["path"], request.scope["query_string"]
-        if not self._limiter.hit(self._rate, request.client.host if request.client else ""):
-            text = f"More than {self._rate.amount} requests in a minute; try again shortly."
+        if not self._admits(request.client.host if request.client else ""):
+            text = f"More than {access.settings.requests_per_minute} requests in a minute; try again shortly."
             return PlainTextResponse(text, 429, {"retry-after": "60"})
         if len(path) + len(query) > MAX_TARGET_BYTES:
             return PlainTextResponse(f"The address is longer than {MAX_TARGET_BYTES} bytes.", 414)
