@@ -9,11 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pydicom.pixels import apply_modality_lut
 
 from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.reading import Blob, read, read_repeats, read_volume
+from reconiq.synthetic.chest import chest_volume
+from reconiq.synthetic.dicom import datasets
 from reconiq.volume import Modality, Plane, Spacing, Units
-from tests.reading.forms import SPACING, phantom, refusal
+from tests.reading.forms import SPACING, encoded, phantom, refusal
 
 HU = phantom()
 AFFINE = np.diag([-0.9, -0.7, 2.0, 1])
@@ -148,3 +151,14 @@ def test_real_repeats_are_read_as_stored(data):
 def test_repeats_keep_the_rows_and_columns_of_the_file():
     facing_away = nibabel.Nifti1Image(HU.T, np.diag([0.9, 0.7, 2.0, 1])).to_bytes()
     assert_array_equal(read_repeats(Blob.of(facing_away)).images, HU)
+
+
+@pytest.mark.parametrize(
+    "orientation", [[-1, 0, 0, 0, -1, 0], [0, 1, 0, 1, 0, 0]], ids=["prone", "transposed"]
+)
+def test_dicom_repeats_keep_their_rows_columns_and_spacing_too(orientation):
+    stated = {"ImageOrientationPatient": orientation, "PixelSpacing": [0.7, 0.9]}
+    (image,) = datasets(chest_volume(slices=1, pixels=64), **stated)
+    repeats = read_repeats(Blob.of(encoded(image)))
+    assert_array_equal(repeats.images[0], apply_modality_lut(image.pixel_array, image))
+    assert repeats.spacing == Spacing(None, 0.7, 0.9)

@@ -12,7 +12,6 @@ from reconiq.reading.found import Found
 from reconiq.reading.given import Given, SpacingLike
 from reconiq.reading.grids.slices import arranged
 from reconiq.reading.limits import DEFAULT_LIMITS, Limits
-from reconiq.reading.orientation import Pose
 from reconiq.reading.reader import Source, catalogue, no_image
 from reconiq.report import Status
 from reconiq.volume import Image, Slices, Spacing
@@ -44,7 +43,7 @@ def read_repeats(
             for stack in entry.stacks():
                 kind = fullest(stack.frames)
                 stated = Spacing(None, *kind.pixel_mm) if kind.pixel_mm else None
-                frames = FrameSlices(stack.frames, Pose(), hu_offset=hu_offset or 0)
+                frames = FrameSlices(stack.frames, None, hu_offset=hu_offset or 0)
                 stacks.append((frames, given.completed(stated, [])))
         elif isinstance(entry, Found):
             others.append(entry)

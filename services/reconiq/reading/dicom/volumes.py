@@ -24,7 +24,7 @@ from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
 @dataclass(frozen=True)
 class FrameSlices:
     frames: list[Frame]
-    pose: Pose  # for a frame that states none
+    pose: Pose | None  # for a frame that states none; without one, every frame stays as it is stored
     hounsfield: bool = False
     hu_offset: float = 0  # for a frame that states no rescale
     white: float | None = None  # what to subtract from, to undo a negative
@@ -44,6 +44,8 @@ class FrameSlices:
         if self.hounsfield:
             ends = [float(np.float32(end * slope + intercept)) for end in frame.kind.padding]
             mark_padding(values, (min(ends), max(ends)) if ends else None)
+        if self.pose is None:
+            return values
         return (self.pose if frame.kind.pose.plane is Plane.UNKNOWN else frame.kind.pose).image(values)
 
 
