@@ -53,7 +53,7 @@ def test_the_messages_have_every_field_of_a_report():
     assert {f.name for f in fields(Evidence)} == set(report_pb2.Evidence.DESCRIPTOR.fields_by_name)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(
     st.lists(st.sampled_from(["<i2", ">i2", "u1", "<f4", "<f8", None]), min_size=1, max_size=40),
     st.sampled_from([3, 200, 600]),

@@ -61,9 +61,8 @@ def main() -> None:
     name, *arguments = sys.argv[1:] or [""]
     if name in BUILT_IN:
         os.environ.update(ONE_THREAD_EACH | os.environ)
-        os.environ.setdefault(
-            "PYDANTIC_DISABLE_PLUGINS", "__all__"
-        )  # it would search every installed package
+        # Or pydantic would search every installed package for them.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         if name in BUILT_IN | TRAINING:
             with starting():

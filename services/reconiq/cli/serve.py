@@ -71,7 +71,7 @@ def serve(
     logs.configure(settings.log_level)
     for chatty in ("alembic", "dramatiq", "uvicorn"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", module="pydicom|highdicom")  # they quote the values of tags
+    warnings.filterwarnings("ignore", module="highdicom")  # it quotes the values of tags
     sys.setswitchinterval(0.001)  # or scoring threads add 5 ms to each of a receiving thread's system calls
     run(settings, stop, _announce)
 

@@ -33,17 +33,14 @@ def score_series(
     series_uid: str, files: Sequence[Path | Blob], scorer: Scorer, origin: Origin = Origin.RECEIVED
 ) -> ScoredSeries:
     """`files` hold one object each, none twice. Bad input gives a failed stack; an outage raises."""
-    first, tags = _blob(files[0]), Tags()
-    identifiers = Identifiers.read(map(_blob, files))
+    blobs = [file if isinstance(file, Blob) else Blob.at(file) for file in files]
+    first, tags = blobs[0], Tags()
+    identifiers = Identifiers.read(blobs)
     with suppress(*BAD_INPUT):
         tags = read_header(first, first.read(0, HEAD_BYTES), Limits()).tags
-    stacks = [identifiers.scrubbed(_stack(found, scorer, tags)) for found in _folded(read(files))]
+    stacks = [identifiers.scrubbed(_stack(found, scorer, tags)) for found in _folded(read(blobs))]
     study_uid = tags.uid("StudyInstanceUID")
     return ScoredSeries(series_uid, stacks, len(files), origin, study_uid, identifiers.accession_number)
-
-
-def _blob(file: Path | Blob) -> Blob:
-    return file if isinstance(file, Blob) else Blob.at(file)
 
 
 def _folded(entries: Iterable[Found]) -> list[Found]:

@@ -17,7 +17,6 @@ class Blob:
     name: str = field(repr=False)
     size: int
     read: Callable[[int, int], bytes] = field(repr=False)
-    path: str | None = field(default=None, repr=False)  # on this machine, where neighbours may be opened
 
     @classmethod
     def of(cls, data: bytes, name: str = "") -> Self:
@@ -28,9 +27,12 @@ class Blob:
         """The file as it is now: once it has changed, reading it raises `InvalidInput`."""
         place = anchored(os.fspath(path))
         status = os.stat(place)  # noqa: PTH116 - pathlib would double the cost of listing a folder
-        return cls(
-            name or os.fspath(path), status.st_size, _File(place, status.st_size, status.st_mtime_ns), place
-        )
+        return cls(name or os.fspath(path), status.st_size, _File(place, status.st_size, status.st_mtime_ns))
+
+    @property
+    def path(self) -> str | None:
+        """Where it is on this machine, if it is, so that its neighbours may be opened."""
+        return self.read.path if isinstance(self.read, _File) else None
 
     def exactly(self, offset: int, length: int) -> bytes:
         data = self.read(offset, length) if offset + length <= self.size else b""

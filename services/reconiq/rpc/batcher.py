@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reconiq.rpc.threads import Threads
+from reconiq.rpc.threads import Threads, settle
 
 Array = NDArray[Any]
 Model = Callable[[Array], Array]
@@ -50,11 +50,9 @@ class Batcher:
             joined = model(rows) if rows.size <= SMALL_VALUES else await self._threads.run(model, rows)
         except Exception as error:
             for result in results:
-                if not result.cancelled():
-                    result.set_exception(error)
+                settle(result, error)
             return
         start = 0
         for part, result in zip(parts, results, strict=True):
-            if not result.cancelled():
-                result.set_result(joined[start : start + len(part)])
+            settle(result, joined[start : start + len(part)])
             start += len(part)

@@ -41,13 +41,19 @@ class Threads:
             del job  # or an idle thread would hold its last request's pixels
 
 
-def _do(result: asyncio.Future[T], work: Callable[..., T], arguments: Any) -> None:
-    def settle(setter: Callable[[Any], None], outcome: object) -> None:
-        if not result.cancelled():
-            setter(outcome)
+def settle(result: asyncio.Future[T], outcome: T | Exception) -> None:
+    """From the future's own loop. Its caller may have given up meanwhile."""
+    if result.cancelled():
+        return
+    if isinstance(outcome, Exception):
+        result.set_exception(outcome)
+    else:
+        result.set_result(outcome)
 
+
+def _do(result: asyncio.Future[T], work: Callable[..., T], arguments: Any) -> None:
     if not result.cancelled():
         try:
-            result.get_loop().call_soon_threadsafe(settle, result.set_result, work(*arguments))
+            result.get_loop().call_soon_threadsafe(settle, result, work(*arguments))
         except Exception as error:
-            result.get_loop().call_soon_threadsafe(settle, result.set_exception, error)
+            result.get_loop().call_soon_threadsafe(settle, result, error)
