@@ -148,7 +148,7 @@ CATALOGUE = [
         "f50_per_mm",
         "Resolution f50",
         "Frequency at which the MTF falls to half",
-        {Modality.CT: Method("reconiq.measures.ct.findings:f50_per_mm", 1, "detectability", _SKIN_EDGE)},
+        {Modality.CT: Method("reconiq.measures.ct.skin_findings:f50_per_mm", 1, "detectability", _SKIN_EDGE)},
         unit=PER_MILLIMETRE,
         better=Better.HIGHER,
         drift=DriftScale("resolution", logarithmic=True, least_sd=0.03),
@@ -160,7 +160,7 @@ CATALOGUE = [
         "Water-equivalent size of the patient",
         {
             Modality.CT: Method(
-                "reconiq.measures.ct.findings:diameter_mm",
+                "reconiq.measures.ct.skin_findings:diameter_mm",
                 1,
                 "detectability",
                 "axial slices with most of the body in view",

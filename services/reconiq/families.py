@@ -48,7 +48,6 @@ REGISTRY = [
         "detectability",
         {"detectability": "reconiq.scoring.observer:LearnedObserver"},
         OwnService("DetectabilityService", "reconiq.rpc.detectability:DetectabilityServicer"),
-        uses_reference=False,
     ),
     Family(
         "perceptual",

@@ -124,12 +124,16 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Finding:
-    """What a measure's function returns: the measure, its evidence, and any warnings and artefacts that it found."""
+    """What a measure's function returns: the measure, its evidence, and any warnings and artefacts that it found.
+
+    `borrowed` has the measure's name, with the source, if its value rests on something from another series.
+    """
 
     measure: Measure
     evidence: Evidence = field(default_factory=Evidence, repr=False)
     warnings: list[str] = field(default_factory=list)
     artefacts: list[Artefact] = field(default_factory=list)
+    borrowed: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         lists = isinstance(self.warnings, list) and isinstance(self.artefacts, list)
@@ -143,6 +147,7 @@ class Report:
 
     A measure is either in `measures`, or in `unmeasured` with the reason that it could not be taken. `methods`
     gives the method version of each measure, and `models` the version of each model bundle that was used.
+    `borrowed` names each measure that rests on something from another series, with the source in words.
 
     `source` is the path that the series was read from, and is for the caller alone. Export folders are often named
     after patients, so it is never stored, logged or sent.
@@ -163,6 +168,7 @@ class Report:
     evidence: Evidence = field(default_factory=Evidence, repr=False)
     methods: dict[str, int] = field(default_factory=dict)
     artefacts: list[Artefact] = field(default_factory=list)
+    borrowed: dict[str, str] = field(default_factory=dict)
 
     def method_of(self, name: str) -> int:
         """A measure's method version. Reports of release 0.1.0 state none, and used version 1 throughout."""
@@ -188,6 +194,7 @@ class Report:
             evidence=self.evidence.merged(other.evidence),
             methods=self.methods | other.methods,
             artefacts=[Artefact(kind, sorted(slices)) for kind, slices in affected.items()],
+            borrowed=self.borrowed | other.borrowed,
         )
 
     def concluded(self) -> Self:

@@ -85,7 +85,7 @@ def test_an_address_gets_one_upload_and_the_reference_only_if_it_needs_it(server
     assert uploads == [True]
     with Client(server.address, **apart) as client:
         client.score(flat(0), reference=flat(0))
-    assert uploads[1:] == [family.uses_reference for family in FAMILIES.values()] and not all(uploads)
+    assert uploads[1:] == [family.uses_reference for family in FAMILIES.values()]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,5 +1,6 @@
 """Scoring through the gRPC services."""
 
+from reconiq.borrowed import Borrowed
 from reconiq.errors import Misconfigured, ReconiqError, Unavailable
 from reconiq.families import FAMILIES
 from reconiq.report import Report, Task
@@ -27,10 +28,17 @@ class RemoteScorer:
                 raise Misconfigured(f"no {name} service is at scoring.address or scoring.{name}")
         return versions
 
-    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
+    def score(
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> Report:
         _ = self.versions
         try:
-            return self._client.score(volume, task=task, reference=reference)
+            return self._client.score(volume, task=task, reference=reference, borrowed=borrowed)
         except Busy:
             raise
         except Unavailable as error:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from reconiq.borrowed import Borrowed
 from reconiq.errors import InvalidInput
 from reconiq.measures.ct.patches import PATCH_PIXELS
 from reconiq.reading import Found
@@ -62,14 +63,23 @@ class Client:
         ]
         self._own = {family: service for route in self._routes for family, service in route.own.items()}
 
-    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
+    def score(
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> Report:
         """Only the pixels, geometry and scan settings are sent: no UID, date, name or path."""
         _volume(volume)
 
         def ask(route: Route) -> report_pb2.Report:
             sent = reference if route.uses_reference else None
             return route.scorer(
-                lambda stub, **call: upload(stub.ScoreVolume, volume_chunks(volume, task, sent), **call)
+                lambda stub, **call: upload(
+                    stub.ScoreVolume, volume_chunks(volume, task, sent, borrowed=borrowed), **call
+                )
             )
 
         return replace(self._joined(map(ask, self._routes)), series_uid=volume.series_uid)

@@ -56,6 +56,7 @@ def _only(families: Collection[str], report: Report) -> Report:
         measures=_without(others, report.measures),
         unmeasured=_without(others, report.unmeasured),
         methods=_without(others, report.methods),
+        borrowed=_without(others, report.borrowed),
         models=models_of(families, report.models),
     )
 

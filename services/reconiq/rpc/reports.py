@@ -66,6 +66,7 @@ def report_to_proto(report: Report) -> pb.Report:
         models=models_to_proto(report.models),
         methods=[pb.Method(measure=name, version=version) for name, version in report.methods.items()],
         artefacts=[pb.Artefact(**vars(artefact)) for artefact in report.artefacts],
+        borrowed=[pb.Loan(measure=name, source=source) for name, source in report.borrowed.items()],
         anatomy=report.anatomy,
         task=task_to_proto(report.task),
         evidence=pb.Evidence(
@@ -99,6 +100,7 @@ def report_from_proto(report: pb.Report) -> Report:
         models=models_from_proto(report.models),
         methods={each.measure: each.version for each in report.methods},
         artefacts=[Artefact(each.kind, list(each.slices)) for each in report.artefacts],
+        borrowed={each.measure: each.source for each in report.borrowed},
         anatomy=Anatomy(report.anatomy) if report.anatomy else None,
         task=task_from_proto(optional(report, "task")),
         evidence=Evidence(

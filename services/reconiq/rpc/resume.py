@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reconiq.borrowed import Borrowed
 from reconiq.catalogue import CATALOGUE, methods_for
 from reconiq.errors import InvalidInput
 from reconiq.report import Report, Task
@@ -24,13 +25,17 @@ _KEY = slice(2, 66)  # where the fingerprint stands in each later line, `["finge
 
 
 def fingerprint(
-    volume: Volume, task: Task | None, reference: Volume | None, versions: Mapping[str, str]
+    volume: Volume,
+    task: Task | None,
+    reference: Volume | None,
+    versions: Mapping[str, str],
+    borrowed: Borrowed | None = None,
 ) -> str:
     """A hash of all that a report depends on, down to every voxel, since a path or UID can be reused."""
     methods = {entry.name: [method.version for method in entry.methods.values()] for entry in CATALOGUE}
     software = json.dumps([metadata.version("reconiq"), methods, versions], sort_keys=True)
     digest = hashlib.sha256(software.encode())
-    for chunk in volume_chunks(volume, task or Task(), reference):
+    for chunk in volume_chunks(volume, task or Task(), reference, borrowed=borrowed):
         digest.update(chunk.SerializeToString())
     return digest.hexdigest()
 
@@ -64,16 +69,23 @@ class Resuming:
         except OSError as error:
             raise InvalidInput(f"the resume file cannot be opened: {error.strerror}") from error
 
-    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
+    def score(
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> Report:
         versions = self._versions
-        key = fingerprint(volume, task, reference, versions)
+        key = fingerprint(volume, task, reference, versions, borrowed)
         if key in self._offsets:
             with self._file.open("rb") as stream:
                 stream.seek(self._offsets[key])
                 return replace(
                     Report.from_json(json.loads(stream.readline())[1]), series_uid=volume.series_uid
                 )
-        report = self._client.score(volume, task=task, reference=reference)
+        report = self._client.score(volume, task=task, reference=reference, borrowed=borrowed)
         if not fits_fingerprint(report, versions):
             self._versions = self._client.versions()
             return report

@@ -51,7 +51,9 @@ class ScoringServicer:
         async with self._backend.received(VolumeUpload, chunks) as upload:
             (volume,), reference = upload.finish(1)
             report = await self._backend.in_turn(
-                lambda: self._scorer().score(volume, task=upload.task, reference=reference)
+                lambda: self._scorer().score(
+                    volume, task=upload.task, reference=reference, borrowed=upload.borrowed
+                )
             )
         return self._reply(report)
 

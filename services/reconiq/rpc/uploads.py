@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reconiq.borrowed import Borrowed
 from reconiq.errors import DamagedSlice, InvalidInput, LimitExceeded, Unavailable
 from reconiq.reading import Blob, Limits
 from reconiq.report import Task
+from reconiq.rpc.loans import borrowed_from_proto
 from reconiq.rpc.pixels import dtype_of
 from reconiq.rpc.reports import task_from_proto
 from reconiq.rpc.volumes import volume_from_header
@@ -108,6 +110,7 @@ class _Slices:
 class VolumeUpload:
     def __init__(self, scratch: Scratch) -> None:
         self.task: Task | None = None
+        self.borrowed = Borrowed()
         self._scratch = scratch
         self._volumes: dict[int, Volume] = {}
         self._arriving: _Slices | None = None
@@ -145,6 +148,8 @@ class VolumeUpload:
             raise InvalidInput("each header of an upload needs a known role of its own")
         Limits().check_shape(header.slices, header.rows, header.columns)
         self._scratch.require_room(header.slices * header.rows * header.columns)
+        if header.role == pb.ROLE_UNSPECIFIED:
+            self.borrowed = borrowed_from_proto(header.borrowed)
         self._arriving = _Slices(header, self._scratch)
         self._volumes[header.role] = volume_from_header(header, self._arriving)
 

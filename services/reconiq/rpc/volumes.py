@@ -12,11 +12,13 @@ import numpy as np
 
 from reconiq.acquisition.phases import contrast_phase
 from reconiq.acquisition.sequences import is_t1_weighted, purpose_of
+from reconiq.borrowed import Borrowed
 from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.perception.validated import names_the_head
 from reconiq.reading import Blob
 from reconiq.report import Task
+from reconiq.rpc.loans import borrowed_to_proto
 from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.reports import optional, task_to_proto
 from reconiq.v1 import volume_pb2 as pb
@@ -37,14 +39,21 @@ _NUMBERS: dict[str, Any] = {
 
 
 def volume_chunks(
-    volume: Volume, task: Task | None = None, reference: Volume | None = None, second: Volume | None = None
+    volume: Volume,
+    task: Task | None = None,
+    reference: Volume | None = None,
+    second: Volume | None = None,
+    borrowed: Borrowed | None = None,
 ) -> Iterator[pb.VolumeChunk]:
     """Slices are decoded a few at a time, as the chunks are taken."""
     if task:
         yield pb.VolumeChunk(task=task_to_proto(task))
     for role, each in (pb.ROLE_UNSPECIFIED, volume), (pb.ROLE_SECOND, second), (pb.ROLE_REFERENCE, reference):
         if each is not None:
-            yield pb.VolumeChunk(header=_header(each, role))
+            header = _header(each, role)
+            if borrowed and role == pb.ROLE_UNSPECIFIED:
+                header.borrowed.CopyFrom(borrowed_to_proto(borrowed))
+            yield pb.VolumeChunk(header=header)
             yield from _pixel_chunks(each)
 
 

@@ -64,6 +64,7 @@ class FamilyAssessor:
             evidence=finding.evidence,
             warnings=finding.warnings,
             artefacts=finding.artefacts,
+            borrowed=finding.borrowed,
         )
 
 

@@ -9,6 +9,7 @@ from typing import Self
 from prometheus_client import Counter, Gauge
 
 from reconiq import logs
+from reconiq.borrowed import Borrowed
 from reconiq.errors import Misconfigured, ReconiqError
 from reconiq.families import FAMILIES
 from reconiq.report import Report, Task
@@ -74,8 +75,17 @@ class LiveScorer:
     def versions(self) -> dict[str, str]:
         return self.models.versions
 
-    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
-        return LocalScorer([*self.models.assessors.values()]).score(volume, task=task, reference=reference)
+    def score(
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> Report:
+        return LocalScorer([*self.models.assessors.values()]).score(
+            volume, task=task, reference=reference, borrowed=borrowed
+        )
 
     def refresh(self) -> None:
         """Take up what has been promoted or rolled back. A refused bundle is tried again next time."""

@@ -25,6 +25,7 @@ import cloudpickle
 from loky import ProcessPoolExecutor
 
 from reconiq import logs
+from reconiq.borrowed import Borrowed
 from reconiq.cores import ONE_THREAD_EACH, series_at_work
 from reconiq.errors import ReconiqError
 from reconiq.report import Report, Task
@@ -58,8 +59,15 @@ class PooledScorer:
         self._scorer = scorer
         self._idle = _kept.setdefault(scorer, deque(_Worker(scorer.chosen, workers) for _ in range(workers)))
 
-    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
-        if self._idle and (job := _packed(volume, task, reference)) and (worker := self._take()):
+    def score(
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> Report:
+        if self._idle and (job := _packed(volume, task, reference, borrowed)) and (worker := self._take()):
             try:
                 with series_at_work():
                     return worker.score(job)
@@ -69,7 +77,7 @@ class PooledScorer:
             finally:
                 if worker:
                     self._idle.append(worker)
-        return self._scorer.score(volume, task=task, reference=reference)
+        return self._scorer.score(volume, task=task, reference=reference, borrowed=borrowed)
 
     def _take(self) -> "_Worker | None":
         try:
@@ -179,8 +187,8 @@ def _end_with(caller: int) -> None:
 
 def _score(job: bytes) -> Report:
     try:
-        volume, task, reference = pickle.loads(job)
-        return _scorer.score(volume, task=task, reference=reference)
+        volume, task, reference, borrowed = pickle.loads(job)
+        return _scorer.score(volume, task=task, reference=reference, borrowed=borrowed)
     except ReconiqError:
         raise
     except Exception as error:  # described here, because a traceback does not cross to the caller

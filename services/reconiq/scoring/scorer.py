@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from reconiq.borrowed import Borrowed
 from reconiq.cores import series_at_work
 from reconiq.measures.common.scan import Scan
 from reconiq.measures.scans import scan_of
@@ -14,7 +15,12 @@ class Scorer(Protocol):
     """Scores in this process or over gRPC. Raises only `ReconiqError`s for bad input or an outage."""
 
     def score(
-        self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
     ) -> Report: ...
 
 
@@ -29,8 +35,15 @@ class LocalScorer:
         self._assessors = assessors
 
     @series_at_work()
-    def score(self, volume: Volume, *, task: Task | None = None, reference: Volume | None = None) -> Report:
-        scan = scan_of(volume, task, reference)
+    def score(
+        self,
+        volume: Volume,
+        *,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> Report:
+        scan = scan_of(volume, task, reference, borrowed)
         report = Report(
             series_uid=volume.series_uid,
             modality=volume.modality,

@@ -24,37 +24,39 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17reconiq/v1/report.proto\x12\nreconiq.v1\"\x84\x04\n\x06Report\x12\"\n\x06status\x18\x01 \x01(\x0e\x32\x12.reconiq.v1.Status\x12\x13\n\x06reason\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x17\n\nseries_uid\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08modality\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x0e\n\x06slices\x18\x05 \x01(\r\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12%\n\x08measures\x18\x07 \x03(\x0b\x32\x13.reconiq.v1.Measure\x12*\n\nunmeasured\x18\x08 \x03(\x0b\x32\x16.reconiq.v1.Unmeasured\x12!\n\x06models\x18\t \x03(\x0b\x32\x11.reconiq.v1.Model\x12\x14\n\x07\x61natomy\x18\n \x01(\tH\x03\x88\x01\x01\x12\x1e\n\x04task\x18\x0b \x01(\x0b\x32\x10.reconiq.v1.Task\x12&\n\x08\x65vidence\x18\x0c \x01(\x0b\x32\x14.reconiq.v1.Evidence\x12\x11\n\x04\x66ile\x18\r \x01(\rH\x04\x88\x01\x01\x12#\n\x07methods\x18\x0e \x03(\x0b\x32\x12.reconiq.v1.Method\x12\'\n\tartefacts\x18\x0f \x03(\x0b\x32\x14.reconiq.v1.ArtefactB\t\n\x07_reasonB\r\n\x0b_series_uidB\x0b\n\t_modalityB\n\n\x08_anatomyB\x07\n\x05_file\"A\n\x07Measure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\"*\n\nUnmeasured\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"*\n\x06Method\x12\x0f\n\x07measure\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\"(\n\x08\x41rtefact\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06slices\x18\x02 \x03(\r\"\x99\x01\n\x11MeasureDefinition\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0f\n\x07meaning\x18\x03 \x01(\t\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12\x0c\n\x04ucum\x18\x05 \x01(\t\x12\x0e\n\x06\x62\x65tter\x18\x06 \x01(\t\x12*\n\x07methods\x18\x07 \x03(\x0b\x32\x19.reconiq.v1.MeasureMethod\"y\n\rMeasureMethod\x12\x10\n\x08modality\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06\x66\x61mily\x18\x03 \x01(\t\x12\x13\n\x06\x62undle\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rphantoms_only\x18\x05 \x01(\x08\x42\t\n\x07_bundle\"&\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"0\n\x04Task\x12\x13\n\x0b\x64iameter_mm\x18\x01 \x01(\x01\x12\x13\n\x0b\x63ontrast_hu\x18\x02 \x01(\x01\"\x8a\x01\n\x08\x45vidence\x12!\n\x06\x63urves\x18\x01 \x03(\x0b\x32\x11.reconiq.v1.Curve\x12#\n\x08profiles\x18\x02 \x03(\x0b\x32\x11.reconiq.v1.Curve\x12 \n\x05sites\x18\x03 \x03(\x0b\x32\x11.reconiq.v1.Sites\x12\x14\n\x0cworst_slices\x18\x04 \x03(\r\"+\n\x05\x43urve\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\t\n\x01x\x18\x02 \x03(\x01\x12\t\n\x01y\x18\x03 \x03(\x01\"D\n\x05Sites\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06slices\x18\x02 \x03(\r\x12\x0c\n\x04rows\x18\x03 \x03(\x01\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\x01*Z\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n\rSTATUS_SCORED\x10\x01\x12\x12\n\x0eSTATUS_SKIPPED\x10\x02\x12\x11\n\rSTATUS_FAILED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17reconiq/v1/report.proto\x12\nreconiq.v1\"\xa8\x04\n\x06Report\x12\"\n\x06status\x18\x01 \x01(\x0e\x32\x12.reconiq.v1.Status\x12\x13\n\x06reason\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x17\n\nseries_uid\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08modality\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x0e\n\x06slices\x18\x05 \x01(\r\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12%\n\x08measures\x18\x07 \x03(\x0b\x32\x13.reconiq.v1.Measure\x12*\n\nunmeasured\x18\x08 \x03(\x0b\x32\x16.reconiq.v1.Unmeasured\x12!\n\x06models\x18\t \x03(\x0b\x32\x11.reconiq.v1.Model\x12\x14\n\x07\x61natomy\x18\n \x01(\tH\x03\x88\x01\x01\x12\x1e\n\x04task\x18\x0b \x01(\x0b\x32\x10.reconiq.v1.Task\x12&\n\x08\x65vidence\x18\x0c \x01(\x0b\x32\x14.reconiq.v1.Evidence\x12\x11\n\x04\x66ile\x18\r \x01(\rH\x04\x88\x01\x01\x12#\n\x07methods\x18\x0e \x03(\x0b\x32\x12.reconiq.v1.Method\x12\'\n\tartefacts\x18\x0f \x03(\x0b\x32\x14.reconiq.v1.Artefact\x12\"\n\x08\x62orrowed\x18\x10 \x03(\x0b\x32\x10.reconiq.v1.LoanB\t\n\x07_reasonB\r\n\x0b_series_uidB\x0b\n\t_modalityB\n\n\x08_anatomyB\x07\n\x05_file\"A\n\x07Measure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\"*\n\nUnmeasured\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\'\n\x04Loan\x12\x0f\n\x07measure\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\"*\n\x06Method\x12\x0f\n\x07measure\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\"(\n\x08\x41rtefact\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06slices\x18\x02 \x03(\r\"\x99\x01\n\x11MeasureDefinition\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0f\n\x07meaning\x18\x03 \x01(\t\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12\x0c\n\x04ucum\x18\x05 \x01(\t\x12\x0e\n\x06\x62\x65tter\x18\x06 \x01(\t\x12*\n\x07methods\x18\x07 \x03(\x0b\x32\x19.reconiq.v1.MeasureMethod\"y\n\rMeasureMethod\x12\x10\n\x08modality\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06\x66\x61mily\x18\x03 \x01(\t\x12\x13\n\x06\x62undle\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rphantoms_only\x18\x05 \x01(\x08\x42\t\n\x07_bundle\"&\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"0\n\x04Task\x12\x13\n\x0b\x64iameter_mm\x18\x01 \x01(\x01\x12\x13\n\x0b\x63ontrast_hu\x18\x02 \x01(\x01\"\x8a\x01\n\x08\x45vidence\x12!\n\x06\x63urves\x18\x01 \x03(\x0b\x32\x11.reconiq.v1.Curve\x12#\n\x08profiles\x18\x02 \x03(\x0b\x32\x11.reconiq.v1.Curve\x12 \n\x05sites\x18\x03 \x03(\x0b\x32\x11.reconiq.v1.Sites\x12\x14\n\x0cworst_slices\x18\x04 \x03(\r\"+\n\x05\x43urve\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\t\n\x01x\x18\x02 \x03(\x01\x12\t\n\x01y\x18\x03 \x03(\x01\"D\n\x05Sites\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06slices\x18\x02 \x03(\r\x12\x0c\n\x04rows\x18\x03 \x03(\x01\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\x01*Z\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n\rSTATUS_SCORED\x10\x01\x12\x12\n\x0eSTATUS_SKIPPED\x10\x02\x12\x11\n\rSTATUS_FAILED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'reconiq.v1.report_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATUS']._serialized_start=1380
-  _globals['_STATUS']._serialized_end=1470
+  _globals['_STATUS']._serialized_start=1457
+  _globals['_STATUS']._serialized_end=1547
   _globals['_REPORT']._serialized_start=40
-  _globals['_REPORT']._serialized_end=556
-  _globals['_MEASURE']._serialized_start=558
-  _globals['_MEASURE']._serialized_end=623
-  _globals['_UNMEASURED']._serialized_start=625
-  _globals['_UNMEASURED']._serialized_end=667
-  _globals['_METHOD']._serialized_start=669
-  _globals['_METHOD']._serialized_end=711
-  _globals['_ARTEFACT']._serialized_start=713
-  _globals['_ARTEFACT']._serialized_end=753
-  _globals['_MEASUREDEFINITION']._serialized_start=756
-  _globals['_MEASUREDEFINITION']._serialized_end=909
-  _globals['_MEASUREMETHOD']._serialized_start=911
-  _globals['_MEASUREMETHOD']._serialized_end=1032
-  _globals['_MODEL']._serialized_start=1034
-  _globals['_MODEL']._serialized_end=1072
-  _globals['_TASK']._serialized_start=1074
-  _globals['_TASK']._serialized_end=1122
-  _globals['_EVIDENCE']._serialized_start=1125
-  _globals['_EVIDENCE']._serialized_end=1263
-  _globals['_CURVE']._serialized_start=1265
-  _globals['_CURVE']._serialized_end=1308
-  _globals['_SITES']._serialized_start=1310
-  _globals['_SITES']._serialized_end=1378
+  _globals['_REPORT']._serialized_end=592
+  _globals['_MEASURE']._serialized_start=594
+  _globals['_MEASURE']._serialized_end=659
+  _globals['_UNMEASURED']._serialized_start=661
+  _globals['_UNMEASURED']._serialized_end=703
+  _globals['_LOAN']._serialized_start=705
+  _globals['_LOAN']._serialized_end=744
+  _globals['_METHOD']._serialized_start=746
+  _globals['_METHOD']._serialized_end=788
+  _globals['_ARTEFACT']._serialized_start=790
+  _globals['_ARTEFACT']._serialized_end=830
+  _globals['_MEASUREDEFINITION']._serialized_start=833
+  _globals['_MEASUREDEFINITION']._serialized_end=986
+  _globals['_MEASUREMETHOD']._serialized_start=988
+  _globals['_MEASUREMETHOD']._serialized_end=1109
+  _globals['_MODEL']._serialized_start=1111
+  _globals['_MODEL']._serialized_end=1149
+  _globals['_TASK']._serialized_start=1151
+  _globals['_TASK']._serialized_end=1199
+  _globals['_EVIDENCE']._serialized_start=1202
+  _globals['_EVIDENCE']._serialized_end=1340
+  _globals['_CURVE']._serialized_start=1342
+  _globals['_CURVE']._serialized_end=1385
+  _globals['_SITES']._serialized_start=1387
+  _globals['_SITES']._serialized_end=1455
 # @@protoc_insertion_point(module_scope)

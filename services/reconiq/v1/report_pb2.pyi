@@ -59,6 +59,7 @@ class Report(_message.Message):
     FILE_FIELD_NUMBER: _builtins.int
     METHODS_FIELD_NUMBER: _builtins.int
     ARTEFACTS_FIELD_NUMBER: _builtins.int
+    BORROWED_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     reason: _builtins.str
     """Why the series was skipped or failed."""
@@ -89,6 +90,8 @@ class Report(_message.Message):
 
     @_builtins.property
     def artefacts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Artefact]: ...
+    @_builtins.property
+    def borrowed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Loan]: ...
     def __init__(
         self,
         *,
@@ -107,10 +110,11 @@ class Report(_message.Message):
         file: _builtins.int | None = ...,
         methods: _abc.Iterable[Global___Method] | None = ...,
         artefacts: _abc.Iterable[Global___Artefact] | None = ...,
+        borrowed: _abc.Iterable[Global___Loan] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "evidence", b"evidence", "file", b"file", "modality", b"modality", "reason", b"reason", "series_uid", b"series_uid", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "artefacts", b"artefacts", "evidence", b"evidence", "file", b"file", "measures", b"measures", "methods", b"methods", "modality", b"modality", "models", b"models", "reason", b"reason", "series_uid", b"series_uid", "slices", b"slices", "status", b"status", "task", b"task", "unmeasured", b"unmeasured", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "artefacts", b"artefacts", "borrowed", b"borrowed", "evidence", b"evidence", "file", b"file", "measures", b"measures", "methods", b"methods", "modality", b"modality", "models", b"models", "reason", b"reason", "series_uid", b"series_uid", "slices", b"slices", "status", b"status", "task", b"task", "unmeasured", b"unmeasured", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anatomy: _TypeAlias = _typing.Literal["anatomy"]  # noqa: Y015
     _WhichOneofArgType__anatomy: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy"]  # noqa: Y015
@@ -186,6 +190,30 @@ class Unmeasured(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Unmeasured: _TypeAlias = Unmeasured  # noqa: Y015
+
+@_typing.final
+class Loan(_message.Message):
+    """A measure that rests on something from another series. The source is a phrase that completes "borrowed from"."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEASURE_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    measure: _builtins.str
+    source: _builtins.str
+    def __init__(
+        self,
+        *,
+        measure: _builtins.str = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["measure", b"measure", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Loan: _TypeAlias = Loan  # noqa: Y015
 
 @_typing.final
 class Method(_message.Message):

@@ -29,7 +29,7 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     ROLE_UNSPECIFIED: _Role.ValueType  # 0
     """The volume to score, or the first of two to compare."""
     ROLE_REFERENCE: _Role.ValueType  # 1
-    """What `perceptual_reference` is measured against."""
+    """What `perceptual_reference` and `contrast_kept` are measured against."""
     ROLE_SECOND: _Role.ValueType  # 2
     """The second of two to compare."""
 
@@ -38,7 +38,7 @@ class Role(_Role, metaclass=_RoleEnumTypeWrapper): ...
 ROLE_UNSPECIFIED: Role.ValueType  # 0
 """The volume to score, or the first of two to compare."""
 ROLE_REFERENCE: Role.ValueType  # 1
-"""What `perceptual_reference` is measured against."""
+"""What `perceptual_reference` and `contrast_kept` are measured against."""
 ROLE_SECOND: Role.ValueType  # 2
 """The second of two to compare."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
@@ -278,6 +278,7 @@ class VolumeHeader(_message.Message):
     PLANE_FIELD_NUMBER: _builtins.int
     ACQUISITION_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    BORROWED_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     slices: _builtins.int
     rows: _builtins.int
@@ -300,6 +301,10 @@ class VolumeHeader(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the sender's reader noticed; repeated in the report."""
 
+    @_builtins.property
+    def borrowed(self) -> Global___Borrowed:
+        """Read only from the volume to score."""
+
     def __init__(
         self,
         *,
@@ -315,16 +320,139 @@ class VolumeHeader(_message.Message):
         plane: Global___Plane.ValueType = ...,
         acquisition: Global___Acquisition | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        borrowed: Global___Borrowed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "spacing", b"spacing", "thickness_mm", b"thickness_mm"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "spacing", b"spacing", "thickness_mm", b"thickness_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "columns", b"columns", "modality", b"modality", "plane", b"plane", "positions_mm", b"positions_mm", "role", b"role", "rows", b"rows", "slices", b"slices", "spacing", b"spacing", "thickness_mm", b"thickness_mm", "units", b"units", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "columns", b"columns", "modality", b"modality", "plane", b"plane", "positions_mm", b"positions_mm", "role", b"role", "rows", b"rows", "slices", b"slices", "spacing", b"spacing", "thickness_mm", b"thickness_mm", "units", b"units", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__thickness_mm: _TypeAlias = _typing.Literal["thickness_mm"]  # noqa: Y015
     _WhichOneofArgType__thickness_mm: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__thickness_mm) -> _WhichOneofReturnType__thickness_mm | None: ...
 
 Global___VolumeHeader: _TypeAlias = VolumeHeader  # noqa: Y015
+
+@_typing.final
+class Borrowed(_message.Message):
+    """What other series lend to this one. The resolution and diameter are used only if its own cannot be measured.
+    Each source is a phrase that completes "borrowed from". Curves are against cycles per millimetre, and the
+    curves and measures here need no names.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOLUTION_FIELD_NUMBER: _builtins.int
+    DIAMETER_FIELD_NUMBER: _builtins.int
+    TRANSFER_FIELD_NUMBER: _builtins.int
+    TRANSFER_SOURCE_FIELD_NUMBER: _builtins.int
+    transfer_source: _builtins.str
+    @_builtins.property
+    def resolution(self) -> Global___LentResolution: ...
+    @_builtins.property
+    def diameter(self) -> Global___LentDiameter: ...
+    @_builtins.property
+    def transfer(self) -> _containers.RepeatedCompositeFieldContainer[Global___PairRecord]:
+        """Earlier pairs of the same scanner, algorithm, strength, kernel and thickness, the latest first."""
+
+    def __init__(
+        self,
+        *,
+        resolution: Global___LentResolution | None = ...,
+        diameter: Global___LentDiameter | None = ...,
+        transfer: _abc.Iterable[Global___PairRecord] | None = ...,
+        transfer_source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["diameter", b"diameter", "resolution", b"resolution"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diameter", b"diameter", "resolution", b"resolution", "transfer", b"transfer", "transfer_source", b"transfer_source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Borrowed: _TypeAlias = Borrowed  # noqa: Y015
+
+@_typing.final
+class LentResolution(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MTF_FIELD_NUMBER: _builtins.int
+    F50_PER_MM_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    @_builtins.property
+    def mtf(self) -> _report_pb2.Curve: ...
+    @_builtins.property
+    def f50_per_mm(self) -> _report_pb2.Measure:
+        """Its interval allows for the loan."""
+
+    def __init__(
+        self,
+        *,
+        mtf: _report_pb2.Curve | None = ...,
+        f50_per_mm: _report_pb2.Measure | None = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["f50_per_mm", b"f50_per_mm", "mtf", b"mtf"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["f50_per_mm", b"f50_per_mm", "mtf", b"mtf", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LentResolution: _TypeAlias = LentResolution  # noqa: Y015
+
+@_typing.final
+class LentDiameter(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIAMETER_MM_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    @_builtins.property
+    def diameter_mm(self) -> _report_pb2.Measure:
+        """Over the borrower's stretch of table. Its interval allows for the loan."""
+
+    def __init__(
+        self,
+        *,
+        diameter_mm: _report_pb2.Measure | None = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["diameter_mm", b"diameter_mm"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diameter_mm", b"diameter_mm", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LentDiameter: _TypeAlias = LentDiameter  # noqa: Y015
+
+@_typing.final
+class PairRecord(_message.Message):
+    """From the report on a processed reconstruction that had the conventional one as its reference."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAINT_MTF_FIELD_NUMBER: _builtins.int
+    NPS_FIELD_NUMBER: _builtins.int
+    CONTRAST_KEPT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def faint_mtf(self) -> _report_pb2.Curve: ...
+    @_builtins.property
+    def nps(self) -> _report_pb2.Curve: ...
+    @_builtins.property
+    def contrast_kept(self) -> _report_pb2.Measure: ...
+    def __init__(
+        self,
+        *,
+        faint_mtf: _report_pb2.Curve | None = ...,
+        nps: _report_pb2.Curve | None = ...,
+        contrast_kept: _report_pb2.Measure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["contrast_kept", b"contrast_kept", "faint_mtf", b"faint_mtf", "nps", b"nps"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast_kept", b"contrast_kept", "faint_mtf", b"faint_mtf", "nps", b"nps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PairRecord: _TypeAlias = PairRecord  # noqa: Y015
 
 @_typing.final
 class Spacing(_message.Message):

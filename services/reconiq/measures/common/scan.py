@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from reconiq.borrowed import Borrowed
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.survey import Background, take_survey
 from reconiq.report import Anatomy, Task
@@ -11,14 +12,21 @@ from reconiq.volume import Volume
 
 
 class Scan:
-    """One volume, the task and reference that it is scored with, and the results that its measures share.
+    """One volume, the task, reference and loans that it is scored with, and the work that its measures share.
 
     The constructor decodes and screens every slice, and raises `DamagedSlice` if none can be read. Each
     modality has a subclass that adds its own physics.
     """
 
-    def __init__(self, volume: Volume, task: Task | None = None, reference: Volume | None = None) -> None:
+    def __init__(
+        self,
+        volume: Volume,
+        task: Task | None = None,
+        reference: Volume | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> None:
         self.volume, self.task, self.reference = volume, task or Task(), reference
+        self.borrowed = borrowed or Borrowed()
         self.survey = take_survey(volume, self.background)
         self.cache: dict[Hashable, Any] = {}
 

@@ -1,6 +1,6 @@
 """The physics of axial CT in Hounsfield units: noise, resolution, patient size and detectability.
 
-Start at `findings` and `aucs`, which hold the measures, and at `scan`, which holds the work that they share:
+Start at `findings`, `skin_findings` and `aucs`, which hold the measures, and at `scan`, which holds their shared work:
 
     segmentation   finds the body and the lungs in each sampled slice, on a grid of cells about 3 mm wide
     noise          estimates the noise power spectrum (NPS) from regions of interest (ROIs) in soft tissue

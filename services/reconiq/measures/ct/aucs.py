@@ -54,13 +54,13 @@ class _Decisions(NamedTuple):
 def auc_ske(scan: CtScan, observer: PatchObserver) -> Finding:
     """The learned observer's AUC for the round nodule, which is a signal known exactly (SKE)."""
     decisions = _decisions(scan, observer)
-    return _finding(scan, decisions.absent[:, _ROUND], decisions.with_round[:, _ROUND])
+    return _finding(scan, "auc_ske", decisions.absent[:, _ROUND], decisions.with_round[:, _ROUND])
 
 
 def auc_sks(scan: CtScan, observer: PatchObserver) -> Finding:
     """The learned observer's AUC for the elliptical nodule, whose angle is known only statistically (SKS)."""
     decisions = _decisions(scan, observer)
-    return _finding(scan, decisions.absent[:, _ELLIPTICAL], decisions.with_ellipse[:, _ELLIPTICAL])
+    return _finding(scan, "auc_sks", decisions.absent[:, _ELLIPTICAL], decisions.with_ellipse[:, _ELLIPTICAL])
 
 
 def auc_hotelling(scan: CtScan) -> Finding:
@@ -70,7 +70,7 @@ def auc_hotelling(scan: CtScan) -> Finding:
     # so they are independent. The axis along which the patches spread most runs from side to side.
     across = patches.centres[:, patches.centres.std(axis=0).argmax()]
     half = across.argsort(kind="stable").argsort() < len(across) // 2
-    return _finding(scan, *hotelling_scores(patches.hu, nodules_hu[0], half))
+    return _finding(scan, "auc_hotelling", *hotelling_scores(patches.hu, nodules_hu[0], half))
 
 
 @once_per_scan
@@ -97,7 +97,11 @@ def _decisions(scan: CtScan, observer: PatchObserver) -> _Decisions:
     return _Decisions(*np.hstack(map_slices(observe, range(0, len(ellipses), _BATCH))))
 
 
-def _finding(scan: CtScan, absent: FloatArray, present: FloatArray) -> Finding:
+def _finding(scan: CtScan, name: str, absent: FloatArray, present: FloatArray) -> Finding:
     """The AUC from each patch's decision values without and with the nodule."""
     patches, _, evidence = _trial(scan)
-    return Finding(auc_measure(absent, present, patches.clusters, patches.clusters), evidence)
+    return Finding(
+        auc_measure(absent, present, patches.clusters, patches.clusters),
+        evidence,
+        borrowed=scan.resolution_loan(name),
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reconiq.borrowed import LentResolution
 from reconiq.cores import map_slices
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.scan import Scan, once_per_scan
@@ -10,6 +11,7 @@ from reconiq.measures.ct.anatomy import classify
 from reconiq.measures.ct.diameter import slice_diameter_mm
 from reconiq.measures.ct.edges import Outline, trace_outlines
 from reconiq.measures.ct.faint import EDGE_PRESERVING_KURTOSIS, faint_resolution
+from reconiq.measures.ct.lent import lent_resolution
 from reconiq.measures.ct.noise import HEAVY_DENOISING_KURTOSIS, NoiseSpectrum, measure_noise
 from reconiq.measures.ct.patches import Patches, lung_patches
 from reconiq.measures.ct.resolution import Resolution, measure_resolution
@@ -101,9 +103,29 @@ class CtScan(Scan):
 
     @property
     @once_per_scan
-    def resolution(self) -> Resolution:
-        """The MTF of the skin's edge, which has a high contrast."""
+    def own_resolution(self) -> Resolution:
+        """The MTF of the skin's edge in this series."""
         return measure_resolution(self.outlines, max(self.pixel_mm))
+
+    @property
+    def lent_resolution(self) -> LentResolution | None:
+        """The loan that stands in for `own_resolution`, if that is unmeasurable and one was lent."""
+        _ = self.pixel_mm  # A volume that is not axial CT is refused, whatever is lent to it.
+        try:
+            _ = self.own_resolution
+        except Unmeasurable:
+            return self.borrowed.resolution
+        return None
+
+    @property
+    @once_per_scan
+    def resolution(self) -> Resolution:
+        """The MTF at a high contrast, from this series' skin or else borrowed."""
+        return lent_resolution(lent) if (lent := self.lent_resolution) else self.own_resolution
+
+    def resolution_loan(self, measure: str) -> dict[str, str]:
+        """The `borrowed` of a finding whose measure rests on `resolution`. It is empty if nothing was borrowed."""
+        return {measure: lent.source} if (lent := self.lent_resolution) else {}
 
     @property
     @once_per_scan
