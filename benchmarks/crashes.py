@@ -1,12 +1,17 @@
 """Kill the node at random moments of receiving and scoring, then account for every acknowledged image.
 
-python -m benchmarks.crashes [KILLS]
+python -m benchmarks.crashes [KILLS [SEED]]
+
+Every series that is sent is sound, so the run fails if one is lost or ends in quarantine. SIGTERM ends
+the killing early, and the account is then of the kills that were made.
 """
 
 import json
 import random
+import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +28,7 @@ from tests.servers import eventually
 SLICES = 6
 
 
-def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
+def run(folder: Path, kills: int = 1000, seed: int = 0, stop: threading.Event | None = None) -> dict:
     """The node is sent one series after each start, and killed while it receives or scores it, alternately.
 
     Half the series that a kill cuts short are sent again, and half are abandoned, as by a poor sender.
@@ -76,9 +81,12 @@ def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
             series = unfinished.pop() if unfinished else images(SLICES, pixels=256, seed=life % 4)
             sending = interrupt(series, scoring=life % 2 == 1)
             node.kill()
+            moments["any"] += 1
             moments["scoring"] += phase(series) == State.SCORING
             sending.result()
             node.start()
+            if stop and stop.is_set():
+                break
         eventually(lambda: node.metric("reconiq_series") == backlog.counts().quarantined, 1200)
 
     current = defaultdict(list)
@@ -91,7 +99,7 @@ def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
         if len(current[uid]) == 1 and current[uid][0].measures and current[uid][0].slices >= len(instances)
     }
     return {
-        "kills": kills,
+        "kills": moments["any"],
         "kills_while_receiving_the_series": moments["receiving"],
         "kills_while_scoring_it": moments["scoring"],
         "acknowledged_images": sum(map(len, acknowledged.values())),
@@ -103,7 +111,9 @@ def run(folder: Path, kills: int = 100, seed: int = 0) -> dict:
 
 
 if __name__ == "__main__":
+    enough = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: enough.set())
     with tempfile.TemporaryDirectory() as scratch:
-        outcome = run(Path(scratch), *map(int, sys.argv[1:]))
+        outcome = run(Path(scratch), *map(int, sys.argv[1:]), stop=enough)
     print(json.dumps(outcome, indent=1))
-    sys.exit(bool(outcome["unaccounted_series"]))
+    sys.exit(bool(outcome["unaccounted_series"] or outcome["quarantined"]))

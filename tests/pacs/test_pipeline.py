@@ -1,8 +1,11 @@
 """From an image's arrival to its result and its deletion, one step at a time, on both databases."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from pydicom import uid
@@ -12,7 +15,7 @@ from reconiq.errors import InvalidInput, NotFound, Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.query import Query
-from reconiq.pacs import arrivals
+from reconiq.pacs import arrivals, backlog, pause, worker
 from reconiq.pacs.backlog import State
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.tables import series
@@ -30,6 +33,15 @@ def pipeline(database, tmp_path):
 @pytest.fixture
 def chest():
     return images(6, SeriesInstanceUID="1.2.3")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The clock of the worker and of its pause, which runs `ahead_s` ahead."""
+    clock = SimpleNamespace(ahead_s=0, monotonic=lambda: time.monotonic() + clock.ahead_s)
+    for module in (pause, worker):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 def fail(error):
@@ -138,13 +150,69 @@ def test_a_damaged_resend_does_not_spoil_a_sound_series(pipeline, chest):
     assert pipeline.results() == [(Status.SCORED, 6)]
 
 
-def test_an_outage_uses_up_no_attempts(pipeline, chest):
+def test_an_outage_uses_up_no_attempts(pipeline, chest, clock):
     pipeline.receive(chest)
     pipeline.on_score = fail(Unavailable("the service is down"))
-    assert all(pipeline.work() for _ in range(8))
+    for _ in range(8):
+        assert pipeline.work()
+        clock.ahead_s += 10
     pipeline.purge(days=400)
     pipeline.on_score = lambda: None
     assert pipeline.work() and pipeline.results() == [(Status.SCORED, 6)]
+
+
+def test_an_outage_costs_the_same_work_and_log_however_long_the_backlog(pipeline, clock, caplog):
+    for _ in range(10):
+        pipeline.receive(images(2))
+    pipeline.on_score = fail(Unavailable("the service is down"))
+    for _ in range(12):
+        clock.ahead_s += 10
+        assert pipeline.work()
+    assert not pipeline.work() and pipeline.scorings == 12
+    assert [record.msg for record in caplog.records if record.levelname == "WARNING"] == ["outage"]
+    pipeline.on_score = lambda: None
+    clock.ahead_s += 10
+    assert all(pipeline.work() for _ in range(10))
+
+
+def test_a_series_ages_from_its_arrival_however_often_it_is_put_off(pipeline, chest, monkeypatch):
+    pipeline.receive(chest)  # It is complete after the quiet time of an hour.
+    assert pipeline.backlog.counts().longest_wait_s == 0 and pipeline.backlog.holdup() is None
+    monkeypatch.setattr(backlog, "now", lambda: now() + timedelta(hours=3))
+    pipeline.on_score = fail(Unavailable("the service is down"))
+    assert pipeline.worker.work_next()
+    counts = pipeline.backlog.counts()
+    assert (counts.receiving, counts.waiting) == (0, 1)
+    assert counts.longest_wait_s == pytest.approx(7200, abs=300)
+    assert pipeline.backlog.holdup() == "the service is down"
+
+
+class Killed(BaseException):
+    """Ends an attempt as a kill does, with nothing recorded."""
+
+
+def lives(database, folder, clock, *, seconds, count, deadly):
+    """Start `count` workers in turn. Each is alive for `seconds`, and is then killed if it scores."""
+    for _ in range(count):
+        pipeline = Pipeline(database, folder)
+        pipeline.on_score = fail(Killed()) if deadly else lambda: None
+        clock.ahead_s += seconds
+        with suppress(Killed):
+            pipeline.work()
+
+
+def test_a_worker_that_keeps_being_killed_young_quarantines_nothing(pipeline, chest, clock):
+    pipeline.receive(chest)
+    lives(pipeline.database, pipeline.folder, clock, seconds=0, count=8, deadly=True)
+    assert pipeline.entry().attempts == 2
+    lives(pipeline.database, pipeline.folder, clock, seconds=15, count=1, deadly=False)
+    assert pipeline.results() == [(Status.SCORED, 6)]
+
+
+def test_a_series_that_kills_steady_workers_is_quarantined(pipeline, chest, clock):
+    pipeline.receive(chest)
+    lives(pipeline.database, pipeline.folder, clock, seconds=45, count=5, deadly=True)
+    assert "worker died" in pipeline.backlog.quarantined()[0].reason
 
 
 def test_a_series_whose_workers_never_come_back_is_quarantined(pipeline, chest):

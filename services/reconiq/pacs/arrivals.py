@@ -73,10 +73,12 @@ class Arrivals:
         batch.committed.result()
 
     def _write(self, connection: sa.Connection, batch: _Batch, moment: datetime) -> None:
+        complete_at = moment + self._slack + self._quiet
         restarted = {
             "state": State.WAITING,
             "received_at": moment,
-            "due_at": moment + self._slack + self._quiet,
+            "complete_at": complete_at,
+            "due_at": complete_at,
             "dispatched": False,
             "claim": None,
             "attempts": 0,

@@ -9,6 +9,7 @@ number of gateways and workers may share the table, and a job may safely be deli
 """
 
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -46,11 +47,11 @@ class Claim:
 
 @dataclass(frozen=True)
 class Counts:
-    receiving: int  # still in their quiet time, or waiting to be tried again
-    waiting: int  # complete, and not yet taken by a worker
+    receiving: int  # still in their quiet time
+    waiting: int  # complete, and waiting for a worker or to be tried again
     scoring: int
     quarantined: int
-    longest_wait_s: float
+    longest_wait_s: float  # since the oldest series without a score was complete, however often it was tried
 
 
 @dataclass(frozen=True)
@@ -69,29 +70,37 @@ class Entry:
 _CRASHED = "the worker died while scoring it, perhaps for lack of memory"
 _ENTRIES = sa.select(*(series.c[name] for name in Entry.__annotations__))
 _OWED = series.c.state.in_([State.WAITING, State.SCORING])
+_COMPLETE_AT = sa.func.coalesce(series.c.complete_at, series.c.received_at)
 
 
 class Backlog:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def due(self, limit: int, *, overdue: timedelta = timedelta(0)) -> list[sa.Row[Any]]:
-        """The series that a worker could claim now, the longest waiting first."""
+    def due(
+        self, limit: int, *, overdue: timedelta = timedelta(0), held_back: Collection[int] = ()
+    ) -> list[sa.Row[Any]]:
+        """The series that a worker could claim now, the longest due first.
+
+        A series whose last worker died is left out if its number of attempts is in `held_back`.
+        """
         query = sa.select(series.c.series_uid, series.c.dispatched).order_by(series.c.due_at).limit(limit)
         with self._database.read() as connection:
-            return list(connection.execute(query.where(_OWED, series.c.due_at <= now() - overdue)))
+            return list(connection.execute(query.where(_due(now() - overdue, held_back))))
 
     def mark_dispatched(self, series_uid: str) -> None:
         self._update(series.c.series_uid == series_uid, dispatched=True)
 
-    def claim(self, series_uid: str, *, retries: bool = True) -> Claim | None:
+    def claim(
+        self, series_uid: str, *, retries: bool = True, held_back: Collection[int] = ()
+    ) -> Claim | None:
         """Take a series if it is still due and, without `retries`, only if this is its first attempt.
 
         The attempt is counted before it is made, in case it kills the worker.
         """
         this, token = series.c.series_uid == series_uid, secrets.token_hex(8)
         with self._database.write() as connection:
-            due = sa.select(series).where(this, _OWED, series.c.due_at <= now()).with_for_update()
+            due = sa.select(series).where(this, _due(now(), held_back)).with_for_update()
             if (row := connection.execute(due).first()) is None or (row.attempts and not retries):
                 return None
             taken = {"claim": token, "attempts": row.attempts + 1, "due_at": now() + LEASE}
@@ -135,17 +144,25 @@ class Backlog:
 
     def counts(self) -> Counts:
         moment = now()
-        late = series.c.due_at <= moment
+        complete = _OWED & (moment >= _COMPLETE_AT)
+        leased = (series.c.state == State.SCORING) & (series.c.due_at > moment)
         totals = sa.select(
-            sa.func.count().filter(series.c.state == State.WAITING, ~late),
-            sa.func.count().filter(_OWED, late),
-            sa.func.count().filter(series.c.state == State.SCORING, ~late),
+            sa.func.count().filter(_OWED, ~complete, ~leased),
+            sa.func.count().filter(complete, ~leased),
+            sa.func.count().filter(leased),
             sa.func.count().filter(series.c.state == State.QUARANTINED),
-            sa.type_coerce(sa.func.min(series.c.due_at).filter(_OWED, late), UtcTime),
+            sa.type_coerce(sa.func.min(_COMPLETE_AT).filter(complete), UtcTime),
         ).where(series.c.state.in_([State.WAITING, State.SCORING, State.QUARANTINED]))
         with self._database.read() as connection:
             receiving, waiting, scoring, quarantined, oldest = connection.execute(totals).one()
         return Counts(receiving, waiting, scoring, quarantined, (moment - (oldest or moment)).total_seconds())
+
+    def holdup(self) -> str | None:
+        """Why the series that was last put off could not be scored, if one is waiting to be tried again."""
+        put_off = (series.c.state == State.WAITING) & (series.c.due_at > _COMPLETE_AT)
+        query = sa.select(series.c.reason).where(put_off).order_by(series.c.due_at.desc()).limit(1)
+        with self._database.read() as connection:
+            return connection.scalar(query)
 
     def dropped(self) -> dict[str, int]:
         """How many objects were accepted and not kept, by the name of their SOP class."""
@@ -157,12 +174,18 @@ class Backlog:
 
     def _leave_quarantine(self, series_uid: str, **values: object) -> None:
         this = (series.c.series_uid == series_uid) & (series.c.state == State.QUARANTINED)
-        if not (series_uid.isprintable() and self._update(this, due_at=now(), **values)):
+        moment = now()
+        if not (series_uid.isprintable() and self._update(this, due_at=moment, complete_at=moment, **values)):
             raise NotFound("that series is not in quarantine")
 
     def _update(self, where: sa.ColumnElement[bool], **values: object) -> bool:
         with self._database.write() as connection:
             return connection.execute(series.update().where(where).values(**values)).rowcount > 0
+
+
+def _due(moment: datetime, held_back: Collection[int]) -> sa.ColumnElement[bool]:
+    suspect = (series.c.state == State.SCORING) & series.c.attempts.in_(held_back)
+    return _OWED & (series.c.due_at <= moment) & ~suspect
 
 
 def _held(claim: Claim) -> sa.ColumnElement[bool]:

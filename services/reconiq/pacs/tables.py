@@ -11,6 +11,8 @@ series = sa.Table(
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("sender", sa.Text, nullable=False),  # the calling AE title
     sa.Column("received_at", UtcTime, nullable=False),  # when its latest image came
+    # When its quiet time ends, or it left quarantine. Retries do not move this. Earlier releases left it null.
+    sa.Column("complete_at", UtcTime),
     sa.Column("due_at", UtcTime, nullable=False),  # when its quiet time, retry wait or lease ends
     sa.Column("dispatched", sa.Boolean, nullable=False),  # whether workers have been told through Redis
     sa.Column("claim", sa.Text),  # a worker's token; a late image clears it

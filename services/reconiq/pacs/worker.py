@@ -16,6 +16,7 @@ from reconiq.fleet.query import Query
 from reconiq.fleet.result import ScoredSeries, Stack, shortfall
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import LEASE, Backlog, Claim
+from reconiq.pacs.pause import OutagePause
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.settings import WorkerSettings
@@ -48,6 +49,8 @@ class Worker:
         self._slots = threading.Semaphore(settings.concurrency)
         self._retrying = threading.Lock()
         self._stopping = False
+        self._pause = OutagePause()
+        self._started = time.monotonic()
 
     def stop(self) -> None:
         """Take no more series."""
@@ -55,7 +58,8 @@ class Worker:
 
     def work_next(self, overdue: timedelta = timedelta(0)) -> bool:
         """Work on the series that has waited longest, and return whether there was one."""
-        return any(self.work(row.series_uid) for row in self._backlog.due(_CANDIDATES, overdue=overdue))
+        due = self._backlog.due(_CANDIDATES, overdue=overdue, held_back=self._held_back())
+        return any(self.work(row.series_uid) for row in due)
 
     def work(self, series_uid: str) -> bool:
         """Work on this series, unless it is no longer due."""
@@ -69,7 +73,10 @@ class Worker:
                 seconds = round(time.monotonic() - started, 3)
                 if outcome == "stored":
                     SECONDS.observe(seconds)
-                log.info(f"series {outcome}", series_uid=series_uid, attempt=claim.attempt, seconds=seconds)
+                if outcome != "postponed":
+                    self._pause.end()
+                say = log.debug if outcome == "postponed" else log.info  # The pause logs the outage itself.
+                say(f"series {outcome}", series_uid=series_uid, attempt=claim.attempt, seconds=seconds)
             return True
 
     @contextmanager
@@ -79,14 +86,29 @@ class Worker:
         Only one series at a time is given a second or later attempt. Otherwise a series that kills the
         process would use up the attempts of a sound one that is retried beside it.
         """
-        claim = None if self._stopping else self._backlog.claim(series_uid, retries=False)
-        if claim is not None or self._stopping or not self._retrying.acquire(blocking=False):
+        idle = self._stopping or self._pause.is_on
+        claim = None if idle else self._backlog.claim(series_uid, retries=False)
+        if claim is not None or idle or not self._retrying.acquire(blocking=False):
             yield claim
             return
         try:
-            yield self._backlog.claim(series_uid)
+            yield self._backlog.claim(series_uid, held_back=self._held_back())
         finally:
             self._retrying.release()
+
+    def _held_back(self) -> list[int]:
+        """The numbers of attempts at which a series whose worker died must wait for this one to prove steady.
+
+        A process that keeps being killed for some other reason would use up a sound series' attempts. So
+        after its second attempt, such a series goes only to a worker that has itself lived through the
+        wait that follows a failure. If that worker dies too, the series is the likely cause.
+        """
+        alive_s = time.monotonic() - self._started
+        return [made for made in range(2, self._settings.attempts) if alive_s < self._retry_wait_s(made)]
+
+    def _retry_wait_s(self, attempts_made: int) -> float:
+        growth: int = _RETRY_GROWTH ** (attempts_made - 1)
+        return min(self._settings.retry_seconds * growth, _LONGEST_RETRY_WAIT_S)
 
     @contextmanager
     def _leased(self, claim: Claim) -> Iterator[None]:
@@ -114,11 +136,9 @@ class Worker:
             if claim.attempt > self._settings.attempts:
                 return self._quarantine(claim, str(claim.earlier_failure))
             return self._score(claim)
-        except (
-            Unavailable,
-            Misconfigured,
-        ) as error:  # An outage is no fault of the series, so costs no attempt.
-            log.warning("outage", reason=str(error))
+        except (Unavailable, Misconfigured) as error:
+            # An outage is no fault of the series, so it costs no attempt.
+            self._pause.extend(str(error))
             self._backlog.postpone(claim, str(error), _OUTAGE_WAIT, counted=False)
             return "postponed"
         except ReconiqError as error:
@@ -128,10 +148,7 @@ class Worker:
             reason = f"internal error ({type(error).__name__}); see request id {logs.request_id()} in the log"
         if claim.attempt >= self._settings.attempts:
             return self._quarantine(claim, reason)
-        wait_s = min(
-            self._settings.retry_seconds * _RETRY_GROWTH ** (claim.attempt - 1), _LONGEST_RETRY_WAIT_S
-        )
-        self._backlog.postpone(claim, reason, timedelta(seconds=wait_s))
+        self._backlog.postpone(claim, reason, timedelta(seconds=self._retry_wait_s(claim.attempt)))
         return "failed"
 
     def _score(self, claim: Claim) -> str:

@@ -1,0 +1,46 @@
+"""How a worker waits out an outage of something that it needs, such as a scoring service."""
+
+import threading
+import time
+
+from reconiq import logs
+
+log = logs.get_logger(__name__)
+
+# These times are our own choice.
+_FIRST_PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 10  # also the longest that scoring stays idle once the outage is over
+_REMINDER_S = 600  # An outage that lasts is logged once in this time.
+
+
+class OutagePause:
+    """A pause that doubles with each series that meets an outage, and ends with the first that does not.
+
+    The whole worker pauses, because the other series would meet the same outage. So the work and the
+    logs that an outage costs do not grow with the backlog.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pause_s = self._resume_at = self._remind_at = 0.0
+        self._logged = False
+
+    @property
+    def is_on(self) -> bool:
+        return time.monotonic() < self._resume_at
+
+    def extend(self, reason: str) -> None:
+        with self._lock:
+            moment = time.monotonic()
+            self._pause_s = min(max(2 * self._pause_s, _FIRST_PAUSE_S), _LONGEST_PAUSE_S)
+            self._resume_at = moment + self._pause_s
+            if moment >= self._remind_at:
+                self._remind_at, self._logged = moment + _REMINDER_S, True
+                log.warning("outage", reason=reason)
+
+    def end(self) -> None:
+        with self._lock:
+            if self._logged:
+                log.info("outage over")
+            self._pause_s = self._resume_at = self._remind_at = 0.0
+            self._logged = False
