@@ -10,6 +10,7 @@ from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.overview import State
+from reconiq.fleet.drift.silence import stalled_scanners
 
 _LABELS = ["chart", "scanner", "protocol", "role"]
 
@@ -26,6 +27,7 @@ class DriftCollector(Collector):
             with self._database.read() as connection:
                 charts = overview.charts(connection, superseded=True)
                 unsent = outbox.outstanding(connection)
+                stalls = stalled_scanners(connection)
         except Unavailable:
             return  # the scrape must still give the other metrics while the database is down
 
@@ -53,4 +55,11 @@ class DriftCollector(Collector):
                 alert.add_metric(labels, int(chart.state is State.ALERT))
             for measure, level in chart.levels.items():
                 severity.add_metric([*labels, measure], level.severity)
-        yield from (owed, counts, alert, severity)
+        stalled = GaugeMetricFamily(
+            "reconiq_scanner_stalled",
+            "1 for each scanner that has been silent for much longer than is usual for it.",
+            labels=["scanner_id", "scanner"],
+        )
+        for stall in stalls:
+            stalled.add_metric([str(stall.scanner_id), stall.scanner], 1)
+        yield from (owed, counts, alert, severity, stalled)
