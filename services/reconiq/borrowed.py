@@ -45,16 +45,19 @@ class LentDiameter:
 class PairRecord:
     """What an earlier pair of reconstructions showed of an algorithm, as the processed one's report gave it.
 
-    Both curves are against cycles per mm, and `nps` is in HU² mm².
+    The curves are against cycles per mm. `nps` is the NPS that the scan showed alone and `twin_nps` the one
+    found through the pair, both in HU² mm².
     """
 
     faint_mtf: Curve
     nps: Curve
     contrast_kept: Measure
+    twin_nps: Curve
 
     def __post_init__(self) -> None:
         _check_curve("faint MTF", self.faint_mtf)
         _check_curve("NPS", self.nps)
+        _check_curve("twin NPS", self.twin_nps)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def test_a_loan_gives_no_diameter_to_a_reformat(live, cropped, whole):
 
 def test_a_loan_survives_its_message_and_changes_the_fingerprint(chest, whole):
     curves = whole.evidence.curves
-    pair = PairRecord(curves["mtf"], curves["nps"], Measure(0.4, 0.3, 0.5))
+    pair = PairRecord(curves["mtf"], curves["nps"], Measure(0.4, 0.3, 0.5), Curve([0.0, 1.0], [2.0, 3.0]))
     borrowed = replace(loan(whole), transfer=[pair, pair], transfer_source="2 pairs")
     assert borrowed_from_proto(borrowed_to_proto(borrowed)) == borrowed
     assert fingerprint(chest, None, None, {}, borrowed) != fingerprint(chest, None, None, {})

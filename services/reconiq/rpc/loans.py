@@ -21,6 +21,7 @@ def borrowed_to_proto(borrowed: Borrowed) -> pb.Borrowed:
             faint_mtf=_curve_to_proto(pair.faint_mtf),
             nps=_curve_to_proto(pair.nps),
             contrast_kept=_measure_to_proto(pair.contrast_kept),
+            twin_nps=_curve_to_proto(pair.twin_nps),
         )
     return message
 
@@ -33,7 +34,9 @@ def borrowed_from_proto(message: pb.Borrowed) -> Borrowed:
     if message.HasField("diameter"):
         diameter = LentDiameter(_measure(message.diameter.diameter_mm), message.diameter.source)
     transfer = [
-        PairRecord(_curve(pair.faint_mtf), _curve(pair.nps), _measure(pair.contrast_kept))
+        PairRecord(
+            _curve(pair.faint_mtf), _curve(pair.nps), _measure(pair.contrast_kept), _curve(pair.twin_nps)
+        )
         for pair in message.transfer
     ]
     return Borrowed(resolution, diameter, transfer, message.transfer_source or Borrowed.transfer_source)

@@ -433,22 +433,26 @@ class PairRecord(_message.Message):
     FAINT_MTF_FIELD_NUMBER: _builtins.int
     NPS_FIELD_NUMBER: _builtins.int
     CONTRAST_KEPT_FIELD_NUMBER: _builtins.int
+    TWIN_NPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def faint_mtf(self) -> _report_pb2.Curve: ...
     @_builtins.property
     def nps(self) -> _report_pb2.Curve: ...
     @_builtins.property
     def contrast_kept(self) -> _report_pb2.Measure: ...
+    @_builtins.property
+    def twin_nps(self) -> _report_pb2.Curve: ...
     def __init__(
         self,
         *,
         faint_mtf: _report_pb2.Curve | None = ...,
         nps: _report_pb2.Curve | None = ...,
         contrast_kept: _report_pb2.Measure | None = ...,
+        twin_nps: _report_pb2.Curve | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["contrast_kept", b"contrast_kept", "faint_mtf", b"faint_mtf", "nps", b"nps"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["contrast_kept", b"contrast_kept", "faint_mtf", b"faint_mtf", "nps", b"nps", "twin_nps", b"twin_nps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast_kept", b"contrast_kept", "faint_mtf", b"faint_mtf", "nps", b"nps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast_kept", b"contrast_kept", "faint_mtf", b"faint_mtf", "nps", b"nps", "twin_nps", b"twin_nps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
