@@ -1,6 +1,7 @@
 """The DICOM port, against pynetdicom, DCMTK and peers that break the protocol."""
 
 import io
+import logging
 import socket
 import ssl
 import struct
@@ -12,15 +13,17 @@ import pytest
 import trustme
 from hypothesis import given
 from hypothesis import strategies as st
+from prometheus_client import REGISTRY
 from pydicom import uid
 from pynetdicom import AllStoragePresentationContexts
+from pynetdicom.pdu import A_ASSOCIATE_AC
 from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as Find
 
 from reconiq.errors import InvalidInput, Misconfigured, Unavailable
 from reconiq.pacs import association as serving
 from reconiq.pacs import listener
-from reconiq.pacs.listener import Listener
+from reconiq.pacs.listener import Abort, Listener
 from reconiq.pacs.settings import DicomSettings
 from tests.pacs.sending import associated, images, send
 from tests.programs import program
@@ -55,13 +58,20 @@ def fragment(control, value, context=1):
     return struct.pack(">IBB", len(value) + 2, context, control) + value
 
 
-REQUEST = pdu(
-    1,
-    struct.pack(">H2x16s16s32x", 1, b"RECONIQ".ljust(16), b"ZERO-PADDED")
-    + item(0x10, b"1.2.840.10008.3.1.1.1")
-    + item(0x20, b"\1\0\0\0" + item(0x30, uid.CTImageStorage.encode()) + item(0x40, b"1.2.840.10008.1.2"))
-    + item(0x50, item(0x51, struct.pack(">I", 16384))),
-)
+def request(title=b"ZERO-PADDED", *, padding=b"", in_request=b"", in_context=b"", in_user=b""):
+    """An A-ASSOCIATE-RQ for CT images, with `padding` after each UID and further items where they are given."""
+    syntaxes = item(0x30, uid.CTImageStorage.encode() + padding) + item(0x40, b"1.2.840.10008.1.2" + padding)
+    return pdu(
+        1,
+        struct.pack(">H2x16s16s32x", 1, b"RECONIQ".ljust(16), title)
+        + item(0x10, b"1.2.840.10008.3.1.1.1" + padding)
+        + item(0x20, b"\1\0\0\0" + syntaxes + in_context)
+        + item(0x50, item(0x51, struct.pack(">I", 16384)) + in_user)
+        + in_request,
+    )
+
+
+REQUEST = request()
 STORE = b"".join(
     struct.pack("<HHI", 0, tag, len(value)) + value
     for tag, value in [(2, b"1.2\0"), (0x100, b"\1\0"), (0x110, b"\7\0"), (0x800, b"\0\0"), (0x1000, b"1.23")]
@@ -75,6 +85,19 @@ def converse(port, data):
         peer.shutdown(socket.SHUT_WR)
         return peer.makefile("rb").read()
     return b""
+
+
+@contextmanager
+def aborts():
+    """Yields a list, which afterwards holds the reason of each abort that was counted during the block."""
+
+    def counts():
+        return [REGISTRY.get_sample_value("reconiq_dicom_aborts_total", {"reason": each}) for each in Abort]
+
+    before, reasons = counts(), []
+    yield reasons
+    for abort, old, new in zip(Abort, before, counts(), strict=True):
+        reasons += [abort.value] * int(new - old)
 
 
 @pytest.mark.parametrize("max_pdu", [0, 64, 16384])
@@ -176,11 +199,13 @@ def test_tls_with_client_certificates(tmp_path):
             issuer.issue_cert("pacs.example").configure_cert(context)
         return {"tls_args": (context, "127.0.0.1")}
 
-    with listening(tls_certificate=pem, tls_key=pem, client_ca=tmp_path / "ca.pem") as (port, files):
+    tls = {"tls_certificate": pem, "tls_key": pem, "client_ca": tmp_path / "ca.pem"}
+    with aborts() as reasons, listening(**tls) as (port, files):
+        assert converse(port, b"") == b""  # a load balancer's probe
         assert send(port, images(1), **client(authority)) == [0]
         for options in (client(None), client(trustme.CA()), {}):
             assert send(port, images(1), **options) == [None]
-    assert len(files) == 1
+    assert len(files) == 1 and reasons == ["tls_failed"] * 3
 
 
 def test_each_refusal_has_its_status_and_the_association_goes_on():
@@ -259,3 +284,78 @@ def test_a_mangled_conversation_is_never_an_internal_error(data):
         converse(port, bytes(whole[: -data.draw(st.integers(1, len(whole)))]))
         assert converse(port, REQUEST)[:1] == b"\2"
     assert not failures and not files
+
+
+IMAGE, RELEASE = pdu(4, fragment(3, STORE) + fragment(2, bytes(50))), pdu(5, bytes(4))
+
+
+def assert_stores(encoded, sender):
+    received = []
+    with listening(lambda each: received.append((each.sender, b"".join(each.content)))) as (port, _):
+        answer = converse(port, encoded + IMAGE + RELEASE)
+    ((title, file),) = received
+    assert title == sender and answer.endswith(pdu(6, bytes(4)))
+    assert pydicom.dcmread(io.BytesIO(file[:-50])).file_meta.TransferSyntaxUID == uid.ImplicitVRLittleEndian
+    assert answer[10:42] == encoded[10:42]  # PS3.8 table 9-17 has the titles sent back as they came.
+    acceptance = A_ASSOCIATE_AC()
+    acceptance.decode(answer[:10] + b"A" * 32 + answer[42 : 6 + int.from_bytes(answer[2:6])])
+    assert [(each.context_id, each.result) for each in acceptance.presentation_context] == [(1, 0)]
+
+
+UNKNOWN_ITEM = st.builds(item, st.integers(0x5A, 0xFF), st.binary(max_size=20))
+
+
+@given(st.dictionaries(st.sampled_from(["in_request", "in_context", "in_user"]), UNKNOWN_ITEM, min_size=1))
+def test_items_of_unknown_types_are_skipped(items):
+    assert_stores(request(**items), "ZERO-PADDED")
+
+
+@pytest.mark.parametrize(
+    ("quirk", "sender"),
+    [
+        ({"padding": b"\0"}, "PACS"),
+        ({"padding": b" "}, "PACS"),
+        ({"padding": bytes(60)}, "PACS"),
+        ({"in_user": item(0x55, b"A VERSION NAME OF OVER 16 CHARACTERS")}, "PACS"),
+        ({"in_user": item(0x55, b"VERSION\0\0\0")}, "PACS"),
+        ({"in_user": item(0x55, b"")}, "PACS"),
+        ({"in_user": item(0x52, b"1." * 40 + b"1")}, "PACS"),
+        ({"in_context": item(0x40, b"1." * 40 + b"1")}, "PACS"),
+        ({"in_request": bytes(3)}, "PACS"),
+        ({"title": b"  PACS\0\xcd\xcd\\"}, "PACS"),
+        ({"title": b"R\xd6NTGEN"}, "R\xd6NTGEN"),
+        ({"title": b" " * 16}, ""),
+    ],
+)
+def test_padded_blank_and_overlong_names_are_accepted(quirk, sender):
+    assert_stores(request(**{"title": b"PACS"} | quirk), sender)
+
+
+@pytest.mark.parametrize("title", [b"", b"OTHER\0PACS", b"PACS\xa0"])
+def test_an_odd_title_does_not_pass_for_an_allowed_one(title):
+    with listening(allow=["PACS"]) as (port, _):
+        assert converse(port, request(title)) == pdu(3, bytes([0, 1, 1, 3]))
+
+
+@pytest.mark.parametrize(
+    ("data", "reason", "cause"),
+    [
+        (b"", None, None),
+        (REQUEST + IMAGE + RELEASE, None, None),
+        (REQUEST[:30], "bad_request", "closed the connection"),
+        (request(in_request=item(0x60, bytes(9))[:-1]), "bad_request", "malformed"),
+        (b"\x16\3\1\2\0\1", "bad_request", "speaks TLS"),
+        (REQUEST + REQUEST, "protocol_error", "unexpected PDU"),
+        (REQUEST + pdu(4, fragment(3, STORE, context=3)), "protocol_error", "not accepted"),
+        (REQUEST + IMAGE + IMAGE[:-9], "cut_off", "closed the connection"),
+        (REQUEST + pdu(7, bytes(4)), "unused", "aborted"),
+        (REQUEST + IMAGE + pdu(7, bytes(4)), "unreleased", "aborted"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_abort_is_logged_and_counted_but_a_probe_is_not(data, reason, cause, caplog):
+    with caplog.at_level(logging.INFO), aborts() as reasons, listening() as (port, _):
+        converse(port, data)
+    lines = [record.fields for record in caplog.records]
+    assert reasons == [line["reason"] for line in lines] == ([reason] if reason else [])
+    assert all(cause in line["cause"] and line["peer"] == "127.0.0.1" for line in lines)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+LONGEST_UID = 128  # characters: twice the 64 of DICOM PS3.5 section 9.1, which some anonymisers overrun
+
 
 @dataclass(frozen=True)
 class Delivery:

@@ -4,6 +4,7 @@ import socket
 import ssl
 import threading
 from contextlib import suppress
+from enum import StrEnum, auto
 from typing import Self
 
 from prometheus_client import Counter, Gauge
@@ -14,15 +15,33 @@ from reconiq.pacs.association import serve
 from reconiq.pacs.delivery import Sink
 from reconiq.pacs.negotiation import Proposal, Rejection
 from reconiq.pacs.settings import DicomSettings, Sender
-from reconiq.pacs.wire import ABORT, RELEASE_RESPONSE, Broken, Wire
+from reconiq.pacs.wire import ABORT, RELEASE_RESPONSE, Broken, Gone, Wire
 from reconiq.sockets import listen
 
 log = logs.get_logger(__name__)
 OPEN = Gauge("reconiq_dicom_associations", "Associations open now.")
 REJECTED = Counter("reconiq_dicom_rejections", "Associations that were turned away.", ["reason"])
+ABORTED = Counter("reconiq_dicom_aborts", "Associations that ended without a release.", ["reason"])
 REQUEST_SECONDS = 10  # how long a new connection may be silent before it asks for an association
 GRACE_SECONDS = 5  # how long open associations get to end when the node stops
 MAX_NEWCOMERS = 256  # connections that are open and have not yet asked for an association
+
+
+class Abort(StrEnum):
+    """Why an association ended without a release. docs/reference/conformance.md explains each."""
+
+    TLS_FAILED = auto()
+    BAD_REQUEST = auto()
+    PROTOCOL_ERROR = auto()
+    CUT_OFF = auto()
+    UNUSED = auto()
+    UNRELEASED = auto()
+    INTERNAL_ERROR = auto()
+
+
+# Every counter starts at 0, because Prometheus sees no increase in the first sample of a series.
+_ABORTED = {abort: ABORTED.labels(abort) for abort in Abort}
+_REJECTED = {rejection: REJECTED.labels(rejection.name.lower()) for rejection in Rejection}
 
 
 class Listener:
@@ -81,12 +100,12 @@ class Listener:
         with logs.request(), connection:
             try:
                 connection.settimeout(REQUEST_SECONDS)
-                if isinstance(connection, ssl.SSLSocket):
-                    connection.do_handshake()
-                self._converse(connection, host)
-            except OSError as error:
-                log.info("connection failed", peer=host, reason=error.strerror or type(error).__name__)
+                if not isinstance(connection, ssl.SSLSocket) or _shakes_hands(connection, host):
+                    self._converse(connection, host)
+            except OSError as error:  # The peer went away before it had sent anything.
+                log.debug("connection failed", peer=host, reason=error.strerror or type(error).__name__)
             except Exception:
+                _ABORTED[Abort.INTERNAL_ERROR].inc()
                 log.exception("association failed", peer=host)
             finally:
                 with self._changed:
@@ -97,9 +116,12 @@ class Listener:
     def _converse(self, connection: socket.socket, host: str) -> None:
         wire, farewell, proposal = Wire(connection), ABORT, None
         try:
-            proposal = Proposal(wire.association_request())
+            if (request := wire.association_request()) is None:
+                return
+            proposal = Proposal(request)
             if rejection := self._admit(connection, host, proposal):
-                REJECTED.labels(reason := rejection.name.lower()).inc()
+                _REJECTED[rejection].inc()
+                reason = rejection.name.lower()
                 log.warning("association rejected", peer=host, sender=proposal.calling_title, reason=reason)
                 farewell = rejection.encode()
                 return
@@ -109,8 +131,8 @@ class Listener:
                 serve(wire, proposal, self._sink, self._settings.max_object_mib)
             farewell = RELEASE_RESPONSE
         except (Broken, InvalidInput) as error:
-            # Load balancers probe the port all day without associating.
-            (log.warning if proposal else log.debug)("association aborted", peer=host, reason=str(error))
+            abort = _abort_of(error, wire) if proposal else Abort.BAD_REQUEST
+            _record(abort, str(error), host, proposal.calling_title if proposal else None)
         finally:
             wire.close(farewell)
 
@@ -127,6 +149,33 @@ class Listener:
             self._newcomers.pop(connection, None)
             self._associated.add(connection)
         return None
+
+
+def _shakes_hands(connection: ssl.SSLSocket, host: str) -> bool:
+    """Whether TLS was set up. A peer that sends nothing is a load balancer's probe, and is not recorded."""
+    if not socket.socket.recv(connection, 1, socket.MSG_PEEK):
+        return False
+    try:
+        connection.do_handshake()
+    except OSError as error:
+        _record(Abort.TLS_FAILED, error.strerror or type(error).__name__, host, None)
+        return False
+    return True
+
+
+def _abort_of(error: Exception, wire: Wire) -> Abort:
+    """Classify the end of an association that had been accepted."""
+    if not isinstance(error, Gone):
+        return Abort.PROTOCOL_ERROR
+    if wire.begun > wire.answered:
+        return Abort.CUT_OFF
+    return Abort.UNRELEASED if wire.answered else Abort.UNUSED
+
+
+def _record(abort: Abort, cause: str, host: str, sender: str | None) -> None:
+    write = log.info if abort is Abort.UNRELEASED else log.warning
+    write("association aborted", peer=host, sender=sender, reason=abort.value, cause=cause)
+    _ABORTED[abort].inc()
 
 
 def _hang_up(connection: socket.socket) -> None:

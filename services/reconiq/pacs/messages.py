@@ -13,7 +13,9 @@ from typing import Self
 from pydicom.filereader import data_element_generator
 
 from reconiq.errors import InvalidInput
-from reconiq.pacs.negotiation import IMPLEMENTATION_UID
+from reconiq.pacs.delivery import LONGEST_UID
+
+IMPLEMENTATION_UID = "2.25.194716358405117312467590816230954128713"
 
 # Values of Command Field and Command Data Set Type, and element numbers in group 0000 (PS3.7 table E.1-1).
 C_STORE, C_ECHO = 0x0001, 0x0030
@@ -21,7 +23,6 @@ _RESPONSE, _NO_DATA_SET = 0x8000, 0x0101
 _SOP_CLASS, _FIELD, _MESSAGE_ID, _RESPONDING_TO = 0x0002, 0x0100, 0x0110, 0x0120
 _DATA_SET_TYPE, _STATUS, _ERROR_COMMENT, _SOP_INSTANCE = 0x0800, 0x0900, 0x0902, 0x1000
 _LONGEST_COMMENT = 64  # Error Comment is a Long String (PS3.5 table 6.2-1).
-_LONGEST_UID = 128  # twice what the standard allows; the rest is cut off
 
 
 class Outcome(IntEnum):
@@ -51,10 +52,7 @@ class Command:
             field, message_id, kind = (
                 struct.unpack("<H", values[tag])[0] for tag in (_FIELD, _MESSAGE_ID, _DATA_SET_TYPE)
             )
-            uids = [
-                values.get(tag, b"")[:_LONGEST_UID].decode("latin-1").strip("\0 ")
-                for tag in (_SOP_CLASS, _SOP_INSTANCE)
-            ]
+            uids = [read_uid(values.get(tag, b"")) for tag in (_SOP_CLASS, _SOP_INSTANCE)]
         except Exception as error:  # the parser's errors share no base class
             raise InvalidInput("a DIMSE command is malformed") from error
         return cls(field, message_id, kind != _NO_DATA_SET, *uids)
@@ -87,6 +85,11 @@ class Command:
             value = _padded(text)
             body += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
         return struct.pack("<128x4sHH2sHI", b"DICM", 2, 0, b"UL", 4, len(body)) + body
+
+
+def read_uid(value: bytes) -> str:
+    """A UID as a peer sent it, without its padding and cut off at `LONGEST_UID` characters."""
+    return value[:LONGEST_UID].decode("latin-1").strip("\0 ")
 
 
 def _padded(text: str, padding: bytes = b"\0") -> bytes:

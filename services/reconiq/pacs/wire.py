@@ -9,7 +9,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-_ASSOCIATE_RQ, _P_DATA, _RELEASE_RQ, _ABORT = 1, 4, 5, 7  # PDU types
+_ASSOCIATE_RQ, ASSOCIATE_AC, ASSOCIATE_RJ, _P_DATA, _RELEASE_RQ, _ABORT = 1, 2, 3, 4, 5, 7  # PDU types
+_TLS_HANDSHAKE = 22  # the first byte that a TLS client sends (RFC 8446 section 5.1)
 # The headers of a PDU (type, length) and of a fragment, or PDV (length, context id, control bits).
 _PDU, _PDV = struct.Struct(">BxI"), struct.Struct(">IBB")
 _COMMAND, _LAST = 1, 2  # the control bits of a fragment (PS3.8 annex E.2)
@@ -27,24 +28,43 @@ class Broken(Exception):
     """
 
 
+class Gone(Broken):
+    """The peer aborted, went away or fell silent, but sent nothing wrong."""
+
+
+def pdu(kind: int, value: bytes) -> bytes:
+    return _PDU.pack(kind, len(value)) + value
+
+
 class Wire:
+    """One connection. `begun` counts the requests that have started to arrive, and `answered` our responses."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = connection
         self._stream = connection.makefile("rb", _CHUNK_BYTES)
         self._left = 0  # unread bytes of the current P-DATA
+        self.begun = self.answered = 0
 
-    def association_request(self) -> bytes:
-        header = self._read(_PDU.size)
-        kind, length = _PDU.unpack(header)
+    def association_request(self) -> bytes | None:
+        """The request without its PDU header, or None if the peer sent nothing, as a load balancer's probe does."""
+        try:
+            if not self._stream.peek(1):
+                return None
+        except OSError:
+            return None
+        kind, length = _PDU.unpack(self._read(_PDU.size))
+        if kind == _TLS_HANDSHAKE:
+            raise Broken("it speaks TLS, but dicom.tls_certificate is not set")
         if kind != _ASSOCIATE_RQ or length > _MAX_REQUEST_BYTES:
             raise Broken("it did not start with an association request")
-        return header + self._read(length)
+        return self._read(length)
 
     def command(self) -> tuple[int, bytes] | None:
         """The next command and its presentation context's id, or None if the peer asks for release."""
         if not self._left and not self._next_pdu():
             return None
+        self.begun += 1
         context, encoded = 0, bytearray()
         for context, piece in self._fragments(_COMMAND):  # noqa: B007
             encoded += piece
@@ -61,17 +81,17 @@ class Wire:
         for start in range(0, len(command), room):
             piece = command[start : start + room]
             control = _COMMAND | (_LAST if start + room >= len(command) else 0)
-            value = _PDV.pack(len(piece) + 2, context, control) + piece
-            self.send(_PDU.pack(_P_DATA, len(value)) + value)
+            self.send(pdu(_P_DATA, _PDV.pack(len(piece) + 2, context, control) + piece))
+        self.answered += 1
 
-    def send(self, pdu: bytes) -> None:
+    def send(self, encoded: bytes) -> None:
         try:
-            self._socket.sendall(pdu)
+            self._socket.sendall(encoded)
             # Many senders leave Nagle's algorithm on, and would wait 40 ms an image for a delayed ACK.
             if hasattr(socket, "TCP_QUICKACK"):
                 self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         except OSError as error:
-            raise Broken("the connection was lost") from error
+            raise Gone("the connection was lost") from error
 
     def close(self, farewell: bytes) -> None:
         """Send a last PDU and wait for the peer to close, since closing with bytes unread would lose that PDU."""
@@ -97,17 +117,19 @@ class Wire:
         kind, self._left = _PDU.unpack(self._read(_PDU.size))
         if kind == _RELEASE_RQ:
             self._read(4)
+        elif kind == _ABORT:
+            raise Gone("the peer aborted")
         elif kind != _P_DATA:
-            raise Broken("the peer aborted" if kind == _ABORT else "it sent an unexpected PDU")
+            raise Broken("it sent an unexpected PDU")
         return kind == _P_DATA
 
     def _read(self, size: int) -> bytes:
         try:
             data = self._stream.read(size)
         except OSError as error:
-            raise Broken(
+            raise Gone(
                 "the peer fell silent" if isinstance(error, TimeoutError) else "the connection was lost"
             ) from error
         if len(data) < size:
-            raise Broken("the peer closed the connection")
+            raise Gone("the peer closed the connection")
         return data
