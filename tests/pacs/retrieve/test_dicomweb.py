@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import contextmanager
 from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -41,12 +42,18 @@ class Archive(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-@pytest.fixture
-def url():
-    with HTTPServer(("127.0.0.1", 0), Archive) as server:
+@contextmanager
+def serving(handler):
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/rs"
         server.shutdown()
+
+
+@pytest.fixture
+def url():
+    with serving(Archive) as address:
+        yield address
 
 
 def test_every_page_is_read_and_only_whole_series_are_kept(url, tmp_path):
@@ -65,3 +72,18 @@ def test_mistakes_are_named(url, tmp_path):
         next(dicomweb.studies(url, DAY, date(2023, 1, 1), tmp_path))
     with pytest.raises(Misconfigured, match="https://"):
         next(dicomweb.studies("pacs/rs", DAY, DAY, tmp_path))
+
+
+def test_a_server_that_warns_of_more_results_but_will_not_give_them_is_reported(tmp_path):
+    class Capped(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            matches = [{"0020000D": {"Value": ["1.1"]}}] if "StudyDate=20240301" in self.path else []
+            if matches:
+                self.send_header("Warning", "299 pacs: There are 7 additional results that can be requested")
+            self.end_headers()
+            self.wfile.write(json.dumps(matches).encode())
+
+    with serving(Capped) as url:
+        problems = [study.problem for study in dicomweb.studies(url, DAY, DAY, tmp_path)]
+    assert problems == ["studies of 2024-03-01 may be missing, as the server caps its answers"]

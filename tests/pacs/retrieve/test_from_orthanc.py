@@ -68,3 +68,37 @@ def test_both_protocols_fetch_exactly_the_ct_of_a_range_of_days(tmp_path, data):
         next(moved())
     with pytest.raises(Misconfigured, match="AE_TITLE@host:port"):
         next(query.studies("127.0.0.1", SINCE, UNTIL, scratch, DicomSettings()))
+
+
+@isolated
+def test_both_protocols_get_past_a_cap_on_answers(tmp_path):
+    """Orthanc ends a capped C-FIND with the status FE00, and cuts a DICOMweb search short without a word."""
+    dicom_port, our_port, scratch = free_port(), free_port(), tmp_path / "scratch"
+    volume, receiver = chest_volume(slices=1, pixels=64), DicomSettings(ae_title="BACKFILL", port=our_port)
+    times = ["000000", "0801", "115959.5", "12", "120000", "120001", "180000", "235959.9"]
+    knows = {"BACKFILL": our_port}
+    with orthanc(tmp_path / "pacs", dicom_port=dicom_port, knows=knows, LimitFindResults=3) as pacs:
+
+        def study(day, time, **tags):
+            return upload(pacs, list(datasets(volume)), StudyDate=day, StudyTime=time, **tags)
+
+        def by_each_protocol(since, until):
+            yield dicomweb.studies(f"{pacs.base_url}/dicom-web", since, until, scratch)
+            yield query.studies(f"ORTHANC@127.0.0.1:{dicom_port}", since, until, scratch, receiver)
+
+        expected = [study("20240228", time) for time in times]
+        expected += [study("20240228", "120000", Modality="MR"), study("20240301", "090000")]
+        for _ in range(6):  # These could not be told apart by time, so they must not be asked for.
+            study("20240228", "120000", Modality="US")
+        for studies in by_each_protocol(SINCE, UNTIL):
+            assert sorted(contents(studies), key=list) == sorted(expected, key=list)
+
+        # What cannot be listed is reported, and the next day is fetched all the same.
+        for time in ["100000"] * 5 + ["150000"]:
+            study("20240302", time)
+        for _ in range(5):
+            study("20240303", "100000", StudyInstanceUID="1.2.3")
+        for studies in by_each_protocol(date(2024, 3, 2), date(2024, 3, 3)):
+            (day, _), *_, (last, has_images) = [(s.problem, any(s.folder.iterdir())) for s in studies]
+            assert day.startswith("studies of 2024-03-02 may be missing")
+            assert last.startswith("study 1.2.3: series may be missing") and has_images

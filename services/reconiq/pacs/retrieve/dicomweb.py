@@ -12,10 +12,15 @@ from python_multipart.exceptions import MultipartParseError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from reconiq.errors import Misconfigured, Unavailable
+from reconiq.pacs.retrieve.search import Matches
 from reconiq.pacs.retrieve.walk import Incomplete, Retrieved, walk
 
-# Tags as DICOM JSON writes them. The last is Number of Series Related Instances.
-_STUDY_UID, _SERIES_UID, _MODALITY, _INSTANCES = "0020000D", "0020000E", "00080060", "00201209"
+# Tags as DICOM JSON writes them.
+_STUDY_UID, _SERIES_UID, _MODALITY = "0020000D", "0020000E", "00080060"
+_SERIES, _INSTANCES = (
+    "00201206",
+    "00201209",
+)  # Number of Study Related Series, and of Series Related Instances
 _PAGE = 200  # matches asked for in each QIDO-RS request
 _AS_STORED = 'multipart/related; type="application/dicom"; transfer-syntax=*'
 _TIMEOUT = httpx.Timeout(300, connect=10)  # seconds; an archive may have to fetch from slow storage
@@ -42,15 +47,20 @@ def studies(
 class _Service:
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
+        self._series: dict[str, Any] = {}  # how many series each study has that is still to be fetched
         self._instances: dict[str, Any] = {}  # how many objects each series of the latest study has
 
-    def find_studies(self, day: date) -> list[str]:
-        return list(self._search("studies", _STUDY_UID, StudyDate=f"{day:%Y%m%d}"))
+    def find_studies(self, keys: dict[str, str]) -> Matches:
+        found, failure = self._search("studies", _STUDY_UID, keys)
+        self._series |= {uid: _value(match, _SERIES) for uid, match in found.items()}
+        return Matches(dict.fromkeys(found), failure)
 
-    def find_series(self, study_uid: str) -> dict[str, str | None]:
-        found = self._search(f"studies/{quote(study_uid, safe='')}/series", _SERIES_UID)
+    def find_series(self, study_uid: str) -> Matches:
+        found, failure = self._search(f"studies/{quote(study_uid, safe='')}/series", _SERIES_UID, {})
         self._instances = {uid: _value(match, _INSTANCES) for uid, match in found.items()}
-        return {uid: _value(match, _MODALITY) for uid, match in found.items()}
+        if len(found) < (promised := int(self._series.pop(study_uid, None) or 0)):
+            failure = failure or f"the server lists only {len(found)} of the {promised}"
+        return Matches({uid: _value(match, _MODALITY) for uid, match in found.items()}, failure)
 
     def fetch(self, study_uid: str, series_uid: str, folder: Path) -> None:
         path = f"studies/{quote(study_uid, safe='')}/series/{quote(series_uid, safe='')}"
@@ -63,24 +73,32 @@ class _Service:
         if received < promised:
             raise Incomplete(f"only {received} of its {promised} images came")
 
-    def _search(self, path: str, key: str, **filters: str) -> dict[str, Any]:
-        """Every match, by the value of its tag `key`.
+    def _search(self, path: str, key: str, filters: dict[str, str]) -> tuple[dict[str, Any], str | None]:
+        """The matches by the value of their tag `key`, and the reason if they are known to be incomplete.
 
         Pages are read until one adds nothing, because a server may cap a page below `limit` or ignore `offset`.
         """
         found: dict[str, Any] = {}
+        has_more = False
         while True:
-            with self._get(
-                path, "application/dicom+json", **filters, limit=_PAGE, offset=len(found)
-            ) as response:
-                try:
-                    matches = response.json() if response.read() else []
-                    page = {uid: match for match in matches if (uid := _value(match, key))}
-                except (ValueError, TypeError, AttributeError):
-                    raise Unavailable("the server's answer is not DICOM JSON; check the address") from None
+            try:
+                page, warning = self._page(path, key, **filters, limit=_PAGE, offset=len(found))
+            except Incomplete as error:
+                return found, str(error)
+            if page:  # A server may say in a Warning header that there are "additional results".
+                has_more = "additional results" in warning.lower()
             if page.keys() <= found.keys():
-                return found
+                return found, "the server caps its answers" if has_more else None
             found |= page
+
+    def _page(self, path: str, key: str, **parameters: str | int) -> tuple[dict[str, Any], str]:
+        with self._get(path, "application/dicom+json", **parameters) as response:
+            try:
+                matches = response.json() if response.read() else []
+                page = {uid: match for match in matches if (uid := _value(match, key))}
+            except (ValueError, TypeError, AttributeError):
+                raise Unavailable("the server's answer is not DICOM JSON; check the address") from None
+        return page, response.headers.get("warning", "")
 
     @contextmanager
     def _get(self, path: str, accept: str, **parameters: str | int) -> Iterator[httpx.Response]:

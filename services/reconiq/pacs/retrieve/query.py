@@ -14,6 +14,7 @@ from reconiq.pacs.delivery import Delivery
 from reconiq.pacs.link import Link
 from reconiq.pacs.listener import Listener
 from reconiq.pacs.peer import Peer
+from reconiq.pacs.retrieve.search import Matches
 from reconiq.pacs.retrieve.walk import Incomplete, Retrieved, walk
 from reconiq.pacs.settings import DicomSettings
 from reconiq.pacs.spool import name_of
@@ -43,16 +44,13 @@ class _Archive:
         self._ae_title = ae_title
         self._awaited: tuple[str, Path] | None = None  # a series' UID and its folder
 
-    def find_studies(self, day: date) -> list[str]:
-        matches = self._find(QueryRetrieveLevel="STUDY", StudyDate=f"{day:%Y%m%d}", StudyInstanceUID="")
-        return list(dict.fromkeys(filter(None, (match.get("StudyInstanceUID") for match in matches))))
+    def find_studies(self, keys: dict[str, str]) -> Matches:
+        return self._find("StudyInstanceUID", QueryRetrieveLevel="STUDY", **keys)
 
-    def find_series(self, study_uid: str) -> dict[str, str | None]:
-        matches = self._find(
-            QueryRetrieveLevel="SERIES", StudyInstanceUID=study_uid, SeriesInstanceUID="", Modality=""
+    def find_series(self, study_uid: str) -> Matches:
+        return self._find(
+            "SeriesInstanceUID", QueryRetrieveLevel="SERIES", StudyInstanceUID=study_uid, Modality=""
         )
-        named = (match for match in matches if match.get("SeriesInstanceUID"))
-        return {match.SeriesInstanceUID: match.get("Modality") or None for match in named}
 
     def fetch(self, study_uid: str, series_uid: str, folder: Path) -> None:
         keys = _identifier(
@@ -68,7 +66,8 @@ class _Archive:
             raise Misconfigured(f"{self.peer.ae_title} does not know {self._ae_title} as a destination")
         if not any(folder.iterdir()):
             raise Incomplete(f"no image came; check the address that the PACS has for {self._ae_title}")
-        self._require_success(last, "C-MOVE")
+        if failure := self._failure(last, "C-MOVE"):
+            raise Incomplete(failure)
 
     def receive(self, delivery: Delivery) -> None:
         """Anything that was not asked for is refused, so that its sender keeps it."""
@@ -82,22 +81,21 @@ class _Archive:
             raise Unavailable("this port takes only what a backfill has asked for")
         arriving.replace(folder / f"{name_of(delivery.sop_instance_uid)}.dcm")
 
-    def _find(self, **keys: str) -> list[Dataset]:
+    def _find(self, uid_keyword: str, **keys: str) -> Matches:
         with self._call(FIND) as link:
             try:
-                last, matches = link.send_c_find(_identifier(**keys), FIND)
+                last, matches = link.send_c_find(_identifier(**keys, **{uid_keyword: ""}), FIND)
             except InvalidInput as error:
-                raise Incomplete(str(error)) from error
-        self._require_success(last, "C-FIND")
-        return matches
+                return Matches(failure=str(error))
+        found = {uid: match.get("Modality") or None for match in matches if (uid := match.get(uid_keyword))}
+        return Matches(found, self._failure(last, "C-FIND"))
 
-    def _require_success(self, response: Dataset, service: str) -> None:
+    def _failure(self, response: Dataset, service: str) -> str | None:
         if "Status" not in response:
-            raise Incomplete(
-                f"the PACS broke off the {service}; check that it lets {self._ae_title} query it"
-            )
+            return f"the PACS broke off the {service}; check that it lets {self._ae_title} query it"
         if response.Status != _SUCCESS:
-            raise Incomplete(f"the PACS ended the {service} with status {response.Status:04X}")
+            return f"the PACS ended the {service} with status {response.Status:04X}"
+        return None
 
     def _call(self, sop_class: str) -> AbstractContextManager[Link]:
         return self.peer.association([sop_class], calling_title=self._ae_title, timeout_s=_TIMEOUT_S)

@@ -9,6 +9,8 @@ from typing import Protocol
 
 from reconiq.errors import InvalidInput, Unavailable
 from reconiq.pacs.handlers.registry import is_worth_fetching
+from reconiq.pacs.retrieve.search import Matches, StudySearch
+from reconiq.volume import Modality
 
 
 class Incomplete(Unavailable):
@@ -19,7 +21,7 @@ class Incomplete(Unavailable):
 class Retrieved:
     """One study. `folder` holds the series that came whole, and is deleted when the next study is fetched.
 
-    `problem` says what was left out, and why.
+    `problem` says what was left out, and why. A day that could not be listed whole comes with an empty folder.
     """
 
     folder: Path
@@ -27,24 +29,31 @@ class Retrieved:
 
 
 class Archive(Protocol):
-    """Each method raises `Incomplete`, or another `ReconiqError` if there is no use in going on."""
+    """Each method raises a `ReconiqError` if there is no use in going on."""
 
-    def find_studies(self, day: date) -> list[str]: ...
-
-    def find_series(self, study_uid: str) -> dict[str, str | None]:
-        """The modality of each series, by UID. It is None where the PACS does not state it."""
+    def find_studies(self, keys: dict[str, str]) -> Matches:
+        """The studies that match these values, which are given by DICOM keyword."""
         ...
 
-    def fetch(self, study_uid: str, series_uid: str, folder: Path) -> None: ...
+    def find_series(self, study_uid: str) -> Matches: ...
+
+    def fetch(self, study_uid: str, series_uid: str, folder: Path) -> None:
+        """Raises `Incomplete` unless the whole series came."""
+        ...
 
 
 def walk(archive: Archive, since: date, until: date, scratch: Path) -> Iterator[Retrieved]:
-    """Yield the studies, oldest first. Each day is a query of its own, since a PACS cuts long answers short."""
+    """Yield the CT and MR studies, the oldest day first."""
     if until < since:
         raise InvalidInput(f"the range of days ends ({until}) before it begins ({since})")
     scratch.mkdir(parents=True, exist_ok=True)
+    search = StudySearch(archive.find_studies, list(Modality))
     for day in (since + timedelta(days) for days in range((until - since).days + 1)):
-        for study_uid in archive.find_studies(day):
+        studies = search.studies(day)
+        if studies.failure:
+            with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                yield Retrieved(Path(folder), f"studies of {day} may be missing, as {studies.failure}")
+        for study_uid in studies.found:
             with tempfile.TemporaryDirectory(dir=scratch, prefix="retrieved-") as folder:
                 problems = list(_fetch_study(archive, study_uid, Path(folder)))
                 if problems or any(Path(folder).iterdir()):
@@ -53,12 +62,10 @@ def walk(archive: Archive, since: date, until: date, scratch: Path) -> Iterator[
 
 
 def _fetch_study(archive: Archive, study_uid: str, folder: Path) -> Iterator[str]:
-    try:
-        series = archive.find_series(study_uid)
-    except Incomplete as error:
-        yield str(error)
-        return
-    wanted = [uid for uid, modality in series.items() if is_worth_fetching(modality)]
+    series = archive.find_series(study_uid)
+    if series.failure:
+        yield f"series may be missing, as {series.failure}"
+    wanted = [uid for uid, modality in series.found.items() if is_worth_fetching(modality)]
     for number, series_uid in enumerate(wanted):
         # Part of a series would be scored as if it were the whole, so only a whole one is kept.
         with tempfile.TemporaryDirectory(dir=folder) as staging:
