@@ -2,41 +2,87 @@
 
 import os
 import re
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; Linux builds report usage without it
 
+import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from reconiq.errors import InvalidBundle, Misconfigured
 
 Session: TypeAlias = onnxruntime.InferenceSession
 _CUDA = "CUDAExecutionProvider"
+_TRIAL_LENGTH = 4  # of each free axis of a trial input; an axis named "16*rows" is 16 times as long
 
 
 def open_session(graph: bytes, device: str = "cpu") -> Session:
     """A single-threaded session: callers run slices and requests side by side instead.
 
     `device` is `cpu`, `cuda` or `cuda:N`. A GPU that cannot be used raises `Misconfigured`.
+    The graph is run once, because ONNX Runtime loads some libraries, such as cuDNN, only at their first use.
     """
+    if device == "cpu":
+        return _on_cpu(graph)[0]
+    provider = _cuda_provider(device)
+    try:
+        session = _load(graph, provider)
+    except Exception as error:
+        _on_cpu(graph)  # raises `InvalidBundle` if the graph does not load on the CPU either
+        raise Misconfigured(f"device {device} cannot be used: {error}") from error
+    advice = f"device {device} cannot be used: check the NVIDIA driver, CUDA and cuDNN"
+    # When CUDA's libraries do not load, ONNX Runtime only warns, and runs on the CPU.
+    if session.get_providers()[0] != _CUDA:
+        raise Misconfigured(advice)
+    if (failure := _trial(session)) and _on_cpu(graph)[1]:
+        raise Misconfigured(f"{advice} ({failure})") from failure
+    return session
+
+
+def _load(graph: bytes, provider: str | tuple[str, dict[str, int]]) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # failures are raised; printing them too would break up JSON logs
-    if device == "cpu":
-        try:
-            return Session(graph, options, providers=["CPUExecutionProvider"], enable_fallback=False)
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise InvalidBundle(f"a graph in the bundle does not load: {error}") from error
-    provider = _cuda_provider(device)
+    return Session(graph, options, providers=[provider], enable_fallback=False)
+
+
+def _on_cpu(graph: bytes) -> tuple[Session, bool]:
+    """A session on the CPU, and whether it ran the trial input.
+
+    A sound graph may refuse the lengths that we guess for its free axes. So a failed trial raises
+    `InvalidBundle` only if no axis but the batch is free.
+    """
     try:
-        session = Session(graph, options, providers=[provider], enable_fallback=False)
+        session = _load(graph, "CPUExecutionProvider")
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise InvalidBundle(f"a graph in the bundle does not load: {error}") from error
+    failure = _trial(session)
+    if failure and all(isinstance(axis, int) for each in session.get_inputs() for axis in each.shape[1:]):
+        raise InvalidBundle(f"a graph in the bundle does not run: {failure}") from failure
+    return session, failure is None
+
+
+def _trial(session: Session) -> Exception | None:
+    """Run the graph on inputs that are all ones, and return its error if it fails."""
+    try:
+        session.run(None, {each.name: _ones(each.type, each.shape) for each in session.get_inputs()})
     except Exception as error:
-        open_session(graph)  # raises `InvalidBundle` if the graph does not load on the CPU either
-        raise Misconfigured(f"device {device} cannot be used: {error}") from error
-    # When CUDA's libraries do not load, ONNX Runtime only warns, and runs on the CPU.
-    if session.get_providers()[0] != _CUDA:
-        raise Misconfigured(f"device {device} cannot be used: check the NVIDIA driver, CUDA and cuDNN")
-    return session
+        return error
+    return None
+
+
+def _ones(kind: str, axes: list[int | str | None]) -> NDArray[Any]:
+    """`kind` is a type as ONNX Runtime names it, such as "tensor(float)". Each axis is a length or a name."""
+    element = kind.removeprefix("tensor(").removesuffix(")")
+    return np.ones([_length(axis) for axis in axes], "float32" if element == "float" else element)
+
+
+def _length(axis: int | str | None) -> int:
+    if isinstance(axis, int):
+        return axis
+    multiple = re.match(r"(\d+)\*", axis or "")
+    return _TRIAL_LENGTH * (int(multiple[1]) if multiple else 1)
 
 
 def _cuda_provider(device: str) -> tuple[str, dict[str, int]]:
