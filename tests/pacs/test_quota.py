@@ -7,7 +7,10 @@ import subprocess
 
 from reconiq.pacs import quota
 from reconiq.pacs.quota import Quota
+from tests.node.nodes import Node
+from tests.pacs.sending import images, send
 from tests.programs import program
+from tests.servers import eventually
 
 
 def test_the_count_follows_every_kind_of_change(tmp_path, monkeypatch):
@@ -39,3 +42,15 @@ def test_a_limit_beyond_the_disk_adds_no_room(tmp_path):
     for limit_mib in (None, 2**40):
         space = Quota(tmp_path, tmp_path, limit_mib)
         assert space.free_bytes() <= space.total_bytes == disk.total
+
+
+def test_a_node_refuses_images_short_of_its_limit_and_takes_them_again_once_there_is_room(tmp_path):
+    with Node(tmp_path, "gateway", settings={"spool.limit_mib": 10}) as node:
+        assert node.metric("reconiq_spool_room_bytes") == 9 << 20  # A tenth is kept in reserve.
+        assert send(node.dicom_port, images(1)) == [0]
+        (filler := node.data_dir / "spool/scratch/filler").write_bytes(os.urandom(9 << 20))
+        eventually(lambda: node.metric("reconiq_spool_room_bytes") == 0)
+        assert send(node.dicom_port, images(1)) == [0xA700]
+        filler.unlink()
+        eventually(lambda: node.metric("reconiq_spool_room_bytes") > 8 << 20)
+        assert send(node.dicom_port, images(1)) == [0]

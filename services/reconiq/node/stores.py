@@ -69,7 +69,7 @@ def read_store(settings: Settings) -> ResultStore:
 
 def open_spool(settings: Settings) -> Spool:
     if settings.spool.s3_url is None:
-        return FolderSpool(settings.spool_folder, settings.spool.reserve_mib)
+        return FolderSpool(settings.spool_folder, settings.spool.reserve_mib, settings.spool.limit_mib)
     with cluster_extra():
         from reconiq.pacs.spool_s3 import S3Spool
     return S3Spool(settings.spool_folder, settings.spool)

@@ -85,6 +85,9 @@ class SpoolSettings(BaseModel):
     reserve_mib: int | None = Field(
         None, ge=0, description="Refuse images below this free space; 1024, or a tenth of a smaller disk."
     )
+    limit_mib: int | None = Field(
+        None, ge=1, description="The most that the folder may hold, where that is less than its disk."
+    )
     s3_url: str | None = Field(
         None, pattern=r"^s3://[^/]+", description="`s3://bucket/prefix`, to use S3 in place of the folder."
     )

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from reconiq.errors import Unavailable
+from reconiq.pacs.quota import Quota
 
 LAYOUT, SCRATCH = "v1", "scratch"
 _ABANDONED_S = 2 * 3600  # A scratch file that is unchanged for this long was left by a killed process.
@@ -40,19 +41,20 @@ def disk_errors() -> Iterator[None]:
 class Spool(ABC):
     """Every method raises `Unavailable` when the store is full or out of reach."""
 
-    def __init__(self, folder: Path, reserve_mib: int | None = None) -> None:
+    def __init__(self, folder: Path, reserve_mib: int | None = None, limit_mib: int | None = None) -> None:
         self._scratch = folder / SCRATCH
         with disk_errors():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._scratch.mkdir(mode=0o700, exist_ok=True)
-            usual = min(_USUAL_RESERVE_BYTES, shutil.disk_usage(folder).total // 10)
+            self._quota = Quota(folder, self._scratch, limit_mib)
+        usual = min(_USUAL_RESERVE_BYTES, self._quota.total_bytes // 10)
         # Space is kept free for a database on the same disk, since images are deleted only once it has
         # stored their results.
         self._reserve_bytes = usual if reserve_mib is None else reserve_mib << 20
 
     def room_bytes(self) -> int:
         with disk_errors():
-            return max(0, shutil.disk_usage(self._scratch).free - self._reserve_bytes)
+            return max(0, self._quota.free_bytes() - self._reserve_bytes)
 
     @contextmanager
     def incoming(self, content: Iterable[bytes]) -> Iterator[BinaryIO]:
@@ -102,8 +104,8 @@ class Spool(ABC):
 class FolderSpool(Spool):
     """A spool on a local disk, or on a volume that gateways and workers share."""
 
-    def __init__(self, folder: Path, reserve_mib: int | None = None) -> None:
-        super().__init__(folder, reserve_mib)
+    def __init__(self, folder: Path, reserve_mib: int | None = None, limit_mib: int | None = None) -> None:
+        super().__init__(folder, reserve_mib, limit_mib)
         self._root = folder / LAYOUT
         self._folders = threading.Lock()
         with disk_errors():

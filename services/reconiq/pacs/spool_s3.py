@@ -28,7 +28,7 @@ class S3Spool(Spool):
             raise Misconfigured(
                 "S3 needs spool.s3_access_key and spool.s3_secret_key, or spool.s3_ambient_credentials"
             )
-        super().__init__(folder, settings.reserve_mib)
+        super().__init__(folder, settings.reserve_mib, settings.limit_mib)
         self._store = S3Store.from_url(
             f"{str(settings.s3_url).rstrip('/')}/{LAYOUT}",
             config={name: value for name, value in config.items() if value},  # type: ignore[arg-type]
