@@ -99,10 +99,10 @@ keda:
 # Where images wait. Pods that share a ReadWriteOnce volume are kept on one node.
 spool:
   volume:
-    existingClaim: ""  # give its accessMode too
+    existingClaim: ""  # give its accessMode too, and its size as the setting spool.limit_mib
     accessMode: ReadWriteOnce
     storageClass: ""
-    size: 200Gi
+    size: 200Gi  # images are refused short of this, even where the disk under the volume is larger
   s3:
     url: ""  # s3://bucket/prefix, in place of the volume
     endpoint: ""
@@ -165,7 +165,9 @@ ingress:
   host: ""
   className: ""
   tlsSecret: ""  # without one, the controller's default certificate
+  # With tls.secret, the chart adds annotations that make the controller call the pods by HTTPS. Yours override them.
   annotations: {}
+  serviceAnnotations: {}  # on the web Service, where Traefik reads its options
 
 # Each list holds NetworkPolicy peers, and an empty one admits nobody. Credentials are needed all the same.
 networkPolicy:

@@ -85,6 +85,10 @@ def test_settings_keep_their_values_and_a_role_overrides_them():
         ({"dicom": {"allow": []}}, "list the senders"),
         ({"dicom": {"service": {"type": "LoadBalancer"}}}, "could claim the title PACS"),
         ({"tls": {"clientCertificates": True}}, "needs tls.secret"),
+        (
+            {"tls": {"secret": "a", "clientCertificates": True}, "ingress": {"host": "a"}},
+            "turn the ingress away",
+        ),
         ({"postgresql": {"url": "postgresql://me:secret@db/x"}}, "show its password"),
         ({"postgresql": {"url": "postgresql://me@db:5432/x"}}, "would block postgresql.url"),
         ({"settings": {"reports.destination": "PACS@pacs:104"}}, "would block reports.destination"),
@@ -163,6 +167,31 @@ def test_network_policies_allow_exactly_the_calls_that_roles_are_set_to_make():
         for address in re.findall(r"reconiq-(\w+):(\d+)", str(environment(pod)))
     }
     assert open_routes == needed and len(needed) == 5 + 2 * len(FAMILIES)
+
+
+def test_dns_is_open_on_openshifts_port_too_but_only_towards_its_dns_pods():
+    rules = of_kind(render(), "NetworkPolicy")["egress"]["spec"]["egress"]
+    peers = {
+        (port["port"], port["protocol"]): rule.get("to") for rule in rules for port in rule.get("ports", [])
+    }
+    openshift = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "openshift-dns"}}}]
+    assert peers == {(53, "UDP"): None, (53, "TCP"): None, (5353, "UDP"): openshift, (5353, "TCP"): openshift}
+
+
+@pytest.mark.parametrize(
+    ("values", "gateway", "worker"),
+    [
+        ([], "204800", "204800"),
+        ([{"spool": {"volume": {"size": "2T"}}}], "1907348", "1907348"),
+        ([{"spool": {"volume": {"existingClaim": "ours"}}}], None, None),
+        ([{"settings": {"spool.limit_mib": 7}}], "7", "7"),
+        ([PRODUCTION, {"roles": {"gateway": {"scratch": "500M"}}}], "476", "20480"),
+    ],
+)
+def test_the_spool_is_told_the_limit_of_the_volume_that_it_is_on(values, gateway, worker):
+    pods = pod_templates(render(*values))
+    limits = [environment(pods[role]).get("RECONIQ_SPOOL_LIMIT_MIB") for role in ("gateway", "worker")]
+    assert limits == [gateway, worker]
 
 
 def test_the_allow_lists_addresses_may_reach_the_gateway():

@@ -7,6 +7,7 @@ import pytest
 from reconiq.families import FAMILIES
 from tests.deploy.api_server import api_server, define
 from tests.deploy.chart import CHART, GPU, PRODUCTION, ROLES, helm
+from tests.servers import eventually
 
 CORE, APPS, BATCH = (f"/{group}/namespaces/imaging" for group in ("api/v1", "apis/apps/v1", "apis/batch/v1"))
 SECRET = f"{CORE}/secrets/reconiq-credentials"
@@ -20,6 +21,7 @@ def cluster(tmp_path_factory):
         client.helm = lambda *arguments, values=(): helm(
             *arguments, values=values, kubeconfig=client.kubeconfig
         )
+        define(client, "keda.sh", "v1alpha1", "ScaledObject")
         yield client
 
 
@@ -102,7 +104,6 @@ def test_install_upgrade_roll_back_and_reinstall_keep_the_passwords(cluster):
 def test_every_option_at_once_is_valid_and_admitted(cluster):
     define(cluster, "monitoring.coreos.com", "v1", "ServiceMonitor")
     define(cluster, "monitoring.coreos.com", "v1", "PrometheusRule")
-    define(cluster, "keda.sh", "v1alpha1", "ScaledObject")
     rest = {
         "image": {"pullSecrets": ["registry"]},
         "tls": {"clientCertificates": True},
@@ -115,7 +116,12 @@ def test_every_option_at_once_is_valid_and_admitted(cluster):
             "dataClaim": "scans",
             "arguments": ["detectability", "/data", "--seed", 1],
         },
-        "ingress": {"host": "reconiq.example.org", "className": "internal", "tlsSecret": "site"},
+        "ingress": {
+            "host": "reconiq.example.org",
+            "className": "internal",
+            "tlsSecret": "site",
+            "annotations": {"nginx.ingress.kubernetes.io/ssl-passthrough": "true"},
+        },
     }
     values = [PRODUCTION, GPU, rest]
     cluster.helm("install", "full", CHART, values=values)
@@ -135,3 +141,88 @@ def test_every_option_at_once_is_valid_and_admitted(cluster):
     ]
     assert cluster.get(scale).json()["spec"]["replicas"] == 5
     cluster.helm("uninstall", "full")
+
+
+def test_the_ingress_calls_the_web_pods_by_the_scheme_of_their_probes(cluster):
+    def schemes(values):
+        cluster.helm("upgrade", "--install", "open", CHART, values=[values])
+        service = listed(cluster, f"{CORE}/services", "open")["web"]
+        ingress = listed(cluster, "/apis/networking.k8s.io/v1/ingresses", "open")["web"]
+        notes = service["metadata"].get("annotations", {}) | ingress["metadata"].get("annotations", {})
+        (container,) = templates(cluster, "open")["web"]["spec"]["containers"]
+        return [
+            container["readinessProbe"]["httpGet"]["scheme"],
+            service["spec"]["ports"][0]["appProtocol"],
+            notes.get("nginx.ingress.kubernetes.io/backend-protocol"),
+            notes.get("traefik.ingress.kubernetes.io/service.serversscheme"),
+            notes.get("nginx.org/ssl-services") == service["metadata"]["name"],
+            notes.get("route.openshift.io/termination"),
+        ]
+
+    ingress, tls = {"host": "reconiq.example.org"}, {"secret": "tls"}
+    assert schemes({"ingress": ingress, "tls": tls}) == [
+        "HTTPS",
+        "https",
+        "HTTPS",
+        "https",
+        True,
+        "reencrypt",
+    ]
+    own = ingress | {"annotations": {"route.openshift.io/termination": "passthrough"}}
+    assert schemes({"ingress": own, "tls": tls})[-1] == "passthrough"
+    assert schemes({"ingress": ingress}) == ["HTTP", "http", None, None, False, None]
+    cluster.helm("uninstall", "open")
+
+
+def refuse_a_second_autoscaler(cluster):
+    """Have the API server do as KEDA's webhook does: refuse a ScaledObject whose target has an autoscaler."""
+    rule = {
+        "apiGroups": ["keda.sh"],
+        "apiVersions": ["*"],
+        "resources": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    policy = {
+        "paramKind": {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"},
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [
+            {
+                "expression": "params == null || params.spec.scaleTargetRef.name != object.spec.scaleTargetRef.name",
+                "message": "already managed by the hpa",
+            }
+        ],
+    }
+    binding = {
+        "policyName": "keda",
+        "validationActions": ["Deny"],
+        "paramRef": {"selector": {}, "parameterNotFoundAction": "Allow"},
+    }
+    for kind, spec in {"policies": policy, "policybindings": binding}.items():
+        path = f"/apis/admissionregistration.k8s.io/v1/validatingadmission{kind}"
+        cluster.post(path, json={"metadata": {"name": "keda"}, "spec": spec}).raise_for_status()
+
+
+def test_keda_can_be_turned_on_and_off_while_workers_scale_on_their_cpu(cluster):
+    scaled_objects = "/apis/keda.sh/v1alpha1/namespaces/imaging/scaledobjects"
+
+    def scalers():
+        paths = {"cpu": "/apis/autoscaling/v2/horizontalpodautoscalers", "keda": scaled_objects}
+        return [name for name, path in paths.items() if listed(cluster, path, "scaled")]
+
+    def is_refused():
+        trial = {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": "trial"}}
+        trial["spec"] = {"scaleTargetRef": {"name": "scaled-reconiq-worker"}}
+        return "already managed" in cluster.post(scaled_objects, params={"dryRun": "All"}, json=trial).text
+
+    cpu = {"roles": {"worker": {"autoscaling": {"enabled": True}}}}
+    keda = cpu | {"keda": {"enabled": True, "prometheus": "http://prometheus:9090"}}
+    refuse_a_second_autoscaler(cluster)
+    cluster.helm("install", "scaled", CHART, values=[cpu])
+    eventually(is_refused)
+    cluster.helm("upgrade", "scaled", CHART, values=[keda])
+    assert scalers() == ["keda"]
+    cluster.helm("upgrade", "scaled", CHART, values=[cpu])
+    assert scalers() == ["cpu"] and eventually(is_refused)
+    cluster.helm("rollback", "scaled", "2")
+    assert scalers() == ["keda"]
+    cluster.helm("uninstall", "scaled")

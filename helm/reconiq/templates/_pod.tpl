@@ -47,6 +47,11 @@ securityContext:
 {{- (get (first .).Values (last .)).volume.existingClaim | default (printf "%s-%s" (include "reconiq.name" (first .)) (last .)) }}
 {{- end }}
 
+{{/* The size limit of a pod's own folders. Takes the component's values. */}}
+{{- define "reconiq.scratch" -}}
+{{- .scratch | default "1Gi" }}
+{{- end }}
+
 {{/* The pod template of every role and job. Takes the root, the component, its values and its command. */}}
 {{- define "reconiq.pod" -}}
 {{- $root := index . 0 }}{{ $component := index . 1 }}{{ $own := index . 2 }}{{ $v := $root.Values }}
@@ -134,8 +139,8 @@ spec:
         - {name: scans, mountPath: /data, readOnly: true}
         {{- end }}
   volumes:
-    - {name: data, emptyDir: {sizeLimit: {{ $own.scratch | default "1Gi" }}}}
-    - {name: tmp, emptyDir: {sizeLimit: {{ $own.scratch | default "1Gi" }}}}
+    - {name: data, emptyDir: {sizeLimit: {{ include "reconiq.scratch" $own }}}}
+    - {name: tmp, emptyDir: {sizeLimit: {{ include "reconiq.scratch" $own }}}}
     {{- with $settings.files }}
     - name: secrets
       projected:

@@ -28,6 +28,9 @@ plain:
   spool.s3_endpoint: {{ $v.spool.s3.endpoint | quote }}
   spool.s3_region: {{ $v.spool.s3.region | quote }}
   spool.s3_ambient_credentials: {{ $v.spool.s3.ambientCredentials }}
+  spool.limit_mib: {{ include "reconiq.scratch" $role | include "reconiq.mebibytes" }}
+  {{- else if not $v.spool.volume.existingClaim }}
+  spool.limit_mib: {{ include "reconiq.mebibytes" $v.spool.volume.size }}
   {{- end }}
   {{- end }}
   {{- if eq $component "gateway" }}
@@ -83,6 +86,12 @@ files:
   {{ $key }}_file: {{ toJson $source }}
   {{- end }}
   {{- end }}
+{{- end }}
+
+{{/* A size such as 200Gi or 500M, in whole MiB. */}}
+{{- define "reconiq.mebibytes" -}}
+{{- $bytes := dict "M" 1000000 "G" 1000000000 "T" 1000000000000 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- div (mul (regexFind "[0-9]+" . | atoi) (regexFind "[MGT]i?" . | get $bytes)) $bytes.Mi }}
 {{- end }}
 
 {{- define "reconiq.tlsFiles" -}}

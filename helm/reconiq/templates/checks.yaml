@@ -6,6 +6,10 @@
 {{- end }}
 {{- end }}
 
+{{- if and $v.ingress.host $v.tls.clientCertificates (not (or $v.ingress.annotations $v.ingress.serviceAnnotations)) }}
+{{- fail "tls.clientCertificates would turn the ingress away: in ingress.annotations, have it pass TLS through or present a certificate" }}
+{{- end }}
+
 {{- if not $v.dicom.tls.clientCertificates }}
 {{- if not $v.dicom.allow }}{{ fail "list the senders in dicom.allow, or set dicom.tls.clientCertificates" }}{{ end }}
 {{- range $v.dicom.allow }}

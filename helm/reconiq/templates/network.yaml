@@ -32,6 +32,9 @@ spec:
   policyTypes: [Egress]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- /* A policy sees the pod's port and not the Service's, and OpenShift's DNS pods listen on 5353. */}}
+    - ports: [{port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
+      to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: openshift-dns}}}]
     - to:
         - podSelector:
             matchLabels: {{- include "reconiq.selector" (list $ "") | nindent 14 }}

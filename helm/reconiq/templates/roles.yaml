@@ -38,6 +38,22 @@ spec:
         serverAddress: {{ $.Values.keda.prometheus | quote }}
         query: max(reconiq_backlog_series{ {{- include "reconiq.series" $ -}} })
         threshold: {{ $.Values.keda.seriesPerWorker | quote }}
+{{- /*
+KEDA refuses a Deployment that already has an autoscaler, and Helm deletes old objects only after it has made the
+new ones. This hook has the name of the CPU autoscaler, so Helm deletes that first, and then the hook itself.
+Handing the autoscaler over to KEDA instead would make it clash with ours when KEDA is turned off again.
+*/}}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  {{- include "reconiq.metadata" $this | nindent 2 }}
+  annotations:
+    helm.sh/hook: pre-upgrade,pre-rollback
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "reconiq.name" $ }}-nothing}
+  maxReplicas: 1
 {{- else if $scaled }}
 ---
 apiVersion: autoscaling/v2

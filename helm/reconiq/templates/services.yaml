@@ -11,14 +11,26 @@ spec:
   selector: {{- include "reconiq.selector" (list . "gateway") | nindent 4 }}
   ports:
     - {name: dicom, port: {{ .Values.dicom.port }}, targetPort: dicom}
+{{- /* Kubernetes has no common way to tell an ingress controller that a pod speaks TLS, so each is told in its own. */}}
+{{- $onService := dict }}{{ $onIngress := dict }}
+{{- if .Values.tls.secret }}
+{{- $onService = dict "traefik.ingress.kubernetes.io/service.serversscheme" "https" }}
+{{- $onIngress = dict
+  "nginx.ingress.kubernetes.io/backend-protocol" "HTTPS"
+  "nginx.org/ssl-services" (printf "%s-web" (include "reconiq.name" .))
+  "route.openshift.io/termination" "reencrypt"
+}}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service
-metadata: {{- include "reconiq.metadata" (list . "web") | nindent 2 }}
+metadata:
+  {{- include "reconiq.metadata" (list . "web") | nindent 2 }}
+  annotations: {{ merge (dict) (.Values.ingress.serviceAnnotations | default dict) $onService | toJson }}
 spec:
   selector: {{- include "reconiq.selector" (list . "web") | nindent 4 }}
   ports:
-    - {name: http, port: {{ .Values.roles.web.httpPort }}, targetPort: http}
+    - {name: http, port: {{ .Values.roles.web.httpPort }}, targetPort: http, appProtocol: http{{ if .Values.tls.secret }}s{{ end }}}
     - {name: grpc, port: {{ .Values.roles.web.grpcPort }}, targetPort: grpc}
 {{- range $name := include "reconiq.families" . | fromJsonArray }}
 ---
@@ -38,7 +50,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   {{- include "reconiq.metadata" (list $ "web") | nindent 2 }}
-  annotations: {{ toJson .annotations }}
+  annotations: {{ merge (dict) (.annotations | default dict) $onIngress | toJson }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}
