@@ -4,13 +4,17 @@ Scoring, every output, the database, the control charts and the manual's table a
 A new measure needs a function that returns a `Finding`, and an entry in `CATALOGUE`.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from reconiq.report import Anatomy, Report
+from reconiq.errors import Unmeasurable
+from reconiq.report import Anatomy, Measure, Report, Task
 from reconiq.volume import Modality
+
+T = TypeVar("T")
 
 
 class Unit(NamedTuple):
@@ -70,6 +74,32 @@ class DriftScale:
 
 
 @dataclass(frozen=True)
+class Range:
+    """The values that a measure can physically take, in its unit.
+
+    grows_with_task: `high` is for the default lesion, and rises with a lesion's contrast and area.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    grows_with_task: bool = False
+
+    def confined(self, measure: Measure, task: Task) -> Measure:
+        """The measure with its interval cut to this range. A value outside the range raises `Unmeasurable`."""
+        high, usual = self.high, Task()
+        if self.grows_with_task:
+            high *= (
+                abs(task.contrast_hu / usual.contrast_hu) * max(1, task.diameter_mm / usual.diameter_mm) ** 2
+            )
+        if not self.low <= measure.value <= high:
+            raise Unmeasurable(
+                f"the estimate is outside the physical range of {self.low:g} to {high:g}, "
+                "so the images are not an ordinary reconstruction"
+            )
+        return Measure(measure.value, max(measure.low, self.low), min(measure.high, high))
+
+
+@dataclass(frozen=True)
 class Definition:
     """One measure. Its `name` is its key in JSON, CSV, gRPC and the database, and never changes.
 
@@ -79,6 +109,7 @@ class Definition:
     uses_task: whether its value depends on the `Task`, which is then shown beside it.
     in_brief: whether it has a column in `reconiq results`, where the width is scarce.
     dicom_concept: the code value, scheme and meaning that the DICOM standard has for it, if any.
+    physical_range: scoring withholds a value outside it, and cuts each interval to it.
     """
 
     name: str
@@ -92,8 +123,10 @@ class Definition:
     uses_task: bool = False
     in_brief: bool = True
     dicom_concept: tuple[str, str, str] | None = None
+    physical_range: Range = Range()
 
 
+_AUC_RANGE = Range(0, 1)
 _SKIN_EDGE = "axial slices and a skin edge"
 _LESION = "axial slices, a skin edge and a slice thickness"
 _LUNG = "axial slices, a skin edge, a slice thickness and lung"
@@ -110,6 +143,8 @@ CATALOGUE = [
         better=Better.HIGHER,
         drift=DriftScale("d′", logarithmic=True, least_sd=0.02),
         uses_task=True,
+        # An ordinary scan with 17 HU of noise gives about 2, so noise from rounding alone would give about 120.
+        physical_range=Range(0, 200, grows_with_task=True),
     ),
     Definition(
         "auc_ske",
@@ -117,6 +152,7 @@ CATALOGUE = [
         "Learned observer in this scan's lung, where 0.5 is chance",
         {Modality.CT: Method("reconiq.measures.ct.aucs:auc_ske", 1, "detectability", _LUNG, "detectability")},
         better=Better.HIGHER,
+        physical_range=_AUC_RANGE,
     ),
     Definition(
         "auc_sks",
@@ -125,6 +161,7 @@ CATALOGUE = [
         {Modality.CT: Method("reconiq.measures.ct.aucs:auc_sks", 1, "detectability", _LUNG, "detectability")},
         better=Better.HIGHER,
         in_brief=False,
+        physical_range=_AUC_RANGE,
     ),
     Definition(
         "auc_hotelling",
@@ -133,6 +170,7 @@ CATALOGUE = [
         {Modality.CT: Method("reconiq.measures.ct.aucs:auc_hotelling", 1, "detectability", _LUNG)},
         better=Better.HIGHER,
         in_brief=False,
+        physical_range=_AUC_RANGE,
     ),
     Definition(
         "noise_hu",
@@ -143,6 +181,8 @@ CATALOGUE = [
         digits=1,
         better=Better.LOWER,
         drift=DriftScale("noise", logarithmic=True, least_sd=0.02),
+        # Rounding to whole HU alone gives 0.29 HU, and noise of 1,000 HU would hide the patient in the air.
+        physical_range=Range(0.25, 1000),
     ),
     Definition(
         "f50_per_mm",
@@ -152,6 +192,9 @@ CATALOGUE = [
         unit=PER_MILLIMETRE,
         better=Better.HIGHER,
         drift=DriftScale("resolution", logarithmic=True, least_sd=0.03),
+        physical_range=Range(
+            0.02, 10
+        ),  # The upper end is the Nyquist frequency of the smallest pixel allowed.
         in_brief=False,
     ),
     Definition(
@@ -170,6 +213,7 @@ CATALOGUE = [
         digits=0,
         in_brief=False,
         dicom_concept=("113980", "DCM", "Water Equivalent Diameter"),
+        physical_range=Range(5, 1000),  # No gantry's bore is a metre wide.
     ),
     Definition(
         "perceptual",
@@ -203,6 +247,7 @@ CATALOGUE = [
         digits=2,
         better=Better.HIGHER,
         in_brief=False,
+        physical_range=Range(high=0),
     ),
 ]
 
@@ -212,6 +257,11 @@ MEASURES = {entry.name: entry for entry in CATALOGUE}
 def definition(name: str) -> Definition:
     """A newer server may send a measure that this release does not know. It is shown under its name."""
     return MEASURES.get(name) or Definition(name, name, "")
+
+
+def in_order(by_name: Mapping[str, T]) -> dict[str, T]:
+    """Entries keyed by measure, in the catalogue's order. Those that this release does not know come last."""
+    return {name: by_name[name] for name in (*MEASURES, *by_name) if name in by_name}
 
 
 def methods_for(modality: str | None, anatomy: Anatomy | None) -> Iterator[tuple[Definition, Method]]:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 from reconiq.errors import InvalidInput
+from reconiq.volume import SliceLabel, Volume
 
 
 class Status(StrEnum):
@@ -97,12 +98,20 @@ class Evidence:
     profiles: for each measure's name, its value against slice index, for the slices that were sampled.
     sites: the places where the `patches`, `edges` and `noise` regions were taken.
     worst_slices: slice indices, counted from 0, with the worst slice first.
+    worst_reasons: why each of the worst slices is listed, keyed by its index.
+    labels: what a PACS shows for each slice that the report mentions, if the series is DICOM.
     """
 
     curves: dict[str, Curve] = field(default_factory=dict)
     profiles: dict[str, Curve] = field(default_factory=dict)
     sites: dict[str, list[Site]] = field(default_factory=dict)
     worst_slices: list[int] = field(default_factory=list)
+    worst_reasons: dict[int, str] = field(default_factory=dict)
+    labels: list[SliceLabel] = field(default_factory=list)
+
+    def label(self, index: int) -> SliceLabel:
+        """The label of a slice. It holds only the index if the series is not DICOM, or the report is old."""
+        return next((label for label in self.labels if label.slice == index), SliceLabel(index))
 
     def merged(self, other: "Evidence") -> "Evidence":
         return Evidence(
@@ -110,6 +119,8 @@ class Evidence:
             self.profiles | other.profiles,
             self.sites | other.sites,
             list(dict.fromkeys(self.worst_slices + other.worst_slices)),
+            other.worst_reasons | self.worst_reasons,
+            sorted({label.slice: label for label in self.labels + other.labels}.values()),
         )
 
     @classmethod
@@ -119,6 +130,8 @@ class Evidence:
             profiles={name: Curve(*curve) for name, curve in data["profiles"].items()},
             sites={name: [Site(*site) for site in sites] for name, sites in data["sites"].items()},
             worst_slices=data["worst_slices"],
+            worst_reasons={int(index): reason for index, reason in data.get("worst_reasons", {}).items()},
+            labels=[SliceLabel(*label) for label in data.get("labels", [])],
         )
 
 
@@ -178,6 +191,17 @@ class Report:
     def worst_slices(self) -> list[int]:
         return self.evidence.worst_slices
 
+    def labelled(self, volume: Volume) -> Self:
+        """This report with the volume's label for each slice that it mentions, or may be pictured by."""
+        evidence = self.evidence
+        mentioned = {self.slices // 2, *evidence.worst_slices}
+        mentioned.update(int(index) for profile in evidence.profiles.values() for index in profile.x)
+        mentioned.update(site.slice for sites in evidence.sites.values() for site in sites)
+        mentioned.update(index for artefact in self.artefacts for index in artefact.slices)
+        labels = [volume.label(index) for index in sorted(mentioned) if 0 <= index < len(volume)]
+        stated = [label for label in labels if label != SliceLabel(label.slice)]
+        return replace(self, evidence=replace(evidence, labels=stated))
+
     def merged(self, other: "Report") -> Self:
         """This report with another's findings on the same series added."""
         affected: dict[str, set[int]] = {}
@@ -209,12 +233,22 @@ class Report:
         data = asdict(replace(self, evidence=Evidence()))
         del data["evidence"]
         data["worst_slices"] = self.worst_slices
+        data["worst"] = [
+            self.evidence.label(index)._asdict() | {"reason": self.evidence.worst_reasons.get(index)}
+            for index in self.worst_slices
+        ]
         return data | ({"evidence": vars(self.evidence)} if evidence else {})
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         fields = dict(data)
-        brief = Evidence(worst_slices=fields.pop("worst_slices"))
+        worst = fields.pop("worst", [])
+        labels = sorted(SliceLabel(*(each[name] for name in SliceLabel._fields)) for each in worst)
+        brief = Evidence(
+            worst_slices=fields.pop("worst_slices"),
+            worst_reasons={each["slice"]: each["reason"] for each in worst if each["reason"]},
+            labels=[label for label in labels if label != SliceLabel(label.slice)],
+        )
         fields["evidence"] = Evidence.from_json(data["evidence"]) if "evidence" in data else brief
         fields["status"] = Status(data["status"])
         fields["measures"] = {name: Measure(**measure) for name, measure in data["measures"].items()}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,6 +97,27 @@ class Acquisition:
     spectral: str | None = None  # what was computed from two energies, as in "70 keV"
 
 
+class SliceLabel(NamedTuple):
+    """What a PACS shows for the slice with this index. None is "not stated".
+
+    frame: counted from 1, and given only if the instance holds several frames.
+    position_mm: the Slice Location, or else the position along the slice normal.
+    """
+
+    slice: int
+    instance_number: int | None = None
+    frame: int | None = None
+    position_mm: float | None = None
+
+    @property
+    def name(self) -> str:
+        """The slice for people, such as `image 10 at -112.5 mm`. Without a number it is counted from 1."""
+        image = None if self.instance_number is None else f"image {self.instance_number}"
+        words = " ".join(filter(None, [image, self.frame and f"frame {self.frame}"]))
+        place = "" if self.position_mm is None else f" at {round(self.position_mm, 2):zg} mm"
+        return (words or f"slice {self.slice + 1}") + place
+
+
 class Slices(Protocol):
     """A source of pixels by slice: a (slice, row, column) array, or files decoded on each access, from any thread."""
 
@@ -113,6 +134,9 @@ class Volume:
 
     Where the file states an orientation, an axial slice is shown as a radiologist expects it
     (rows run to the patient's back, columns to their left) and slices run from feet to head.
+
+    labels: what a PACS shows for each slice, if the volume was read from DICOM.
+    lost_slices: the slices that are not in the volume at all, because their files are damaged.
     """
 
     slices: Slices = field(repr=False)
@@ -127,6 +151,8 @@ class Volume:
     series_uid: str | None = None
     acquisition: Acquisition = Acquisition()
     warnings: tuple[str, ...] = ()
+    labels: tuple[SliceLabel, ...] = field(default=(), repr=False)
+    lost_slices: int = 0
 
     def __post_init__(self) -> None:
         settle_choices(self, modality=Modality, units=Units, plane=Plane)
@@ -145,6 +171,10 @@ class Volume:
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self), self.rows, self.columns
+
+    def label(self, index: int) -> SliceLabel:
+        """A slice's label. The labels are ignored if `slices` was replaced by another number of them."""
+        return self.labels[index] if len(self.labels) == len(self) else SliceLabel(index)
 
     def image(self, index: int) -> Image:
         """Slice `index` as contiguous float32. It may share memory with its source: do not write to it."""

@@ -1,5 +1,7 @@
 """Write docs/reference/measures.md from the catalogue: `python -m tests.docs.measures_table`."""
 
+import math
+
 from reconiq.catalogue import CATALOGUE
 from tests.docs.manual import ROOT
 
@@ -10,9 +12,12 @@ Every measure that reconiq takes. `python -m tests.docs.measures_table` writes t
 and a server gives its own through `ListMeasures`. [The measures](../methods/measures.md) and
 [perceptual quality](../methods/perceptual.md) give the methods and their limits.
 
-| Name | Shown as | Meaning | Unit | UCUM code | Better |
-|---|---|---|---|---|---|
+| Name | Shown as | Meaning | Unit | UCUM code | Better | Physical range |
+|---|---|---|---|---|---|---|
 {meanings}
+
+A value outside its physical range is withheld, and an interval is cut to the range. The upper end for `dprime`
+is that of the default lesion, and rises in proportion to a lesion's contrast and, above 5 mm, to its area.
 
 ## Where each applies
 
@@ -37,12 +42,26 @@ def table(rows):
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
+def limits(allowed):
+    if math.isinf(allowed.low):
+        return "any" if math.isinf(allowed.high) else f"at most {allowed.high:g}"
+    return f"{allowed.low:g} to {allowed.high:g}"
+
+
 def reference():
     meanings, methods, scales = [], [], []
     for entry in CATALOGUE:
         name, unit = f"`{entry.name}`", entry.unit
         meanings.append(
-            [name, entry.label, entry.meaning, unit.symbol or "none", f"`{unit.ucum}`", entry.better]
+            [
+                name,
+                entry.label,
+                entry.meaning,
+                unit.symbol or "none",
+                f"`{unit.ucum}`",
+                entry.better,
+                limits(entry.physical_range),
+            ]
         )
         for modality, method in entry.methods.items():
             subject = f"{modality} phantoms" if method.phantoms_only else modality

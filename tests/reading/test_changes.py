@@ -40,7 +40,7 @@ def test_one_replaced_file_of_the_same_size_is_left_out(series):
     series[1].write_bytes(series[1].read_bytes()[:-1000] + bytes(1000))
     report = score_found(found, default_scorer())
     assert report.slices == 2
-    assert "slice 2: the file changed" in " ".join(report.warnings)
+    assert "image 2 at 2.5 mm: the file changed" in " ".join(report.warnings)
 
 
 def test_a_rewritten_zip_is_not_read_under_its_old_listing(series, tmp_path):

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from reconiq.catalogue import in_order
 from reconiq.errors import NotFound
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import protocols, result_values, results, scanners
-from reconiq.presentation.labels import in_order
 from reconiq.report import Measure, Report, Status
 from reconiq.volume import Acquisition, Plane
 

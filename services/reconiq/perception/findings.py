@@ -12,7 +12,7 @@ from reconiq.measures.common.scan import Scan, once_per_scan
 from reconiq.measures.scans import scan_of
 from reconiq.perception.model import PerceptualModel, probability
 from reconiq.perception.reference import check_content, check_reference
-from reconiq.perception.sampling import cuts_across, sampled_slices, upright_presentation
+from reconiq.perception.sampling import cuts_across, sampled_slices, unusual_slices, upright_presentation
 from reconiq.perception.series import SliceScore, series_measure, worst_slices
 from reconiq.perception.validated import validation_warnings
 from reconiq.perception.view import Presentation, view_of
@@ -26,7 +26,7 @@ def perceptual(scan: Scan, model: PerceptualModel) -> Finding:
     with suppress(Unmeasurable):
         # The score against a reference finds the worst slices more reliably, so its list replaces this one.
         if perceptual_reference(scan, model).evidence.worst_slices:
-            return replace(finding, evidence=replace(finding.evidence, worst_slices=[]))
+            return replace(finding, evidence=replace(finding.evidence, worst_slices=[], worst_reasons={}))
     return finding
 
 
@@ -52,8 +52,17 @@ def preference(
     )
 
 
+def _reference_slice(reference: Volume, index: int) -> Image:
+    try:
+        return reference.image(index)
+    except DamagedSlice as error:
+        name = reference.label(index).name
+        raise Unmeasurable(f"{name} of the reference cannot be read: {error}") from error
+
+
 def _score_series(scan: Scan, model: PerceptualModel, reference: Volume | None) -> Finding:
     """Score the sampled slices and the survey's outliers. A reference that does not match is `InvalidInput`."""
+    scan.check_values()
     if reference is not None:
         check_reference(scan.volume, reference)
     survey, shown = scan.survey, upright_presentation(scan)
@@ -70,13 +79,10 @@ def _score_series(scan: Scan, model: PerceptualModel, reference: Volume | None) 
         return SliceScore(model.score(view), float(view.body.sum()))
 
     def score_slice(index: int) -> SliceScore | None:
-        try:
-            truth = None if reference is None else survey.upright(reference.image(index))
-        except DamagedSlice as error:
-            raise Unmeasurable(f"slice {index + 1} of the reference cannot be read: {error}") from error
+        truth = None if reference is None else survey.upright(_reference_slice(reference, index))
         return score_image(survey.upright(survey.image(index)), shown, truth)
 
-    indices = list(dict.fromkeys(sampled_slices(survey) + survey.outliers))
+    indices = list(dict.fromkeys([*sampled_slices(survey), *unusual_slices(survey)]))
     found = map_slices(score_slice, indices)
     scores = {index: one for index, one in zip(indices, found, strict=True) if one}
     if not scores:
@@ -90,8 +96,7 @@ def _score_series(scan: Scan, model: PerceptualModel, reference: Volume | None) 
             "perceptual_reference",
             series_measure(survey, scores, [], model.repeat_sd["reference"]),
         )
-        measure = replace(measure, high=min(measure.high, 0))
     profile = Curve([*sorted(scores)], [scores[index].score for index in sorted(scores)])
-    worst = worst_slices(survey, scores, score_slice) if reference is None or measure.value < 0 else []
-    evidence = Evidence(profiles={name: profile}, worst_slices=worst)
+    worst = worst_slices(survey, scores, score_slice) if reference is None or measure.value < 0 else {}
+    evidence = Evidence(profiles={name: profile}, worst_slices=[*worst], worst_reasons=worst)
     return Finding(measure, evidence, validation_warnings(scan.volume, scan.anatomy))

@@ -12,6 +12,7 @@ from reconiq.volume import Image, Modality
 # pixels than a CT slice, so more of them are needed.
 _SAMPLED_SLICES = {Modality.CT: 6, Modality.MR: 12}
 _REFORMATS_PER_PLANE = 6
+_SAMPLED_RUINED = 4
 
 
 def upright_presentation(scan: Scan) -> Presentation:
@@ -25,6 +26,14 @@ def sampled_slices(survey: Survey) -> list[int]:
     """Pick indices evenly through the series. The survey's outliers are not typical, so they are left out."""
     typical = [index for index in survey.occupied if index not in survey.outliers]
     return survey.sample(_SAMPLED_SLICES[survey.volume.modality], typical)
+
+
+def unusual_slices(survey: Survey) -> dict[int, float]:
+    """The outliers and a sample of the ruined slices, each with the number of slices that it stands for."""
+    ruined = [index for index in survey.indices if index in survey.ruined]
+    picks = survey.sample(_SAMPLED_RUINED, ruined) if ruined else []
+    outliers = {index: 1.0 for index in survey.outliers if index not in survey.ruined}
+    return outliers | {index: len(ruined) / len(picks) for index in picks}
 
 
 def cuts_across(scan: Scan) -> list[tuple[Image, Presentation]]:

@@ -1,19 +1,24 @@
 """Combining the perceptual scores of a few slices into the score of a series. Scores are log-odds."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from reconiq.measures.common.intervals import Spread, half_width
+from reconiq.measures.common.ruined import BLANK
 from reconiq.measures.common.survey import Survey
-from reconiq.perception.sampling import sampled_slices
+from reconiq.perception.sampling import sampled_slices, unusual_slices
 from reconiq.report import Measure
 
 # An outlier is listed among the worst slices if its score differs from its neighbours' by more than this.
 # The limit is our choice: at a difference of 1, the better image is preferred 73% of the time.
 _CLEAR_JUMP_LOG_ODDS = 1.0
-_WORST_SLICES = 3
+_WORST_SLICES = 3  # Low scores fill the list up to this length.
+_MOST_RUINED = 20  # The list names at most this many ruined slices, and a warning counts them all.
+_JUMPS = "its perceptual score jumps from its neighbours'"
+_LOW = "among the lowest perceptual scores of the slices that were sampled"
 # The bundle's `repeat_sd` is not estimated from this series, so its error is treated as nearly Gaussian.
 _REPEAT_DEGREES_OF_FREEDOM = 100
 
@@ -31,14 +36,15 @@ def series_measure(
     """The mean score of the slices and the reformats, weighted by the area of the patient in each.
 
     `scores` is keyed by slice index. A sampled slice stands for its share of the typical slices, but an outlier
-    stands only for itself. The interval covers the sampling of slices, and the standard deviation `repeat_sd`
+    stands only for itself, and a ruined slice for its share of those.
+    The interval covers the sampling of slices, and the standard deviation `repeat_sd`
     of one slice's score between repeated scans.
     """
     sampled = [scores[index] for index in sampled_slices(survey) if index in scores] + [*reformats]
-    outliers = [scores[index] for index in survey.outliers if index in scores]
-    typical = max(len(survey.occupied) - len(outliers), len(sampled))
-    values, areas = np.transpose(sampled + outliers)
-    weights = areas * np.repeat([typical / max(len(sampled), 1), 1], [len(sampled), len(outliers)])
+    unusual = {index: count for index, count in unusual_slices(survey).items() if index in scores}
+    typical = max(len(survey.occupied) - len(unusual.keys() - survey.ruined.keys()), len(sampled))
+    values, areas = np.transpose(sampled + [scores[index] for index in unusual])
+    weights = areas * [*[typical / max(len(sampled), 1)] * len(sampled), *unusual.values()]
     weights /= weights.sum()
     independent = min(1 / (weights @ weights), _independent_slices(survey))
     spreads = [Spread(repeat_sd**2 / independent, _REPEAT_DEGREES_OF_FREEDOM)]
@@ -54,19 +60,21 @@ def series_measure(
 
 def worst_slices(
     survey: Survey, scores: Mapping[int, SliceScore], score: Callable[[int], SliceScore | None]
-) -> list[int]:
-    """List the outliers whose scores jump from their neighbours', and then the slices that score lowest.
+) -> dict[int, str]:
+    """The worst slices with their reasons: the ruined ones, outliers whose scores jump, and then low scores.
 
     Scores follow the anatomy along a series, so a corrupted slice need not have the lowest. `score` scores one
     more slice by its index, and gives None if the slice shows no patient.
     """
     jumps = {}
     for index in survey.outliers:
+        if index in survey.ruined:
+            continue
         position = survey.indices.index(index)
         near = [
             other
             for other in survey.indices[max(position - 1, 0) : position + 2]
-            if other not in survey.outliers
+            if other not in survey.outliers and other not in survey.ruined
         ]
         if around := [found.score for found in map(score, near) if found]:
             if index in scores:
@@ -74,10 +82,13 @@ def worst_slices(
             elif len(around) == 2:  # The slice is blank, but both its neighbours show the patient.
                 jumps[index] = np.inf
     corrupted = [index for index in jumps if jumps[index] > _CLEAR_JUMP_LOG_ODDS]
-    ranked = sorted(corrupted, key=lambda index: -jumps[index]) + sorted(
-        scores, key=lambda index: scores[index].score
-    )
-    return list(dict.fromkeys(ranked))[:_WORST_SLICES]
+    worst = dict(islice(survey.ruined.items(), _MOST_RUINED))
+    for index in sorted(corrupted, key=lambda index: -jumps[index]):
+        worst[index] = _JUMPS if index in scores else BLANK
+    for index in sorted(scores, key=lambda index: scores[index].score):
+        if len(worst) < _WORST_SLICES:
+            worst.setdefault(index, _LOW)
+    return worst
 
 
 def _independent_slices(survey: Survey) -> float:

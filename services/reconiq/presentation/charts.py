@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 
 from reconiq.catalogue import definition
+from reconiq.presentation.labels import numbering
 from reconiq.report import Curve, Evidence
 
 # Each curve of the evidence has a title, a label for its x axis and a label for its y axis.
@@ -28,9 +29,24 @@ def figures(evidence: Evidence) -> list[tuple[str, str]]:
     for name, profile in evidence.profiles.items():
         label, unit = definition(name).label, definition(name).unit.symbol
         if len(profile.x) > 1:
-            by_slice = Curve([x + 1 for x in profile.x], profile.y)
-            charts.append((f"{label} by slice", curve_svg(by_slice, "slice", unit or label, least_x_step=1)))
+            axis, places, least_step = _along_the_patient(evidence, profile)
+            chart = curve_svg(Curve(places, profile.y), axis, unit or label, least_x_step=least_step)
+            charts.append((f"{label} by slice", chart))
     return charts
+
+
+def _along_the_patient(evidence: Evidence, profile: Curve) -> tuple[str, list[float], float]:
+    """The x axis of a profile: its label, each slice's place on it, and the least step between its ticks.
+
+    The axis has the numbers that a PACS shows, or the table position if those do not run along the patient.
+    """
+    labels = [evidence.label(int(index)) for index in profile.x]
+    noun, numbers = numbering(labels)
+    positions_mm = [label.position_mm for label in labels if label.position_mm is not None]
+    is_ordered = noun != "slice" and len(set(np.sign(np.diff(numbers)))) == 1
+    if not is_ordered and len(positions_mm) == len(labels):
+        return "table position, mm", positions_mm, 0
+    return noun, [*map(float, numbers)], 1
 
 
 def curve_svg(curve: Curve, x_label: str, y_label: str, *, least_x_step: float = 0) -> str:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from reconiq.catalogue import definition
+from reconiq.catalogue import definition, in_order
 from reconiq.presentation import labels
 from reconiq.presentation.terminal import described
 from reconiq.report import Report
@@ -48,7 +48,7 @@ def comparison_html(comparison: Comparison) -> str:
 
 def _rows(comparison: Comparison) -> list[_Row]:
     sides, rows = (comparison.a.measures, comparison.b.measures), []
-    for name, _ in labels.in_order(sides[0] | sides[1]):
+    for name in in_order(sides[0] | sides[1]):
         digits = definition(name).digits
         cells = [labels.format_number(name, side[name].value) if name in side else "–" for side in sides]
         gap = comparison.differences.get(name)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reconiq.catalogue import MEASURES
+from reconiq.presentation.labels import format_worst
 from reconiq.report import Report
 
 if TYPE_CHECKING:
@@ -60,4 +61,6 @@ def report_row(report: Report) -> dict[str, Any]:
             for name, measure in report.measures.items()
             if name not in MEASURES
         ),
+        "borrowed": " | ".join(f"{name}: {source}" for name, source in report.borrowed.items()),
+        "worst": " | ".join(format_worst(report.evidence)),
     }

@@ -1,7 +1,8 @@
 """How measures, their values and artefacts are written for people. The words come from the catalogue."""
 
-from reconiq.catalogue import MEASURES, Better, definition
-from reconiq.report import Artefact, Measure, Task
+from reconiq.catalogue import Better, definition
+from reconiq.report import Artefact, Evidence, Measure, Task
+from reconiq.volume import SliceLabel
 
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
 
@@ -26,11 +27,6 @@ def explanation(name: str) -> str:
     return entry.meaning if entry.better is Better.NEITHER else f"{entry.meaning}; {entry.better} is better"
 
 
-def in_order(measures: dict[str, Measure]) -> list[tuple[str, Measure]]:
-    """The measures in the catalogue's order, followed by any that this release does not know."""
-    return [(name, measures[name]) for name in dict.fromkeys([*MEASURES, *measures]) if name in measures]
-
-
 def format_number(name: str, value: float) -> str:
     return f"{value:z.{definition(name).digits}f}"
 
@@ -46,23 +42,47 @@ def format_measure(name: str, measure: Measure) -> str:
 
 
 def by_reason(unmeasured: dict[str, str]) -> dict[str, list[str]]:
-    """Map each reason in `unmeasured` to the labels of the measures that were withheld for it."""
+    """Map each reason in `unmeasured`, or each source in `borrowed`, to the labels of its measures."""
     reasons: dict[str, list[str]] = {}
     for name, reason in unmeasured.items():
         reasons.setdefault(reason, []).append(definition(name).label)
     return reasons
 
 
-def format_artefact(artefact: Artefact) -> str:
-    """An artefact in words, such as `zipper in slices 4, 5`. Slices are numbered from 1 for people."""
-    numbers = [str(index + 1) for index in artefact.slices]
+def format_slices(labels: list[SliceLabel]) -> str:
+    """Several slices by the numbers that a PACS shows, such as `images 4, 5`, or as a count and a range."""
+    noun, numbers = numbering(labels)
+    numbers = sorted(numbers)
     if len(numbers) > _SLICES_NAMED:
-        return f"{artefact.kind} in {len(numbers)} slices, from {numbers[0]} to {numbers[-1]}"
-    return (
-        f"{artefact.kind} in slice{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
-        if numbers
-        else artefact.kind
-    )
+        return f"{len(numbers)} {noun}s, from {numbers[0]} to {numbers[-1]}"
+    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def numbering(labels: list[SliceLabel]) -> tuple[str, list[int]]:
+    """What these slices are counted as, and the number of each.
+
+    They are frames of one instance, or images with Instance Numbers, or else slices counted from 1.
+    """
+    frames = [label.frame for label in labels if label.frame is not None]
+    images = [label.instance_number for label in labels if label.instance_number is not None]
+    for noun, numbers in (("frame", frames), ("image", images)):
+        if len(set(numbers)) == len(labels) and (noun == "image" or len(set(images)) < 2):
+            return noun, numbers
+    return "slice", [label.slice + 1 for label in labels]
+
+
+def format_artefact(artefact: Artefact, evidence: Evidence) -> str:
+    """An artefact in words, such as `zipper in images 4, 5`."""
+    labels = [evidence.label(index) for index in artefact.slices]
+    return f"{artefact.kind} in {format_slices(labels)}" if labels else artefact.kind
+
+
+def format_worst(evidence: Evidence) -> list[str]:
+    """The worst slices, with one line for each reason: `image 9 at -110 mm, image 10 at -112.5 mm: blank`."""
+    names: dict[str | None, list[str]] = {}
+    for index in evidence.worst_slices:
+        names.setdefault(evidence.worst_reasons.get(index), []).append(evidence.label(index).name)
+    return [": ".join(filter(None, [", ".join(slices), reason])) for reason, slices in names.items()]
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import jinja2
 
-from reconiq.catalogue import MEASURES
+from reconiq.catalogue import MEASURES, in_order
 from reconiq.presentation import labels
 from reconiq.presentation.charts import figures
 from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice, overlay
@@ -50,6 +50,7 @@ class ReportPage:
             others=[report for report in self._reports if report.status is not Status.SCORED],
             columns=[name for name in MEASURES if any(name in report.measures for report in scored)],
             labels=labels,
+            in_order=in_order,
             described=described,
             colours=SITE_COLOURS,
             meanings=SITE_MEANINGS,

@@ -8,14 +8,14 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from reconiq.catalogue import definition
+from reconiq.catalogue import definition, in_order
 from reconiq.presentation.labels import (
     by_reason,
     explanation,
     format_artefact,
     format_interval,
     format_number,
-    in_order,
+    format_worst,
     printable,
     title,
 )
@@ -66,7 +66,7 @@ def _print_scored(report: Report, name: Text, console: Console) -> None:
     table = Table(
         *columns, Column("95% interval", no_wrap=True), box=None, header_style="dim", pad_edge=False
     )
-    for key, measure in in_order(report.measures):
+    for key, measure in in_order(report.measures).items():
         value, unit = format_number(key, measure.value), definition(key).unit.symbol
         cells = [printable(title(key, report.task)), value, unit, format_interval(key, measure)]
         table.add_row(*map(Text, cells), *[Text(explanation(key), "dim")] * (console.width >= _WIDE_COLUMNS))
@@ -74,9 +74,15 @@ def _print_scored(report: Report, name: Text, console: Console) -> None:
         Text(printable(f"not measured ({'; '.join(labels)}): {reason}"), "dim")
         for reason, labels in by_reason(report.unmeasured).items()
     ]
+    notes += [
+        Text(printable(f"borrowed ({'; '.join(labels)}): from {source}"), "dim")
+        for source, labels in by_reason(report.borrowed).items()
+    ]
     notes += [Text(printable(f"warning: {warning}"), "yellow") for warning in report.warnings]
-    notes += [Text(printable(f"artefact: {format_artefact(each)}"), "yellow") for each in report.artefacts]
-    if worst := report.evidence.worst_slices:
-        notes.append(Text(f"worst slices: {', '.join(str(index + 1) for index in worst)}", "dim"))
+    notes += [
+        Text(printable(f"artefact: {format_artefact(each, report.evidence)}"), "yellow")
+        for each in report.artefacts
+    ]
+    notes += [Text(printable(f"worst: {line}"), "dim") for line in format_worst(report.evidence)]
     console.print(Padding.indent(Group(table, *notes), 2))
     console.print()

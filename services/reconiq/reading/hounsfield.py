@@ -10,6 +10,9 @@ from reconiq.errors import DamagedSlice
 from reconiq.volume import PADDING_HU, Slices
 
 _LEAST_AIR_HU, _MOST_BONE_HU = -1100, 3071
+_LEAST_BONE_HU = 1000
+# A scale of 16 bits that is extended for metal ends near 32,000 HU, and -8,192 read as unsigned is 57,344.
+_IMPOSSIBLE_HU = 48_000
 
 
 def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
@@ -30,14 +33,22 @@ def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[An
     return values
 
 
+def is_signed_after_all(stored: NDArray[Any], hu: NDArray[Any]) -> bool:
+    """Whether 16-bit words that are labelled unsigned hold negative numbers, which read as impossible HU."""
+    return stored.dtype == np.uint16 and hu.dtype != np.int16 and bool(hu.max() > _IMPOSSIBLE_HU)
+
+
 def mark_padding(hu: NDArray[Any], tagged_hu: tuple[float, float] | None = None) -> NDArray[Any]:
     """Put `PADDING_HU` outside the field of view, in place.
 
-    Without a tag, padding is a value far below air that fills corners of the image.
+    Without a tag, padding is a value far below air that fills corners of the image, or one as dense as bone that
+    fills all four, which is what negative padding becomes when it is read as unsigned.
     """
     corners = sorted(hu[:: max(1, hu.shape[0] - 1), :: max(1, hu.shape[1] - 1)].ravel().tolist())
     if PADDING_HU != corners[0] < _LEAST_AIR_HU and corners.count(corners[0]) > (hu.dtype.kind == "i") + 1:
         np.putmask(hu, hu == corners[0], int(PADDING_HU))
+    if corners[0] == corners[3] > _LEAST_BONE_HU and min(hu.shape) > 1:
+        tagged_hu = corners[0], corners[0]
     if tagged_hu is None or tagged_hu == (PADDING_HU, PADDING_HU):
         return hu
     low, high = tagged_hu

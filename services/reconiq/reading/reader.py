@@ -1,6 +1,7 @@
 """Turn paths, blobs or an array into volumes, with a reason for each file that gives none."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -11,7 +12,7 @@ from reconiq.errors import InvalidInput
 from reconiq.reading.blob import Blob
 from reconiq.reading.dicom.header import is_dicom, read_header
 from reconiq.reading.dicom.series import Series, series_key
-from reconiq.reading.found import BAD_INPUT, Found
+from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
 from reconiq.reading.given import Given, SpacingLike
 from reconiq.reading.grids.arrays import array_grid
 from reconiq.reading.grids.formats import Neighbours, grid_opener, unknown_format
@@ -82,7 +83,7 @@ def catalogue(source: Source, limits: Limits) -> Iterable[Entry]:
 
 def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Iterator[Entry]:
     images: dict[Hashable, Any] = {}
-    neighbours, refused, strangers = Neighbours(), [], []
+    neighbours, refused, strangers, unreadable = Neighbours(), [], [], []
     for entry in files:
         if isinstance(entry, Found):
             refused.append(entry)
@@ -101,12 +102,33 @@ def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Ite
                 strangers.append(blob)
         except BAD_INPUT as error:
             refused.append(Found.refused(blob.name, error))
+            if is_dicom(head) and not isinstance(error, NotAnImage):
+                unreadable.append(blob)
+    # A copy that was cut off may leave files that are empty, and only their names say that they were DICOM.
+    names = (os.path.basename(blob.name).lower() for blob in strangers)  # noqa: PTH119
+    unreadable += [
+        blob
+        for blob, name in zip(strangers, names, strict=True)
+        if name.endswith((".dcm", ".ima")) and not name.startswith("._")
+    ]
+    _count_against_their_series(unreadable, [each for each in images.values() if isinstance(each, Series)])
     for key in list(images):
         yield images.pop(key)
     yield from refused
     for blob in strangers:
         if blob not in neighbours.claimed:
             yield Found.refused(blob.name, unknown_format(blob))
+
+
+def _count_against_their_series(unreadable: list[Blob], series: list[Series]) -> None:
+    """A DICOM file whose header cannot be read belongs to the series in its folder, if there is just one."""
+    if not unreadable:
+        return
+    folders = [(each, each.folders) for each in series]
+    for folder, count in Counter(os.path.dirname(blob.name) for blob in unreadable).items():  # noqa: PTH120
+        owners = [each for each, own in folders if folder in own]
+        if len(owners) == 1:
+            owners[0].unreadable += count
 
 
 def read_volume(

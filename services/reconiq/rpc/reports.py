@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 from reconiq.catalogue import Definition
 from reconiq.report import Anatomy, Artefact, Curve, Evidence, Measure, Report, Site, Status, Task
 from reconiq.v1 import report_pb2 as pb
+from reconiq.volume import SliceLabel
 
 
 def optional(message: Message, field: str) -> Any:
@@ -28,6 +29,17 @@ def models_to_proto(versions: Mapping[str, str]) -> list[pb.Model]:
 
 def models_from_proto(models: Iterable[pb.Model]) -> dict[str, str]:
     return {model.name: model.version for model in models}
+
+
+def labels_to_proto(labels: Iterable[SliceLabel]) -> list[pb.SliceLabel]:
+    return [pb.SliceLabel(**label._asdict()) for label in labels]
+
+
+def labels_from_proto(labels: Iterable[pb.SliceLabel]) -> list[SliceLabel]:
+    return [
+        SliceLabel(label.slice, *(optional(label, name) for name in SliceLabel._fields[1:]))
+        for label in labels
+    ]
 
 
 def definition_to_proto(entry: Definition) -> pb.MeasureDefinition:
@@ -82,6 +94,8 @@ def report_to_proto(report: Report) -> pb.Report:
                 for name, sites in evidence.sites.items()
             ],
             worst_slices=evidence.worst_slices,
+            worst_reasons=[evidence.worst_reasons.get(index, "") for index in evidence.worst_slices],
+            labels=labels_to_proto(evidence.labels),
         ),
     )
 
@@ -110,5 +124,11 @@ def report_from_proto(report: pb.Report) -> Report:
                 each.name: list(map(Site, each.slices, each.rows, each.columns)) for each in evidence.sites
             },
             worst_slices=list(evidence.worst_slices),
+            worst_reasons={
+                index: reason
+                for index, reason in zip(evidence.worst_slices, evidence.worst_reasons, strict=False)
+                if reason
+            },
+            labels=labels_from_proto(evidence.labels),
         ),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
-from reconiq.catalogue import CATALOGUE, Method, methods_for
+from reconiq.catalogue import CATALOGUE, Definition, Method, methods_for
 from reconiq.cores import map_slices
 from reconiq.errors import InvalidBundle, ReconiqError, Unmeasurable
 from reconiq.families import FAMILIES, family_of
@@ -44,23 +44,25 @@ class FamilyAssessor:
         report = Report()
         for entry, method in methods_for(scan.volume.modality, scan.anatomy):
             if method in self._functions:
-                taken = self._take(entry.name, method, scan)
+                taken = self._take(entry, method, scan)
                 report = report.merged(replace(taken, task=scan.task if entry.uses_task else None))
         return report
 
-    def _take(self, name: str, method: Method, scan: Scan) -> Report:
+    def _take(self, entry: Definition, method: Method, scan: Scan) -> Report:
         """A report of one measure, with its value or the reason that it has none."""
+        name = entry.name
         needed = [method.bundle] if method.bundle else []
         report = Report(
             methods={name: method.version}, models={each: self._versions[each] for each in needed}
         )
         try:
             finding = self._functions[method](scan, *(self.models[each] for each in needed))
+            measure = entry.physical_range.confined(finding.measure, scan.task)
         except Unmeasurable as reason:
             return replace(report, unmeasured={name: str(reason)})
         return replace(
             report,
-            measures={name: finding.measure},
+            measures={name: measure},
             evidence=finding.evidence,
             warnings=finding.warnings,
             artefacts=finding.artefacts,

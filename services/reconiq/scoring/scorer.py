@@ -53,4 +53,4 @@ class LocalScorer:
         )
         for assessor in self._assessors:
             report = report.merged(assessor.assess(scan))
-        return report.concluded()
+        return report.labelled(volume).concluded()

@@ -403,6 +403,8 @@ class Evidence(_message.Message):
     PROFILES_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
     WORST_SLICES_FIELD_NUMBER: _builtins.int
+    WORST_REASONS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curve]:
         """`mtf` and `nps` against cycles per millimetre."""
@@ -419,6 +421,14 @@ class Evidence(_message.Message):
     def worst_slices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The worst first."""
 
+    @_builtins.property
+    def worst_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why each of `worst_slices` is listed, in the same order."""
+
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedCompositeFieldContainer[Global___SliceLabel]:
+        """What a PACS shows for each slice that the report mentions, if the series is DICOM."""
+
     def __init__(
         self,
         *,
@@ -426,14 +436,59 @@ class Evidence(_message.Message):
         profiles: _abc.Iterable[Global___Curve] | None = ...,
         sites: _abc.Iterable[Global___Sites] | None = ...,
         worst_slices: _abc.Iterable[_builtins.int] | None = ...,
+        worst_reasons: _abc.Iterable[_builtins.str] | None = ...,
+        labels: _abc.Iterable[Global___SliceLabel] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["curves", b"curves", "profiles", b"profiles", "sites", b"sites", "worst_slices", b"worst_slices"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["curves", b"curves", "labels", b"labels", "profiles", b"profiles", "sites", b"sites", "worst_reasons", b"worst_reasons", "worst_slices", b"worst_slices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
+
+@_typing.final
+class SliceLabel(_message.Message):
+    """What a PACS shows for the slice with this index."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLICE_FIELD_NUMBER: _builtins.int
+    INSTANCE_NUMBER_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    POSITION_MM_FIELD_NUMBER: _builtins.int
+    slice: _builtins.int
+    instance_number: _builtins.int
+    frame: _builtins.int
+    """Counted from 1, and given only if the instance holds several frames."""
+    position_mm: _builtins.float
+    """The Slice Location, or else the position along the slice normal."""
+    def __init__(
+        self,
+        *,
+        slice: _builtins.int = ...,
+        instance_number: _builtins.int | None = ...,
+        frame: _builtins.int | None = ...,
+        position_mm: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_frame", b"_frame", "_instance_number", b"_instance_number", "_position_mm", b"_position_mm", "frame", b"frame", "instance_number", b"instance_number", "position_mm", b"position_mm"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_frame", b"_frame", "_instance_number", b"_instance_number", "_position_mm", b"_position_mm", "frame", b"frame", "instance_number", b"instance_number", "position_mm", b"position_mm", "slice", b"slice"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__frame: _TypeAlias = _typing.Literal["frame"]  # noqa: Y015
+    _WhichOneofArgType__frame: _TypeAlias = _typing.Literal["_frame", b"_frame"]  # noqa: Y015
+    _WhichOneofReturnType__instance_number: _TypeAlias = _typing.Literal["instance_number"]  # noqa: Y015
+    _WhichOneofArgType__instance_number: _TypeAlias = _typing.Literal["_instance_number", b"_instance_number"]  # noqa: Y015
+    _WhichOneofReturnType__position_mm: _TypeAlias = _typing.Literal["position_mm"]  # noqa: Y015
+    _WhichOneofArgType__position_mm: _TypeAlias = _typing.Literal["_position_mm", b"_position_mm"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__frame) -> _WhichOneofReturnType__frame | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__instance_number) -> _WhichOneofReturnType__instance_number | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__position_mm) -> _WhichOneofReturnType__position_mm | None: ...
+
+Global___SliceLabel: _TypeAlias = SliceLabel  # noqa: Y015
 
 @_typing.final
 class Curve(_message.Message):

@@ -279,6 +279,8 @@ class VolumeHeader(_message.Message):
     ACQUISITION_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     BORROWED_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    LOST_SLICES_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     slices: _builtins.int
     rows: _builtins.int
@@ -287,6 +289,8 @@ class VolumeHeader(_message.Message):
     units: Global___Units.ValueType
     thickness_mm: _builtins.float
     plane: Global___Plane.ValueType
+    lost_slices: _builtins.int
+    """The slices that are not sent at all, because their files are damaged."""
     @_builtins.property
     def spacing(self) -> Global___Spacing:
         """Without it, only perceptual measures are taken."""
@@ -305,6 +309,10 @@ class VolumeHeader(_message.Message):
     def borrowed(self) -> Global___Borrowed:
         """Read only from the volume to score."""
 
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.SliceLabel]:
+        """One for each slice, in order, or none. The report names slices by them."""
+
     def __init__(
         self,
         *,
@@ -321,10 +329,12 @@ class VolumeHeader(_message.Message):
         acquisition: Global___Acquisition | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         borrowed: Global___Borrowed | None = ...,
+        labels: _abc.Iterable[_report_pb2.SliceLabel] | None = ...,
+        lost_slices: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "spacing", b"spacing", "thickness_mm", b"thickness_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "columns", b"columns", "modality", b"modality", "plane", b"plane", "positions_mm", b"positions_mm", "role", b"role", "rows", b"rows", "slices", b"slices", "spacing", b"spacing", "thickness_mm", b"thickness_mm", "units", b"units", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "columns", b"columns", "labels", b"labels", "lost_slices", b"lost_slices", "modality", b"modality", "plane", b"plane", "positions_mm", b"positions_mm", "role", b"role", "rows", b"rows", "slices", b"slices", "spacing", b"spacing", "thickness_mm", b"thickness_mm", "units", b"units", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__thickness_mm: _TypeAlias = _typing.Literal["thickness_mm"]  # noqa: Y015
     _WhichOneofArgType__thickness_mm: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm"]  # noqa: Y015

@@ -14,7 +14,7 @@ from reconiq.volume import Volume
 class Scan:
     """One volume, the task, reference and loans that it is scored with, and the work that its measures share.
 
-    The constructor decodes and screens every slice, and raises `DamagedSlice` if none can be read. Each
+    The constructor decodes and screens every slice, and raises `DamagedSlice` if most are damaged. Each
     modality has a subclass that adds its own physics.
     """
 
@@ -34,6 +34,9 @@ class Scan:
     def background(self) -> Background | None:
         """The levels that tell the patient from the air, or None if the pixel values have no fixed scale."""
         return None
+
+    def check_values(self) -> None:
+        """Raise `Unmeasurable` if the pixel values were altered in a way that spoils every measure."""
 
     @property
     def anatomy(self) -> Anatomy:

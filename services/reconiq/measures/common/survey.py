@@ -1,10 +1,11 @@
 """One quick pass over every slice of a series, so that the costly measures need to look at only a few.
 
-The survey finds the slices that are damaged, that show the patient, or that differ from their neighbours, and
+The survey finds the slices that are damaged or ruined, that show the patient, or that differ from their neighbours, and
 chooses the standard pose. Its thresholds are empirical. They are checked on synthetic series in which one slice
 is made noisy, blurred or blank (tests/measures/test_survey.py).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -15,9 +16,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from reconiq.cores import map_slices, usable_cores
 from reconiq.errors import DamagedSlice
 from reconiq.measures.common.pose import Pose
+from reconiq.measures.common.ruined import ruined_slices
 from reconiq.volume import FloatArray, Image, Volume
 
 _THUMBNAIL_PIXELS = 32
+_SAMPLED_PIXELS = 2**15  # So many pixels are sampled from a series, or from each 64 slices of a longer one.
 _SLICES_PER_JOB = 10  # Jobs are small, so that a core which comes free is soon put to use.
 _MOST_CACHED_PIXELS = 2**24  # A volume up to this size, which is 64 slices of 512 × 512, stays decoded.
 _LARGEST_VALUE = 1e15  # The square of a pixel value must still fit in float32.
@@ -43,10 +46,12 @@ class Background:
 
     floor: lower values are raised to this, so that padding looks like air.
     tissue_above: a value above this belongs to the patient.
+    off_scale: given a (slice, pixel) sample, says what is wrong with each slice that is not on the scale.
     """
 
     floor: float
     tissue_above: float
+    off_scale: Callable[[Image], dict[int, str]]
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,10 @@ class Survey:
     """The result of screening every slice of a volume. Slices are named by their index in the volume.
 
     indices: the readable slices, in an order that does not depend on which way the stack was stored.
-    occupied: those of them that show the patient, in the same order.
+    occupied: those of them that show the patient and are not ruined, in the same order.
     outliers: the slices that differ most from their neighbours, with the most extreme first.
+    ruined: what is wrong with each slice that is clearly ruined, with the worst first.
+    samples: (slice, pixel), a sparse grid of the unaltered pixels of each of `indices`.
     pose: the flips and transposition that `upright` applies.
     warnings: what the report should say about slices that were left out.
     """
@@ -64,6 +71,8 @@ class Survey:
     indices: list[int]
     occupied: list[int]
     outliers: list[int]
+    ruined: dict[int, str]
+    samples: Image = field(repr=False)
     pose: Pose
     warnings: list[str]
     _images: dict[int, Image] = field(repr=False)
@@ -88,10 +97,14 @@ class Survey:
 def take_survey(volume: Volume, background: Background | None = None) -> Survey:
     """Decode and screen every slice. Damaged ones are left out, with a warning.
 
-    Without a `background` the values have no fixed scale, and the patient is whatever is bright.
+    Without a `background` the values have no fixed scale, and the patient is whatever is bright. If most
+    slices are damaged, this raises `DamagedSlice`, because the rest cannot stand for the series.
     """
-    thumbnails, roughness, images, faults = _screen(volume, background)
-    warnings = _damage_warnings(faults, len(volume))
+    thumbnails, roughness, samples, images, faults = _screen(volume, background)
+    decoded = np.setdiff1d(np.arange(len(volume)), list(faults))
+    if background and len(decoded):
+        faults |= {int(decoded[row]): fault for row, fault in background.off_scale(samples[decoded]).items()}
+    warnings = _damage_warnings(faults, volume)
     readable = np.setdiff1d(np.arange(len(volume)), list(faults))
     signal = thumbnails[readable]
     signal -= background.floor if background else min(signal.min(), 0)
@@ -99,11 +112,24 @@ def take_survey(volume: Volume, background: Background | None = None) -> Survey:
         readable, signal = readable[::-1], signal[::-1]
     threshold = background.tissue_above - background.floor if background else _BRIGHT_SHARE * signal.max()
     area = (signal > threshold).sum(axis=(1, 2))
+    found = ruined_slices(
+        signal, roughness[readable], lambda place: _floored(volume, readable[place], background)
+    )
+    ruined = {int(readable[place]): reason for place, reason in found.items()}
+    showing = readable[area >= _LEAST_AREA_SHARE * np.quantile(area, 0.9)].tolist()
+    if ruined:
+        first = next(iter(ruined))
+        warnings.append(
+            f"{len(ruined)} of {len(readable)} slices are ruined, and count only towards perceptual quality; "
+            f"{volume.label(first).name} is {ruined[first]}"
+        )
     return Survey(
         volume,
         indices=readable.tolist(),
-        occupied=readable[area >= _LEAST_AREA_SHARE * np.quantile(area, 0.9)].tolist(),
+        occupied=[index for index in showing if index not in ruined] or showing,
         outliers=readable[_outliers(signal, roughness[readable])].tolist(),
+        ruined=ruined,
+        samples=samples[readable],
         pose=Pose.of(signal.sum(axis=0, dtype=np.float64)),
         warnings=warnings,
         _images=images,
@@ -112,15 +138,21 @@ def take_survey(volume: Volume, background: Background | None = None) -> Survey:
 
 def _screen(
     volume: Volume, background: Background | None
-) -> tuple[Image, FloatArray, dict[int, Image], dict[int, str]]:
+) -> tuple[Image, FloatArray, Image, dict[int, Image], dict[int, str]]:
     """Decode every slice, on as many cores as are free.
 
-    Returns the (slice, row, column) thumbnails, the (slice, 2) `_roughness`, the decoded slices if the volume
-    is small enough to keep, and what is wrong with each damaged slice.
+    Returns the (slice, row, column) thumbnails, the (slice, 2) `_roughness`, the (slice, pixel) samples,
+    the decoded slices if the volume is small enough to keep, and what is wrong with each damaged slice.
     """
     count, size = len(volume), (_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS)
     thumbnails = np.zeros((count, *size), np.float32)
     roughness = np.zeros((count, 2))
+    # The grid is denser in a short series, so that any series gives enough pixels for a histogram.
+    stride = max(1, round(np.sqrt(volume.rows * volume.columns * min(count, 64) / _SAMPLED_PIXELS)))
+    grid = np.ix_(
+        *(np.arange(min(stride, side) // 2, side, stride) for side in (volume.rows, volume.columns))
+    )
+    samples = np.zeros((count, grid[0].size * grid[1].size if background else 0), np.float32)
     images: dict[int, Image] = {}
     faults: dict[int, str] = {}
     keep = np.prod(volume.shape) <= _MOST_CACHED_PIXELS
@@ -136,6 +168,7 @@ def _screen(
             if keep:
                 images[index] = image
             if background:
+                samples[index] = image[grid].ravel()
                 cv2.max(image, background.floor, floored)
                 image = floored
             thumbnails[index] = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
@@ -143,17 +176,25 @@ def _screen(
 
     step = min(_SLICES_PER_JOB, -(-count // usable_cores()))
     map_slices(screen, [range(count)[first : first + step] for first in range(0, count, step)])
-    return thumbnails, roughness, images, faults
+    return thumbnails, roughness, samples, images, faults
 
 
-def _damage_warnings(faults: dict[int, str], count: int) -> list[str]:
-    """Warn of the damaged slices among `count`, or raise `DamagedSlice` if all of them are damaged."""
-    if not faults:
-        return []
-    first = min(faults)
-    if len(faults) == count:
-        raise DamagedSlice(f"no slice can be read: {faults[first]}")
-    return [f"{len(faults)} of {count} slices were left out; slice {first + 1}: {faults[first]}"]
+def _floored(volume: Volume, index: int, background: Background | None) -> Image:
+    image = volume.image(index)
+    return np.maximum(image, np.float32(background.floor)) if background else image
+
+
+def _damage_warnings(faults: dict[int, str], volume: Volume) -> list[str]:
+    """Warn of the damaged slices, or raise `DamagedSlice` if they and the lost ones are most of the series."""
+    count, damaged = len(volume) + volume.lost_slices, len(faults) + volume.lost_slices
+    if len(faults) == len(volume):
+        raise DamagedSlice(f"no slice can be read: {faults[min(faults)]}")
+    example = f"; {volume.label(min(faults)).name}: {faults[min(faults)]}" if faults else ""
+    if 2 * damaged > count:
+        raise DamagedSlice(
+            f"{damaged} of {count} slices are damaged, and the rest cannot stand for the series{example}"
+        )
+    return [f"{len(faults)} of {len(volume)} slices were left out{example}"] if faults else []
 
 
 def _is_reversed(thumbnails: Image, roughness: FloatArray) -> bool:

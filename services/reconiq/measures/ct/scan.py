@@ -8,6 +8,7 @@ from reconiq.errors import Unmeasurable
 from reconiq.measures.common.scan import Scan, once_per_scan
 from reconiq.measures.common.survey import Background
 from reconiq.measures.ct.anatomy import classify
+from reconiq.measures.ct.clipping import ceiling_hu, check_headroom, with_clipped_marked
 from reconiq.measures.ct.diameter import slice_diameter_mm
 from reconiq.measures.ct.edges import Outline, trace_outlines
 from reconiq.measures.ct.faint import EDGE_PRESERVING_KURTOSIS, faint_resolution
@@ -15,13 +16,15 @@ from reconiq.measures.ct.lent import lent_resolution
 from reconiq.measures.ct.noise import HEAVY_DENOISING_KURTOSIS, NoiseSpectrum, measure_noise
 from reconiq.measures.ct.patches import Patches, lung_patches
 from reconiq.measures.ct.resolution import Resolution, measure_resolution
+from reconiq.measures.ct.scale import check_scale, off_scale_slices
 from reconiq.measures.ct.segmentation import segment
 from reconiq.measures.ct.slices import FLOOR_HU, CtSlice
 from reconiq.report import Anatomy
 from reconiq.volume import FloatArray, Plane, Units
 
 SAMPLED_SLICES = 16  # This number is our choice, which trades the width of the intervals against time.
-_AIR = Background(floor=FLOOR_HU, tissue_above=FLOOR_HU + 500)  # The threshold is halfway from air to water.
+# The threshold for tissue is halfway from air to water.
+_AIR = Background(floor=FLOOR_HU, tissue_above=FLOOR_HU + 500, off_scale=off_scale_slices)
 # These limits are our choice. They catch a wrong unit or a projection, and are not a validated range.
 _SMALLEST_MATRIX = 32
 _SMALLEST_PIXEL_MM, _LARGEST_PIXEL_MM = 0.05, 4
@@ -35,6 +38,18 @@ class CtScan(Scan):
     def background(self) -> Background | None:
         return _AIR if self.volume.units is Units.HU else None
 
+    def check_values(self) -> None:
+        _ = self.ceiling_hu
+
+    @property
+    @once_per_scan
+    def ceiling_hu(self) -> float | None:
+        """The level at which bone and contrast are clipped, if any. This raises unless the rest is in HU."""
+        if self.volume.units is not Units.HU:
+            return None
+        check_scale(self.survey.samples)
+        return ceiling_hu(self.survey.samples)
+
     @property
     @once_per_scan
     def anatomy(self) -> Anatomy:
@@ -47,6 +62,20 @@ class CtScan(Scan):
     @once_per_scan
     def pixel_mm(self) -> tuple[float, float]:
         """The (row, column) spacing in the standard pose. This raises unless the volume is axial CT in HU."""
+        pixel_mm = self.any_plane_pixel_mm
+        if self.is_reformat:
+            raise Unmeasurable(f"needs axial slices, and these are {self.volume.plane}")
+        return pixel_mm
+
+    @property
+    def is_reformat(self) -> bool:
+        """Whether the slices are known not to be axial."""
+        return self.volume.plane not in (Plane.AXIAL, Plane.UNKNOWN)
+
+    @property
+    @once_per_scan
+    def any_plane_pixel_mm(self) -> tuple[float, float]:
+        """The same as `pixel_mm`, for the measures that a reformat gets too."""
         volume = self.volume
         if volume.units is Units.DISPLAY:
             raise Unmeasurable("a displayed image holds no HU values")
@@ -56,8 +85,7 @@ class CtScan(Scan):
             raise Unmeasurable(
                 "the pixel spacing is not stated, and is never guessed; give it with --spacing"
             )
-        if volume.plane not in (Plane.AXIAL, Plane.UNKNOWN):
-            raise Unmeasurable(f"needs axial slices, and these are {volume.plane}")
+        self.check_values()
         if min(volume.rows, volume.columns) < _SMALLEST_MATRIX:
             raise Unmeasurable(f"a matrix of {volume.rows} × {volume.columns} is too small")
         pixel_mm = self.survey.pose.pixel_mm(volume.spacing)
@@ -131,7 +159,9 @@ class CtScan(Scan):
     @once_per_scan
     def noise(self) -> NoiseSpectrum:
         """The NPS in lean tissue."""
-        return measure_noise(self.slices)
+        noise = measure_noise(self.slices)
+        check_headroom(self.ceiling_hu, noise.noise_hu.value)
+        return noise
 
     @property
     @once_per_scan
@@ -161,8 +191,10 @@ class CtScan(Scan):
 
     def _segmented(self, indices: list[int]) -> list[CtSlice]:
         _ = self.pixel_mm  # A volume that is not axial CT is refused here, and not once on each thread.
-        return map_slices(self._slice, indices)
+        return map_slices(self.segmented_slice, indices)
 
     @once_per_scan
-    def _slice(self, index: int) -> CtSlice:
-        return segment(index, self.survey.upright(self.survey.image(index)), self.pixel_mm)
+    def segmented_slice(self, index: int) -> CtSlice:
+        """One slice of any plane, in the standard pose."""
+        ct_slice = segment(index, self.survey.upright(self.survey.image(index)), self.any_plane_pixel_mm)
+        return with_clipped_marked(ct_slice, self.ceiling_hu)

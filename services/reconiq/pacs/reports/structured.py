@@ -8,11 +8,11 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import EnhancedSRStorage
 
-from reconiq.catalogue import definition
+from reconiq.catalogue import definition, in_order
 from reconiq.fleet.result import Result
 from reconiq.pacs.reports import identity
 from reconiq.pacs.reports.identity import plain
-from reconiq.presentation.labels import by_reason, format_artefact, in_order
+from reconiq.presentation.labels import by_reason, format_artefact, format_worst
 from reconiq.report import Measure, Report
 from reconiq.volume import Modality
 
@@ -55,12 +55,13 @@ def structured_report(result: Result, images: Sequence[Dataset], predecessor: Re
 
 
 def remarks(report: Report) -> Iterator[str]:
-    """The sentences that qualify a report's numbers: the task, artefacts, warnings and withheld measures."""
+    """The sentences that qualify a report's numbers, such as the task, the warnings and the worst slices."""
     for entry in map(definition, report.measures):
         if entry.uses_task and (task := report.task):
             yield f"{entry.label} is for a sphere of {task.diameter_mm:g} mm and {task.contrast_hu:g} HU."
-    yield from (f"Artefact: {format_artefact(artefact)}" for artefact in report.artefacts)
+    yield from (f"Artefact: {format_artefact(artefact, report.evidence)}" for artefact in report.artefacts)
     yield from (f"Warning: {warning}" for warning in report.warnings)
+    yield from (f"Worst: {line}" for line in format_worst(report.evidence))
     for reason, labels in by_reason(report.unmeasured).items():
         yield f"Not measured ({'; '.join(labels)}): {reason}"
     yield "Intervals are 95%, for scanning this patient again."
@@ -81,7 +82,7 @@ def _measurement_group(
             identity.attributes(result, KIND)["software_versions"],
             [*map(plain, _versions(report))] or None,
         ),
-        measurements=[_measurement(name, measure) for name, measure in in_order(report.measures)],
+        measurements=[_measurement(name, measure) for name, measure in in_order(report.measures).items()],
         source_images=[
             hd.sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID) for image in images
         ],
@@ -94,7 +95,7 @@ def _measurement_group(
 
 def _versions(report: Report) -> Iterator[str]:
     yield from (f"{model} model {version}" for model, version in sorted(report.models.items()))
-    yield from (f"{name} method {report.method_of(name)}" for name, _ in in_order(report.measures))
+    yield from (f"{name} method {report.method_of(name)}" for name in in_order(report.measures))
 
 
 def _measurement(name: str, measure: Measure) -> hd.sr.Measurement:

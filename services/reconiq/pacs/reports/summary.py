@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from pydicom import Dataset
 
-from reconiq.catalogue import definition
+from reconiq.catalogue import definition, in_order
 from reconiq.fleet.result import Result
 from reconiq.pacs.reports import identity
 from reconiq.pacs.reports.identity import plain
 from reconiq.pacs.reports.structured import remarks
-from reconiq.presentation.labels import format_measure, in_order
+from reconiq.presentation.labels import format_measure
 
 KIND = "summary"
 _SLICE_PIXELS, _TEXT_PIXELS, _MARGIN = 512, 640, 24  # widths of the slice, the text and the margin, in pixels
@@ -50,7 +50,7 @@ def _picture(result: Result, source: Dataset, thumbnail: bytes | None) -> Image.
     lines.append(("", "", 8, _DIM))
     lines += [
         (definition(name).label, format_measure(name, measure), 18, _BRIGHT)
-        for name, measure in in_order(report.measures)
+        for name, measure in in_order(report.measures).items()
     ]
     lines.append(("", "", 8, _DIM))
     lines += [

@@ -82,6 +82,7 @@ ATTRIBUTES = {
     "ImagePositionPatient": 0x00200032,
     "ImageOrientationPatient": 0x00200037,
     "TemporalPositionIdentifier": 0x00200100,
+    "FrameOfReferenceUID": 0x00200052,
     "SliceLocation": 0x00201041,
     "TemporalPositionIndex": 0x00209128,
     "NominalCardiacTriggerDelayTime": 0x00209153,

@@ -90,6 +90,9 @@ class PixelData:
                 "there are more pixels than the rows, columns and frames allow, so one of them is wrong"
             )
 
+    def __len__(self) -> int:
+        return self._count
+
     def frame(self, index: int) -> NDArray[Any]:
         layout = self._layout
         shape = layout.rows, layout.columns

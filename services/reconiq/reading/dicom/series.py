@@ -35,6 +35,7 @@ class Series:
     frames: list[Frame] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)  # a file's name and the reason, by frame
     faults: list[tuple[str, ReconiqError]] = field(default_factory=list)
+    unreadable: int = 0  # damaged files that name no series, and lie in a folder that holds only this one
 
     def add(self, header: Header) -> None:
         try:
@@ -52,6 +53,10 @@ class Series:
         if not self.patient and (identifier := header.tags.get("PatientID", b"").strip(b" \0")):
             self.patient = patient_digest(identifier)
 
+    @property
+    def folders(self) -> set[str]:
+        return {os.path.dirname(name) for name in _names(self.frames)}  # noqa: PTH120
+
     def stacks(self) -> list[Stack]:
         frames = self.frames
         if self.modality == "CT" and any(frame.rescale for frame in frames):
@@ -59,7 +64,11 @@ class Series:
             needed = any(frame.rescale not in (None, (1, 0)) for frame in frames)
             frames = [frame for frame in frames if frame.rescale or not needed]
         stacks = stacks_of(frames, self.limits)
+        files = len({frame.pixels for frame in frames})
+        damaged = len(self.faults) + self.unreadable + len({frame.pixels for frame in self.frames}) - files
         for stack in stacks:
+            # A damaged file may not tell which stack it belongs to, so each stack is taken to have lost alike.
+            stack.lost_slices = round(len(stack.frames) * damaged / files)
             if lost := len(self.frames) - len(frames):
                 stack.warnings.append(f"{lost} slices that state no rescale were left out")
             for reason, count in Counter(str(error) for _, error in self.faults).most_common(3):

@@ -28,6 +28,7 @@ class Stack:
     frames: list[Frame]
     positions_mm: list[float] | None
     warnings: list[str] = field(default_factory=list)
+    lost_slices: int = 0  # this stack's share of the series' damaged files, in slices
 
 
 def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> dict[Any, list[_T]]:

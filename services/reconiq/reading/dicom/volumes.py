@@ -1,7 +1,7 @@
 """Make a volume of an ordered stack of frames."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from reconiq.reading.given import Given, thickness_from
 from reconiq.reading.hounsfield import (
     is_airless_hounsfield,
     is_hounsfield,
+    is_signed_after_all,
     mark_padding,
     offset_advice,
     rescaled,
@@ -29,7 +30,7 @@ from reconiq.reading.hounsfield import (
 from reconiq.reading.limits import Limits
 from reconiq.reading.magnitude import is_signed_map
 from reconiq.reading.orientation import Pose
-from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
+from reconiq.volume import Acquisition, Modality, Plane, SliceLabel, Spacing, Units, Volume
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,17 @@ class FrameSlices:
         slope, intercept = frame.rescale or (1.0, -float(self.hu_offset))
         if self.white is not None:
             slope, intercept = -slope, self.white - intercept
+        padding = frame.kind.padding
         try:
-            values = rescaled(frame.stored(), slope, intercept)
+            stored = frame.stored()
+            values = rescaled(stored, slope, intercept)
+            if self.hounsfield and is_signed_after_all(stored, values):
+                values = rescaled(stored.view(np.int16), slope, intercept)
+                padding = [end - 2**16 * (end >= 2**15) for end in padding]
         except InvalidInput as error:
             raise DamagedSlice(str(error)) from error
         if self.hounsfield:
-            ends = [float(np.float32(end * slope + intercept)) for end in frame.kind.padding]
+            ends = [float(np.float32(end * slope + intercept)) for end in padding]
             mark_padding(values, (min(ends), max(ends)) if ends else None)
         if self.pose is None:
             return values
@@ -107,6 +113,27 @@ def volume_of(stack: Stack, given: Given, limits: Limits) -> Volume:
         series_uid=kind.series_uid,
         acquisition=acquisition,
         warnings=tuple(warnings),
+        labels=_labels(stack),
+        lost_slices=stack.lost_slices,
+    )
+
+
+def _labels(stack: Stack) -> tuple[SliceLabel, ...]:
+    """What a PACS shows for each slice. Converters that know no number or location put 0 on every slice."""
+    frames = stack.frames
+    is_numbered = any(frame.number for frame in frames)
+    positions_mm: Sequence[float | None] = [frame.location_mm for frame in frames]
+    # A tiled or multi-frame image may state one Slice Location for all its slices.
+    if None in positions_mm or len(set(positions_mm)) < len(frames):
+        positions_mm = stack.positions_mm or [None] * len(frames)
+    return tuple(
+        SliceLabel(
+            index,
+            int(frame.number) if is_numbered and abs(frame.number) < 2**31 else None,
+            frame.index + 1 if len(frame.pixels) > 1 else None,
+            position_mm,
+        )
+        for index, (frame, position_mm) in enumerate(zip(frames, positions_mm, strict=True))
     )
 
 
@@ -124,6 +151,10 @@ def _values(
         return Modality.MR, _as_positive(slices) if negative else slices
 
     slices = replace(slices, hounsfield=True)
+    if _lacks_the_given_offset(slices):
+        warnings.append("the stated rescale does not give HU, so --hu-offset was used in its place")
+        frames = [replace(frame, rescale=None) for frame in frames]
+        slices = replace(slices, frames=frames)
     unscaled = any(frame.rescale is None for frame in frames) and given.hu_offset is None
     unit = ct_unit(kind.tags)
     derived = "DERIVED" in kind.acquisition.image_type and unit is not CtUnit.HU
@@ -143,6 +174,14 @@ def _values(
             f"no {missing} is stated; taken as CT, since air and soft tissue are at their HU values"
         )
     return Modality.CT, slices
+
+
+def _lacks_the_given_offset(slices: FrameSlices) -> bool:
+    """Whether the rescale changes nothing, as when its intercept is lost, and only the caller's offset gives HU."""
+    if not slices.hu_offset or any(frame.rescale != (1, 0) for frame in slices.frames):
+        return False
+    values = sample_values(slices)
+    return not is_hounsfield(values) and is_hounsfield(values - slices.hu_offset)
 
 
 def _may_be_a_map(frames: list[Frame], kind: Kind) -> bool:

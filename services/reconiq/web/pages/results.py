@@ -8,6 +8,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from reconiq.catalogue import in_order
 from reconiq.errors import NotFound
 from reconiq.fleet import query
 from reconiq.fleet.drift.history import chart_of
@@ -90,6 +91,7 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
         received=Backlog(store.database).entry(result.series_uid),
         undelivered=UndeliveredReports(store.database).reason(result.id),
         has_image=store.thumbnail(result_id) is not None,
+        in_order=in_order,
         key_slice=key_slice(result.report),
         site_colours=SITE_COLOURS,
         site_meanings=SITE_MEANINGS,
