@@ -4,6 +4,7 @@ Fragments are passed on as they arrive, whereas pynetdicom's own upper layer pol
 only whole objects. `benchmarks/cstore.py` compares the two.
 """
 
+import io
 import socket
 import struct
 from collections.abc import Iterator
@@ -42,7 +43,7 @@ class Wire:
     def __init__(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = connection
-        self._stream = connection.makefile("rb", _CHUNK_BYTES)
+        self._stream = io.BufferedReader(connection.makefile("rb", 0), _CHUNK_BYTES)
         self._left = 0  # unread bytes of the current P-DATA
         self.begun = self.answered = 0
 

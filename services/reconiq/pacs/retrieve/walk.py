@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from reconiq.errors import InvalidInput, Unavailable
-from reconiq.pacs.handlers.registry import is_worth_fetching
+from reconiq.pacs.handlers import registry
 from reconiq.pacs.retrieve.search import Matches, StudySearch
-from reconiq.volume import Modality
 
 
 class Incomplete(Unavailable):
@@ -43,11 +42,12 @@ class Archive(Protocol):
 
 
 def walk(archive: Archive, since: date, until: date, scratch: Path) -> Iterator[Retrieved]:
-    """Yield the CT and MR studies, the oldest day first."""
+    """Yield the studies that hold a modality which some handler takes, the oldest day first."""
     if until < since:
         raise InvalidInput(f"the range of days ends ({until}) before it begins ({since})")
     scratch.mkdir(parents=True, exist_ok=True)
-    search = StudySearch(archive.find_studies, list(Modality))
+    modalities = {modality for handler in registry.HANDLERS for modality in handler.modalities}
+    search = StudySearch(archive.find_studies, sorted(modalities))
     for day in (since + timedelta(days) for days in range((until - since).days + 1)):
         studies = search.studies(day)
         if studies.failure:
@@ -65,7 +65,7 @@ def _fetch_study(archive: Archive, study_uid: str, folder: Path) -> Iterator[str
     series = archive.find_series(study_uid)
     if series.failure:
         yield f"series may be missing, as {series.failure}"
-    wanted = [uid for uid, modality in series.found.items() if is_worth_fetching(modality)]
+    wanted = [uid for uid, modality in series.found.items() if registry.is_worth_fetching(modality)]
     for number, series_uid in enumerate(wanted):
         # Part of a series would be scored as if it were the whole, so only a whole one is kept.
         with tempfile.TemporaryDirectory(dir=folder) as staging:
