@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reconiq.cli.node_options import Config, DataDir
-from reconiq.errors import InvalidInput
+from reconiq.errors import InvalidInput, Misconfigured
 from reconiq.report import Status
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def ingest(
     from reconiq.fleet.filters import parse_days
     from reconiq.node.configuration import load_settings
     from reconiq.node.process import full_scorer
-    from reconiq.node.stores import open_database, open_store
+    from reconiq.node.stores import open_database, open_spool, open_store
     from reconiq.pacs.backfill import Backfill
 
     if sum(map(bool, (paths, dicomweb, pacs))) != 1:
@@ -66,7 +66,12 @@ def ingest(
     warnings.filterwarnings("ignore", module="pydicom")  # Its warnings quote the values of tags.
     with ExitStack() as stack:
         store, scorer = open_store(settings, open_database(settings)), full_scorer(settings, None, stack)
-        backfill = Backfill(store, scorer, settings.worker.concurrency, rescore)
+        spool = None
+        with suppress(
+            Misconfigured
+        ):  # A backfill needs no spool, and may run without the keys to the node's.
+            spool = open_spool(settings)
+        backfill = Backfill(store, scorer, settings.worker.concurrency, rescore, spool)
         try:
             if first is None:
                 _follow(backfill.ingest(paths or []), tally)

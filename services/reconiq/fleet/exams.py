@@ -55,10 +55,14 @@ class Exams:
 
     def of_series(self, series_uid: str) -> Exam | None:
         """The exam that owns this series, or None unless exactly one does."""
+        return self.get(self.study_of(series_uid))
+
+    def study_of(self, series_uid: str) -> str | None:
+        """The Study Instance UID of `of_series`, without the cost of loading the exam."""
         query = sa.select(exam_series.c.study_uid).where(exam_series.c.series_uid == series_uid)
         with self._store.database.read() as connection:
             owners = connection.scalars(query).all()
-        return self.get(owners[0]) if len(owners) == 1 else None
+        return str(owners[0]) if len(owners) == 1 else None
 
 
 def enter(connection: sa.Connection, series: ExamSeries) -> None:

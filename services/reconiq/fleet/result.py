@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Self
 
+from reconiq.fleet.lending.standing import Standing
 from reconiq.report import Anatomy, Report, Status
 from reconiq.volume import Acquisition, Plane, Volume
 
@@ -46,6 +47,7 @@ class Stack:
     pixel_mm: float | None = None
     thumbnail: bytes | None = field(default=None, repr=False)
     label: str = ""  # tells the stacks of one series apart, such as "echo 2"
+    standing: Standing | None = field(default=None, repr=False)  # only for scored axial CT
 
     @classmethod
     def of(cls, volume: Volume, report: Report, thumbnail: bytes | None = None, label: str = "") -> Self:
@@ -76,6 +78,19 @@ class ScoredSeries:
     origin: Origin = Origin.RECEIVED
     study_uid: str | None = None
     accession_number: str | None = field(default=None, repr=False)  # only its keyed hash is stored
+
+
+def acquired_at(acquisition: Acquisition) -> datetime | None:
+    """When a stack was acquired by the scanner's clock, without a time zone."""
+    stated = acquisition.acquired_at
+    return datetime.fromisoformat(stated).replace(tzinfo=None) if stated else None
+
+
+def dated_at(acquisition: Acquisition) -> datetime:
+    """The time by which a stack is ordered. It is now if its own is missing or lies in the future."""
+    stated, today = acquired_at(acquisition), datetime.now()
+    # A wrong clock must not hold the top of every list. A day allows for time zones.
+    return stated if stated and stated < today + timedelta(days=1) else today
 
 
 def shortfall(reports: Sequence[Report], images: int) -> str | None:

@@ -3,7 +3,6 @@
 import hmac
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,8 +12,9 @@ from reconiq.database.schema import now
 from reconiq.errors import Misconfigured, NotFound
 from reconiq.fleet import exams
 from reconiq.fleet.catalog import LOCK, Protocols, Scanners
+from reconiq.fleet.lending import records
 from reconiq.fleet.query import Query, load_results, read_results, select_page
-from reconiq.fleet.result import Result, ScoredSeries, Stack
+from reconiq.fleet.result import Result, ScoredSeries, Stack, acquired_at, dated_at
 from reconiq.fleet.tables import HEADERS, result_details, result_values, results
 from reconiq.report import Evidence, Status
 from reconiq.volume import Acquisition
@@ -63,15 +63,15 @@ class ResultStore:
 
     def get(self, result_id: int) -> Result:
         """One result, current or replaced, with its evidence."""
-        details = self._one(sa.select(result_details.c.evidence), result_details.c.result_id, result_id)
-        if details is None:
-            raise NotFound(f"there is no result {result_id}")
         with self.database.read() as connection:
+            if (details := _details(connection, result_details.c.evidence, result_id)) is None:
+                raise NotFound(f"there is no result {result_id}")
             [result] = load_results(connection, [result_id])
         return _with_evidence(result, Evidence.from_json(details.evidence))
 
     def thumbnail(self, result_id: int) -> bytes | None:
-        row = self._one(sa.select(result_details.c.thumbnail), result_details.c.result_id, result_id)
+        with self.database.read() as connection:
+            row = _details(connection, result_details.c.thumbnail, result_id)
         return row and row.thumbnail
 
     def page(
@@ -93,10 +93,6 @@ class ResultStore:
         while page := self.page(query, limit=1000, after=after, newest_first=False):
             yield from page
             after = page[-1].id
-
-    def _one(self, query: sa.Select[Any], key: sa.Column[int], result_id: int) -> sa.Row[Any] | None:
-        with self.database.read() as connection:
-            return row_by_id(connection, query, key, result_id)
 
     def _hash(self, accession_number: str) -> str | None:
         text = accession_number.strip().upper().encode()
@@ -134,6 +130,8 @@ class ResultStore:
         thumbnail = None if stack.acquisition.burned_in_text else stack.thumbnail
         details = {"result_id": result_id, "evidence": vars(stack.report.evidence), "thumbnail": thumbnail}
         connection.execute(result_details.insert(), details)
+        if stack.standing:
+            records.insert(connection, result_id, dated_at(stack.acquisition), stack.standing)
         self._count(connection, row, +1)
         return result_id
 
@@ -141,15 +139,11 @@ class ResultStore:
 def stack_columns(stack: Stack) -> dict[str, Any]:
     """The columns of `results` that follow from one stack alone."""
     report, acquisition = replace(stack.report, source=None), stack.acquisition
-    stated = acquisition.acquired_at
-    acquired_at = datetime.fromisoformat(stated).replace(tzinfo=None) if stated else None
-    today = datetime.now()
     return {
         "label": stack.label,
         "cohort": stack.cohort,
-        "acquired_at": acquired_at,
-        # A wrong clock must not hold the top of every list. A day allows for time zones.
-        "dated_at": acquired_at if acquired_at and acquired_at < today + timedelta(days=1) else today,
+        "acquired_at": acquired_at(acquisition),
+        "dated_at": dated_at(acquisition),
         "modality": report.modality,
         "status": report.status,
         "anatomy": report.anatomy,
@@ -160,6 +154,10 @@ def stack_columns(stack: Stack) -> dict[str, Any]:
         "report": {name: part for name, part in report.to_json().items() if name != "measures"},
         **{name: getattr(acquisition, name) for name in HEADERS},
     }
+
+
+def _details(connection: sa.Connection, column: sa.Column[Any], result_id: int) -> sa.Row[Any] | None:
+    return row_by_id(connection, sa.select(column), result_details.c.result_id, result_id)
 
 
 def _with_evidence(result: Result, evidence: Evidence) -> Result:

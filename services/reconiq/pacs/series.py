@@ -1,14 +1,18 @@
 """Scoring the files of one DICOM series for the result store. Received and backfilled series both pass here."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
 
+from reconiq.fleet.lending.standing import Member, Standing, Whose
 from reconiq.fleet.result import Origin, Result, ScoredSeries, Stack, shortfall
+from reconiq.pacs.borrowing import BorrowingScorer
 from reconiq.pacs.privacy import Identifiers
+from reconiq.pacs.revisits import Holdings
 from reconiq.presentation.overlay import key_slice, overlay
 from reconiq.reading import Blob, Found, Limits, read
 from reconiq.reading.dicom.acquisition import acquisition_of
@@ -32,20 +36,52 @@ def adds_nothing(current: Sequence[Result], images: int) -> bool:
 
 
 def score_series(
-    series_uid: str, files: Sequence[Path | Blob], scorer: Scorer, origin: Origin = Origin.RECEIVED
+    series_uid: str,
+    files: Sequence[Path | Blob],
+    scorer: Scorer,
+    holdings: Holdings,
+    origin: Origin = Origin.RECEIVED,
 ) -> ScoredSeries:
-    """Score each stack of a series. Each file must hold a different DICOM object.
+    """Score each stack of a series, with what `holdings` can lend it. Each file must hold a different DICOM object.
 
     Bad input gives a stack with a failed report, whereas an outage raises `Unavailable`.
     """
-    blobs = [file if isinstance(file, Blob) else Blob.at(file) for file in files]
+    blobs = _blobs(files)
     first, tags = blobs[0], Tags()
     identifiers = Identifiers.read(blobs)
     with suppress(*BAD_INPUT):
         tags = read_header(first, first.read(0, HEAD_BYTES), Limits()).tags
-    stacks = [identifiers.scrubbed(_stack(found, scorer, tags)) for found in _folded(read(blobs))]
     study_uid = tags.uid("StudyInstanceUID")
+
+    def stack_of(found: Found) -> Stack:
+        standing = None
+        if found.volume:
+            # Standings are stored, and compared with stored ones, so they are made from the scrubbed headers.
+            bare = identifiers.scrubbed(Stack.of(found.volume, Report(), label=found.stack))
+            standing = Standing.of(found.volume, bare.acquisition, tags.uid("FrameOfReferenceUID"))
+        if standing is None:
+            return _stack(found, scorer, tags)
+        whose = Whose(series_uid, bare.label, len(files))
+        borrower = BorrowingScorer(
+            scorer, holdings.lender(study_uid), partial(_opened, holdings), standing, whose
+        )
+        stack = _stack(found, borrower, tags)
+        return replace(stack, standing=borrower.standing if stack.report.status is Status.SCORED else None)
+
+    stacks = [identifiers.scrubbed(stack_of(found)) for found in _folded(read(blobs))]
     return ScoredSeries(series_uid, stacks, len(files), origin, study_uid, identifiers.accession_number)
+
+
+@contextmanager
+def _opened(holdings: Holdings, member: Member) -> Iterator[Volume | None]:
+    """A stored stack's volume, read again from its series' images, or None if they are gone."""
+    with holdings.images(member) as files:
+        stacks = _folded(read(_blobs(files))) if files else []
+        yield stacks[member.stack].volume if member.stack < len(stacks) else None
+
+
+def _blobs(files: Sequence[Path | Blob]) -> list[Blob]:
+    return [file if isinstance(file, Blob) else Blob.at(file) for file in files]
 
 
 def _folded(entries: Iterable[Found]) -> list[Found]:

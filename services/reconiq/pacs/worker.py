@@ -18,6 +18,7 @@ from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import LEASE, Backlog, Claim
 from reconiq.pacs.pause import OutagePause
 from reconiq.pacs.reports.undelivered import UndeliveredReports
+from reconiq.pacs.revisits import Holdings
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.settings import WorkerSettings
 from reconiq.pacs.spool import Spool
@@ -46,6 +47,7 @@ class Worker:
     def __init__(self, store: ResultStore, spool: Spool, scorer: Scorer, settings: WorkerSettings) -> None:
         self._store, self._spool, self._scorer, self._settings = store, spool, scorer, settings
         self._backlog = Backlog(store.database)
+        self._holdings = Holdings(store, spool)
         self._slots = threading.Semaphore(settings.concurrency)
         self._retrying = threading.Lock()
         self._stopping = False
@@ -156,19 +158,24 @@ class Worker:
         images = len(self._spool.names(series_uid))
         UndeliveredReports(self._store.database).retry(series_uid, images)
         current = list(self._store.find(Query(series_uid=series_uid)))
-        if current and adds_nothing(current, images):
+        owed = bool(current) and self._holdings.is_owed(current, images)
+        if current and adds_nothing(current, images) and not owed:
+            # A worker may have died between storing this series and waking the rest of its exam.
+            self._holdings.requeue_owed(current[0].study_uid)
             kept = f"a later set of {images} images did not replace the result from {current[0].images}"
             self._backlog.finish(claim, images, None if images == claim.images == current[0].images else kept)
             return "unchanged"
         with self._spool.checkout(series_uid) as paths:
             if not paths:
                 raise ReconiqError("its images are not in this worker's spool; do all roles share one?")
-            series = score_series(series_uid, paths, self._scorer)
+            series = score_series(series_uid, paths, self._scorer, self._holdings)
         intact = {path.name for path in paths} <= set(self._spool.names(series_uid))
         # If images arrived or were deleted during scoring, the series comes due again and is scored afresh.
         if not (intact and self._backlog.renew(claim)):
             return "superseded"
-        stored = self._store.save(self._in_its_exam(series))
+        series = self._in_its_exam(series)
+        stored = self._holdings.save_revisit(series) if owed else bool(self._store.save(series))
+        self._holdings.requeue_owed(series.study_uid)
         reports = [stack.report for stack in series.stacks]
         problem = shortfall(reports, series.images)
         if problem and not any(report.status is Status.SCORED for report in reports):
@@ -189,6 +196,4 @@ class Worker:
 
     def _in_its_exam(self, series: ScoredSeries) -> ScoredSeries:
         """Where scoring could not read the study's UID, take it from the exam that the series arrived in."""
-        if series.study_uid is None and (exam := Exams(self._store).of_series(series.series_uid)):
-            return replace(series, study_uid=exam.study_uid)
-        return series
+        return replace(series, study_uid=series.study_uid or Exams(self._store).study_of(series.series_uid))

@@ -12,11 +12,9 @@ from reconiq.database.engine import Database
 from reconiq.errors import InvalidInput
 from reconiq.fleet.exams import ExamSeries
 from reconiq.pacs.arrivals import Arrivals
-from reconiq.pacs.delivery import Delivery
+from reconiq.pacs.delivery import LONGEST_UID, Delivery
 from reconiq.pacs.spool import Spool
 from reconiq.reading import Blob, Routing, routing
-
-_LONGEST_UID = 128  # characters: twice the 64 of DICOM PS3.5 section 9.1, which some anonymisers overrun
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,6 @@ class Handler(ABC):
         """Take a file of a backfill. The file stays where it is."""
 
     def series_of(self, route: Routing) -> ExamSeries:
-        if route.series_uid is None or len(route.series_uid) > _LONGEST_UID:
+        if route.series_uid is None or len(route.series_uid) > LONGEST_UID:
             raise InvalidInput("the object has no usable Series Instance UID")
         return ExamSeries(route.study_uid, route.series_uid, self.kind)
