@@ -1,4 +1,5 @@
-# For both Compose and the chart, which narrows the job's selector to its own release.
+# For both Compose and the chart. The chart narrows the job's selector to its own release, and gives every
+# alert the release's namespace as a label. A target without a `component` label runs every role.
 # Every replica reports the whole fleet's backlog and charts, so those are aggregated with max.
 groups:
   - name: reconiq-quality
@@ -10,6 +11,13 @@ groups:
         annotations:
           summary: "Image quality has drifted on {{ $labels.scanner }}, {{ $labels.protocol }}."
           description: Open the chart in reconiq. Acknowledge the alert, or reset the baseline if the change was meant.
+
+      - alert: ReconiqScannerStalled
+        expr: max by (scanner_id, scanner) (max_over_time(reconiq_scanner_stalled{job="reconiq"}[5m])) == 1
+        labels: {severity: warning, team: physics}
+        annotations:
+          summary: "{{ $labels.scanner }} has stopped sending, so its charts say nothing about today."
+          description: Check the PACS's forwarding rule. If the scanner is out of use, mark it so on its page in reconiq.
 
   - name: reconiq-service
     rules:
@@ -24,6 +32,7 @@ groups:
             or label_replace(vector(1), "component", "perceptual", "", "")
             or label_replace(vector(1), "component", "web", "", "")
           ) unless on (component) up{job="reconiq"} == 1
+          unless on () up{job="reconiq",component=""} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -34,14 +43,25 @@ groups:
         # A role that has been waiting for the database since its start reports nothing about it.
         expr: |
           count by (component) (
-            up{job="reconiq",component=~"gateway|worker|web"} == 1
+            up{job="reconiq",component=~"gateway|worker|web|"} == 1
             unless on (instance) reconiq_database_up{job="reconiq"} == 1
           )
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "A {{ $labels.component }} replica cannot use the database."
-          description: Images are refused and nothing is scored. Check PostgreSQL, then the migration job.
+          summary: 'A {{ or $labels.component "reconiq" }} replica cannot use the database.'
+          description: Images are refused and nothing is scored. Its log says whether the database is away, locked, read-only, corrupt or not migrated.
+
+      - alert: ReconiqScoringStalled
+        # A worker postpones a series only in an outage, such as a refused token or a scoring service that is down.
+        expr: |
+          sum(rate(reconiq_series_jobs_total{job="reconiq",outcome="postponed"}[5m])) > 0
+          unless sum(rate(reconiq_series_jobs_total{job="reconiq",outcome="stored"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Series are waiting and none is being scored.
+          description: The top of the dashboard and the worker's log give the cause. Check scoring.address and its token.
 
       - alert: ReconiqImagesRefused
         expr: sum by (status) (rate(reconiq_dicom_stores_total{job="reconiq",status=~"A700|0110"}[5m])) > 0
@@ -58,6 +78,15 @@ groups:
         annotations:
           summary: "DICOM associations keep being rejected: {{ $labels.reason }}."
           description: If the PACS has a new address or title, change dicom.allow.
+
+      - alert: ReconiqAssociationsAborted
+        # A sender that hangs up between two images has lost nothing, so "unreleased" is left out.
+        expr: sum by (reason) (rate(reconiq_dicom_aborts_total{job="reconiq",reason!="unreleased"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "DICOM associations keep being aborted: {{ $labels.reason }}."
+          description: A sender's images are not arriving. The gateway's log gives its address and the cause.
 
       - alert: ReconiqSpoolFilling
         expr: |

@@ -41,7 +41,12 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- toYaml $metadata | nindent 2 }}
-spec: {{- .Files.Get "files/alerts.yml" | replace `job="reconiq"` (include "reconiq.series" .) | fromYaml | toYaml | nindent 2 }}
+{{- $rules := .Files.Get "files/alerts.yml" | replace `job="reconiq"` (include "reconiq.series" .) | fromYaml }}
+{{- /* An AlertmanagerConfig takes only the alerts that carry its namespace. A missing role has no series to take that from. */}}
+{{- range $rules.groups }}
+{{- range .rules }}{{ $_ := set .labels "namespace" $.Release.Namespace }}{{ end }}
+{{- end }}
+spec: {{- toYaml $rules | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---
