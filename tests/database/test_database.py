@@ -1,4 +1,5 @@
 import importlib
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -99,3 +100,21 @@ def test_a_bad_url_is_refused_without_being_quoted(url):
     with pytest.raises(Misconfigured, match="postgresql://") as caught:
         Database(url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_an_old_sqlite_is_refused_before_anything_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Misconfigured, match=r"SQLite 3\.34\.1.*needs 3\.35"):
+        migrate(Database(tmp_path / "reconiq.db"))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_writer_gives_up_on_a_lock_when_its_patience_ends(database):
+    def add():
+        with database.write(patience_s=0.05) as connection:
+            connection.execute(dropped.insert().values(kind="", objects=0))
+
+    with ThreadPoolExecutor() as pool, database.write() as holder:
+        holder.execute(dropped.insert().values(kind="", objects=1))
+        with pytest.raises(Unavailable, match="lock"):
+            pool.submit(add).result(60)

@@ -4,7 +4,7 @@ A message is recorded as owed in the transaction that gives rise to it, so a cra
 """
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from reconiq import logs
 from reconiq.database.engine import Database
-from reconiq.database.schema import now
+from reconiq.database.schema import UtcTime, now
 from reconiq.errors import ReconiqError
 from reconiq.fleet.outbox_tables import owed, undelivered
 
@@ -49,6 +49,15 @@ def waiting(kind: Kind) -> sa.Select[Any]:
 def outstanding(connection: sa.Connection) -> dict[Kind, int]:
     counts = connection.execute(sa.select(owed.c.kind, sa.func.count()).group_by(owed.c.kind))
     return dict.fromkeys(Kind, 0) | {Kind(kind): count for kind, count in counts}
+
+
+def holdup(connection: sa.Connection, kind: Kind) -> tuple[datetime, str | None] | None:
+    """Since when the oldest unsent message has been owed, and why the latest attempt at any of them failed."""
+    since = sa.type_coerce(sa.func.min(sa.func.coalesce(owed.c.first_tried_at, owed.c.due_at)), UtcTime)
+    if (oldest := connection.scalar(sa.select(since).where(owed.c.kind == kind))) is None:
+        return None
+    failed = sa.select(owed.c.reason).where(owed.c.kind == kind, owed.c.reason.is_not(None))
+    return oldest, connection.scalar(failed.order_by(owed.c.due_at.desc()).limit(1))
 
 
 def deliver(

@@ -1,11 +1,10 @@
 """The roles that share the database: gateway, worker and web. Scoring roles never import this."""
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
 
-import sqlalchemy as sa
 from prometheus_client import REGISTRY
 from prometheus_client.registry import Collector
 
@@ -18,6 +17,7 @@ from reconiq.node.loop import Loop
 from reconiq.node.settings import Role, Settings
 from reconiq.node.stores import cluster_extra, open_database, open_spool, open_store
 from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.health import DatabaseHealth
 from reconiq.pacs.intake import Intake
 from reconiq.pacs.listener import Listener
 from reconiq.pacs.metrics import BacklogCollector, SpoolCollector
@@ -38,6 +38,8 @@ _OVERDUE_POLL_S = 1  # looking for a series whose message Redis has lost
 _REPORT_POLL_S = 0.5
 _ALERT_POLL_S = 1
 _PURGE_POLL_S = 2
+_TRIAL_POLL_S = 2  # a trial write to the database
+_INSPECT_POLL_S = 2  # looking for damage in an SQLite file, which `DatabaseHealth` spaces out further
 _SWEEP_POLL_S = 600  # listing the spool's scratch folder
 _ADOPT_POLL_S = 3600  # listing the whole spool
 
@@ -63,20 +65,25 @@ def await_store(settings: Settings, stack: ExitStack, stop: threading.Event) -> 
                 return None
 
 
-def database_problems(store: ResultStore) -> list[str]:
-    try:
-        with store.database.read() as connection:
-            connection.execute(sa.select(1))
-    except Unavailable:
-        return ["the database cannot be reached"]
-    return []
+def watch(store: ResultStore, stack: ExitStack) -> DatabaseHealth:
+    """Keep checking the database. The first trial write is made at once, so that no probe comes before it."""
+    health = DatabaseHealth(store.database)
+    with suppress(Unavailable):
+        health.try_write()
+    stack.enter_context(Loop("writing", health.try_write, _TRIAL_POLL_S))
+    stack.enter_context(Loop("inspecting", health.inspect, _INSPECT_POLL_S))
+    return health
 
 
 def start(
-    settings: Settings, store: ResultStore, scorer: LiveScorer | RemoteScorer | None, stack: ExitStack
+    settings: Settings,
+    store: ResultStore,
+    health: DatabaseHealth,
+    scorer: LiveScorer | RemoteScorer | None,
+    stack: ExitStack,
 ) -> int | None:
     """Start what the roles need beside HTTP and gRPC. Returns the DICOM port, if there is one."""
-    _collect(stack, BacklogCollector(store.database))
+    _collect(stack, BacklogCollector(store.database, health))
     if Role.WEB in settings.role:
         _collect(stack, DriftCollector(store.database))
     if not {Role.GATEWAY, Role.WORKER} & set(settings.role):
@@ -88,7 +95,7 @@ def start(
         _start_duties(settings, store, spool, Retention(store.database, spool, settings.spool, quiet), stack)
         _start_worker(settings, store, spool, scorer, stack)
     if Role.GATEWAY in settings.role:
-        intake = Intake(store.database, spool, quiet)
+        intake = Intake(store.database, spool, quiet, health.require)
         return stack.enter_context(Listener(settings.dicom, intake.receive)).port
     return None
 

@@ -10,9 +10,8 @@ from reconiq.errors import ReconiqError
 
 log = logs.get_logger(__name__)
 _AFTER_ERROR_S = 1.0  # the shortest pause after a step has raised
-_REMINDER_S = (
-    60.0  # An error that persists is logged once in this time. It is also the longest pause after one.
-)
+# An error that persists is logged once in this time, which is also the longest pause after one.
+_REMINDER_S = 60.0
 
 
 class Loop:

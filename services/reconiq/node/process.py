@@ -35,7 +35,7 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
 
     with ExitStack() as outer, ExitStack() as stack:
         addresses: dict[str, str] = {}
-        store, checks = None, [lambda: ["stopping"] * stop.is_set()]
+        store, health = None, None
         live = _live_scorer(settings, settings.families, outer) if settings.families else None
         scorer: LiveScorer | RemoteScorer | None = live
         if roles & {Role.GATEWAY, Role.WORKER, Role.WEB}:
@@ -43,9 +43,9 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
 
             if (store := fleet_roles.await_store(settings, outer, stop)) is None:
                 return
-            checks.append(lambda: fleet_roles.database_problems(store))
+            health = fleet_roles.watch(store, outer)
             scorer = full_scorer(settings, live, outer) if Role.WORKER in roles or settings.scoring else live
-            if (port := fleet_roles.start(settings, store, scorer, stack)) is not None:
+            if (port := fleet_roles.start(settings, store, health, scorer, stack)) is not None:
                 addresses["dicom"] = f"{settings.dicom.ae_title}@{settings.dicom.host}:{port}"
         pages = store if Role.WEB in roles else None
         if serves_grpc:
@@ -53,7 +53,13 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
                 from reconiq.rpc.server import GrpcServer
 
             addresses["grpc"] = stack.enter_context(GrpcServer(settings.grpc, live, _services(pages))).address
-        web = WebServer(settings.http, pages, lambda: [each for check in checks for each in check()], scorer)
+
+        def problems() -> list[str]:
+            # The cause is left to the log and the pages, because probes need no credentials.
+            unusable = health is not None and health.problem is not None
+            return ["stopping"] * stop.is_set() + ["the database cannot be used"] * unusable
+
+        web = WebServer(settings.http, pages, problems, scorer, health)
         addresses["http"] = outer.enter_context(web).url
         log.info("ready", roles=settings.role, **addresses)
         announce(addresses)

@@ -20,6 +20,7 @@ from reconiq.fleet.exams import ExamSeries
 from reconiq.pacs import tables
 from reconiq.pacs.backlog import State
 
+PATIENCE_S = 10  # how long a sender waits for a locked database before it is told to try again later
 _LONGEST_SLACK = timedelta(seconds=1)  # the most by which saving commits may delay a series' scoring
 
 
@@ -63,7 +64,7 @@ class Arrivals:
                 with self._joining:
                     self._batch = _Batch()
                 try:
-                    with self._database.write() as connection:
+                    with self._database.write(patience_s=PATIENCE_S) as connection:
                         self._write(connection, batch, moment := now())
                     fresh = {each: until for each, until in self._covered_until.items() if until > moment}
                     self._covered_until = fresh | dict.fromkeys(batch.senders, moment + self._slack)

@@ -1,5 +1,6 @@
 """Passing each object that is sent to the node to the handler of its kind."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 from reconiq.database.engine import Database
@@ -11,10 +12,17 @@ from reconiq.pacs.spool import Spool
 
 
 class Intake:
-    """`receive` is the listener's `Sink`. A series is complete once no image has come for `quiet`."""
+    """`receive` is the listener's `Sink`. A series is complete once no image has come for `quiet`.
 
-    def __init__(self, database: Database, spool: Spool, quiet: timedelta) -> None:
+    `check` is called before each object is read, and refuses it by raising `Unavailable`.
+    """
+
+    def __init__(
+        self, database: Database, spool: Spool, quiet: timedelta, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self._check = check
         self._gateway = Gateway(database, spool, Arrivals(database, quiet))
 
     def receive(self, delivery: Delivery) -> None:
+        self._check()
         handler_for(delivery.sop_class_uid).receive(delivery, self._gateway)

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from reconiq.database.engine import Database
 from reconiq.errors import Unavailable
 from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.health import DatabaseHealth
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.spool import Spool
 
@@ -16,11 +17,13 @@ from reconiq.pacs.spool import Spool
 class BacklogCollector(Collector):
     """Every replica reports the whole fleet's figures: aggregate them with `max`, never `sum`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, health: DatabaseHealth | None = None) -> None:
+        self._health = health or DatabaseHealth(database)
         self._backlog, self._undelivered = Backlog(database), UndeliveredReports(database)
 
     def collect(self) -> Iterator[Metric]:
         try:
+            self._health.require()  # A query could hang, and the scrape with it.
             counts, dropped = self._backlog.counts(), self._backlog.dropped()
             undelivered = self._undelivered.count()
         except Unavailable:
@@ -31,7 +34,9 @@ class BacklogCollector(Collector):
             "reconiq_backlog_series", "Complete series not yet scored.", counts.waiting + counts.scoring
         )
         yield GaugeMetricFamily(
-            "reconiq_backlog_oldest_seconds", "The longest wait for a worker.", counts.longest_wait_s
+            "reconiq_backlog_oldest_seconds",
+            "Age of the oldest complete series not yet scored.",
+            counts.longest_wait_s,
         )
         states = GaugeMetricFamily("reconiq_series", "Received series that owe a score.", labels=["state"])
         for state in ("receiving", "waiting", "scoring", "quarantined"):
@@ -57,4 +62,6 @@ class SpoolCollector(Collector):
 
 
 def _database_up(up: bool) -> Metric:
-    return GaugeMetricFamily("reconiq_database_up", "Whether this process can reach the database.", int(up))
+    return GaugeMetricFamily(
+        "reconiq_database_up", "Whether this process can write to the database.", int(up)
+    )

@@ -10,7 +10,8 @@ log = logs.get_logger(__name__)
 # These times are our own choice.
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 10  # also the longest that scoring stays idle once the outage is over
-_REMINDER_S = 600  # An outage that lasts is logged once in this time.
+_REMINDER_S = 600  # An outage that lasts is logged once in this time,
+_NEW_REASON_S = 30  # or in this time if its reason has changed.
 
 
 class OutagePause:
@@ -22,8 +23,8 @@ class OutagePause:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pause_s = self._resume_at = self._remind_at = 0.0
-        self._logged = False
+        self._pause_s = self._resume_at = self._logged_at = 0.0
+        self._reason: str | None = None  # the one that was last logged
 
     @property
     def is_on(self) -> bool:
@@ -34,13 +35,14 @@ class OutagePause:
             moment = time.monotonic()
             self._pause_s = min(max(2 * self._pause_s, _FIRST_PAUSE_S), _LONGEST_PAUSE_S)
             self._resume_at = moment + self._pause_s
-            if moment >= self._remind_at:
-                self._remind_at, self._logged = moment + _REMINDER_S, True
+            quiet_s = _REMINDER_S if reason == self._reason else _NEW_REASON_S
+            if self._reason is None or moment - self._logged_at >= quiet_s:
+                self._reason, self._logged_at = reason, moment
                 log.warning("outage", reason=reason)
 
     def end(self) -> None:
         with self._lock:
-            if self._logged:
+            if self._reason is not None:
                 log.info("outage over")
-            self._pause_s = self._resume_at = self._remind_at = 0.0
-            self._logged = False
+            self._pause_s = self._resume_at = 0.0
+            self._reason = None

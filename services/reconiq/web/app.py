@@ -1,7 +1,7 @@
 """The pages, their assets, and the one place where an error becomes an HTTP status."""
 
 import gzip
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -14,21 +14,26 @@ from starlette.staticfiles import StaticFiles
 from reconiq import logs
 from reconiq.errors import InvalidInput, LimitExceeded, Misconfigured, NotFound, ReconiqError, Unavailable
 from reconiq.fleet.store import ResultStore
+from reconiq.pacs.health import DatabaseHealth
 from reconiq.ranking.store import RankingStore
 from reconiq.ranking.uncertainty import Uncertainty
 from reconiq.scoring.scorer import Scorer
 from reconiq.web.access import Access
 from reconiq.web.pages import alerts, backlog, catalog, compare, fleet, login, ranking, results, scanner
 from reconiq.web.rendering import PLOTLY_URL, render
+from reconiq.web.stalls import stalls
 
 STATUS = {InvalidInput: 400, NotFound: 404, LimitExceeded: 413, Misconfigured: 501, Unavailable: 503}
 
 
-def create_app(store: ResultStore, access: Access, scorer: Scorer | None = None) -> FastAPI:
+def create_app(
+    store: ResultStore, access: Access, scorer: Scorer | None = None, health: DatabaseHealth | None = None
+) -> FastAPI:
     """The dashboard's application. It checks no credentials, so serve it behind a `Guard`, as `WebServer` does."""
     # FastAPI's telemetry is off, because nothing may leave the site and a trace would hold what users typed.
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
     app.state.store, app.state.access = store, access
+    app.state.stalls = partial(stalls, store.database, health)
     app.state.ranking = RankingStore(store.database)
     app.state.uncertainty = scorer and Uncertainty(app.state.ranking, scorer)
     for page in (fleet, scanner, alerts, compare, results, backlog, catalog, ranking, login):

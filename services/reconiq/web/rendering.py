@@ -19,8 +19,11 @@ NONE = "–"  # shown in place of a missing value
 
 
 def render(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
-    has_login = request.app.state.access.settings.tokens_file is not None
-    page = _templates.get_template(template).render(values, status=status, has_login=has_login)
+    access = request.app.state.access
+    has_login = access.settings.tokens_file is not None
+    # Someone who has not logged in can reach an error page, and must not learn the scanners' names from it.
+    stalls = request.app.state.stalls if access.has_token(request) else list
+    page = _templates.get_template(template).render(values, status=status, has_login=has_login, stalls=stalls)
     return HTMLResponse(page, status)
 
 

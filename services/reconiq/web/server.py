@@ -23,6 +23,7 @@ from reconiq.web.settings import WebSettings
 
 if TYPE_CHECKING:
     from reconiq.fleet.store import ResultStore
+    from reconiq.pacs.health import DatabaseHealth
     from reconiq.scoring.scorer import Scorer
 
 # These limits are our own choice.
@@ -37,6 +38,7 @@ class WebServer:
 
     ready: returns the reasons why the program is not ready, or an empty list if it is.
     scorer: lets the ranking app offer first the pairs that the model is least sure of.
+    health: lets the pages say when the database cannot be written to.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class WebServer:
         store: "ResultStore | None" = None,
         ready: Callable[[], list[str]] = list,
         scorer: "Scorer | None" = None,
+        health: "DatabaseHealth | None" = None,
     ) -> None:
         settings.check(settings.host, "HTTP")
         access = Access(settings)
@@ -52,7 +55,7 @@ class WebServer:
         if store is not None:
             from reconiq.web.app import create_app
 
-            routes.append(Mount("", create_app(store, access, scorer)))
+            routes.append(Mount("", create_app(store, access, scorer, health)))
         config = uvicorn.Config(
             Guard(Starlette(routes=routes, max_body_size=MAX_BODY_BYTES), access),
             http=_Protocol,

@@ -1,0 +1,71 @@
+"""The notice at the top of every page."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from playwright.sync_api import expect
+
+from reconiq.database.schema import now
+from reconiq.errors import Unavailable
+from reconiq.fleet import outbox
+from reconiq.fleet.drift import silence
+from reconiq.fleet.exams import ExamSeries
+from reconiq.pacs import arrivals, backlog
+from reconiq.web import stalls
+
+PAGES = [
+    "/",
+    "/alerts",
+    "/compare",
+    "/results",
+    "/queue",
+    "/names",
+    "/rank",
+    "/rank/agreement",
+    "/scanners/1",
+]
+HTML = {"accept": "text/html"}
+
+
+def later(monkeypatch, *modules, **span):
+    for module in modules:
+        monkeypatch.setattr(module, "now", lambda: now() + timedelta(**span))
+
+
+def test_a_series_that_no_worker_takes_is_shown_on_every_page(fleet, client, monkeypatch):
+    fleet.scan(range(2))
+    arrivals.Arrivals(fleet.database, timedelta(hours=1)).image(ExamSeries("1.2", "1.2.3"), "PACS")
+    later(monkeypatch, backlog, stalls, minutes=70)  # The quiet time is no part of the wait.
+    assert "stalled" not in client.get("/").text
+    later(monkeypatch, backlog, stalls, minutes=80)
+    for path in [*PAGES, "/no-such-page"]:
+        assert "Scoring has stalled" in client.get(path, headers=HTML).text, path
+
+
+def test_a_refused_report_is_shown_as_text_until_it_is_sent(fleet, client, page, monkeypatch):
+    def refuse(_):
+        raise Unavailable("the PACS said <b>no</b>")
+
+    with fleet.database.write() as connection:
+        outbox.owe(connection, outbox.Kind.REPORT, 1)
+    with suppress(Unavailable):
+        outbox.deliver(fleet.database, outbox.Kind.REPORT, refuse)
+    assert "stalled" not in client.get("/").text
+    later(monkeypatch, outbox, stalls, minutes=3)
+    page.goto(f"{client.base_url}/alerts")
+    expect(page.locator("main > :first-child")).to_contain_text("Reporting has stalled.")
+    expect(page.locator(".stalls")).to_contain_text("The PACS said <b>no</b>.")
+    assert outbox.deliver(fleet.database, outbox.Kind.REPORT, lambda _: None)
+    page.reload()
+    expect(page.locator(".stalls")).to_have_count(0)
+
+
+def test_a_silent_scanner_is_named_only_to_those_who_have_logged_in(fleet, serve, tmp_path, monkeypatch):
+    fleet.scan(range(12))
+    (tokens := tmp_path / "tokens").write_text(token := "a-token-for-the-dashboard-0123456789")
+    client, signed = serve(tokens_file=tokens), HTML | {"authorization": f"Bearer {token}"}
+    assert "stalled" not in client.get("/queue", headers=signed).text
+    later(monkeypatch, silence, days=30)
+    assert '<a href="/scanners/1">Open</a>' in client.get("/queue", headers=signed).text
+    for path in ("/static/missing", "/login"):
+        assert "stalled" not in client.get(path, headers=HTML).text
