@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from reconiq.catalogue import MEASURES, methods_for
+from reconiq.catalogue import in_order, methods_for
 from reconiq.families import FAMILIES
 from reconiq.report import Anatomy, Report, Status
 
@@ -29,9 +29,9 @@ def joined(replies: Sequence[tuple[Collection[str], Report]]) -> Report:
     whole = replace(whole, status=Status.SCORED, reason=None, unmeasured=_reasons(whole)).concluded()
     return replace(
         whole,
-        measures=_in_catalogue_order(whole.measures),
-        unmeasured=_in_catalogue_order(whole.unmeasured),
-        methods=_in_catalogue_order(whole.methods),
+        measures=in_order(whole.measures),
+        unmeasured=in_order(whole.unmeasured),
+        methods=in_order(whole.methods),
     )
 
 
@@ -69,8 +69,3 @@ def models_of(families: Collection[str], versions: Mapping[str, str]) -> dict[st
 
 def _without(names: Collection[str], items: Mapping[str, T]) -> dict[str, T]:
     return {name: item for name, item in items.items() if name not in names}
-
-
-def _in_catalogue_order(items: Mapping[str, T]) -> dict[str, T]:
-    """Measures that only a newer server knows come last."""
-    return {name: items[name] for name in (*MEASURES, *items) if name in items}

@@ -20,7 +20,7 @@ from reconiq.reading import Blob
 from reconiq.report import Task
 from reconiq.rpc.loans import borrowed_to_proto
 from reconiq.rpc.pixels import pixels_to_proto
-from reconiq.rpc.reports import optional, task_to_proto
+from reconiq.rpc.reports import labels_from_proto, labels_to_proto, optional, task_to_proto
 from reconiq.v1 import volume_pb2 as pb
 from reconiq.volume import Acquisition, Modality, Plane, Slices, Spacing, Units, Volume
 
@@ -112,6 +112,8 @@ def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:
         plane=_NUMBERS.get(volume.plane, pb.PLANE_UNSPECIFIED),
         acquisition=_acquisition(volume),
         warnings=volume.warnings,
+        labels=labels_to_proto(volume.labels),
+        lost_slices=volume.lost_slices,
     )
 
 
@@ -133,6 +135,7 @@ def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
         "image_type": tuple(header.acquisition.image_type)
     }
     numbers = [*header.positions_mm, *(value for value in stated.values() if isinstance(value, float))]
+    numbers += [label.position_mm for label in header.labels]
     if not all(map(math.isfinite, numbers)):
         raise InvalidInput("the header's numbers include NaN or infinity")
     return Volume(
@@ -147,6 +150,8 @@ def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
         plane=_PLANES.get(header.plane, Plane.UNKNOWN),
         acquisition=Acquisition(**stated),
         warnings=tuple(header.warnings),
+        labels=tuple(labels_from_proto(header.labels)),
+        lost_slices=header.lost_slices,
     )
 
 
