@@ -78,7 +78,7 @@ def _print_table(found: list["Result"]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from reconiq.catalogue import CATALOGUE
+    from reconiq.catalogue import CATALOGUE, definition
     from reconiq.presentation.labels import format_number, heading, printable
 
     if not found:
@@ -89,8 +89,10 @@ def _print_table(found: list["Result"]) -> None:
     numbers = [Column(heading(name), justify="right") for name in shown]
     table = Table("Acquired", "Scanner", "Protocol", "Series", *numbers, "", box=None, pad_edge=False)
     for result in reversed(found[:TABLE_ROWS]):
-        measures = result.report.measures
+        measures, borrowed = result.report.measures, result.report.borrowed
         remark = result.report.reason and f"{result.report.status}: {result.report.reason}"
+        if borrowed:
+            remark = f"borrowed: {'; '.join(definition(name).label for name in borrowed)}"
         cells = [
             f"{result.acquired_at:%Y-%m-%d %H:%M}" if result.acquired_at else None,
             result.scanner,

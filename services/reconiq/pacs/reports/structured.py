@@ -62,6 +62,8 @@ def remarks(report: Report) -> Iterator[str]:
     yield from (f"Artefact: {format_artefact(artefact, report.evidence)}" for artefact in report.artefacts)
     yield from (f"Warning: {warning}" for warning in report.warnings)
     yield from (f"Worst: {line}" for line in format_worst(report.evidence))
+    for source, labels in by_reason(report.borrowed).items():
+        yield f"Borrowed ({'; '.join(labels)}): from {source}"
     for reason, labels in by_reason(report.unmeasured).items():
         yield f"Not measured ({'; '.join(labels)}): {reason}"
     yield "Intervals are 95%, for scanning this patient again."
