@@ -1,5 +1,6 @@
 """Bring a database to this release's schema, or check that it is there."""
 
+from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -18,10 +19,15 @@ def migrate(database: Database) -> str:
     """Apply every missing revision in one transaction, and return the newest one's name."""
     with database.write(lock="migrate") as connection:
         if not _is_current(connection):
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
-            command.upgrade(config, "head")
-        return str(MigrationContext.configure(connection).get_current_revision())
+            upgrade(connection, "head")
+        return str(revision_of(connection))
+
+
+def upgrade(connection: sa.Connection, revision: str) -> None:
+    """Apply the missing revisions up to this one, in the connection's transaction."""
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
+    command.upgrade(config, revision)
 
 
 def require_current(database: Database) -> None:
@@ -30,10 +36,19 @@ def require_current(database: Database) -> None:
             raise Unavailable("the database's schema is behind this release; run `reconiq migrate`")
 
 
-def _is_current(connection: sa.Connection) -> bool:
-    """Whether the database has the newest revision. Raises if it has one that this release does not know."""
-    known = [script.revision for script in ScriptDirectory(_SCRIPTS).walk_revisions()]
+def revision_of(connection: sa.Connection) -> str | None:
+    """The database's revision, or None if it is empty. Raises if this release does not know the revision."""
     found = MigrationContext.configure(connection).get_current_revision()
-    if found is not None and found not in known:
+    if found is not None and found not in _revisions():
         raise Misconfigured(f"the database has schema {found}, which needs a newer release of reconiq")
-    return found == known[0]
+    return found
+
+
+def _is_current(connection: sa.Connection) -> bool:
+    return revision_of(connection) == _revisions()[0]
+
+
+@cache
+def _revisions() -> list[str]:
+    """The names of this release's revisions, the newest first."""
+    return [script.revision for script in ScriptDirectory(_SCRIPTS).walk_revisions()]

@@ -13,7 +13,7 @@ from reconiq.node.settings import Settings
 from reconiq.pacs.spool import FolderSpool, Spool
 
 DATABASE_FILE = "reconiq.db"
-_KEY_FILE = "accession.key"
+KEY_FILE = "accession.key"
 
 
 @contextmanager
@@ -57,14 +57,14 @@ def open_store(settings: Settings, database: Database) -> ResultStore:
         followers.append(owe_reports)
     if database.is_sqlite and not settings.database.accession_key:
         with database.write():  # The transaction is a lock, so that two processes cannot each make a key.
-            _make_key(settings.data_dir / _KEY_FILE)
-    return ResultStore(database, accession_key=_accession_key(settings), followers=followers)
+            _make_key(settings.data_dir / KEY_FILE)
+    return ResultStore(database, accession_key=accession_key(settings), followers=followers)
 
 
 def read_store(settings: Settings) -> ResultStore:
     database = open_database(settings, create=False)
     require_current(database)
-    return ResultStore(database, accession_key=_accession_key(settings))
+    return ResultStore(database, accession_key=accession_key(settings))
 
 
 def open_spool(settings: Settings) -> Spool:
@@ -75,14 +75,14 @@ def open_spool(settings: Settings) -> Spool:
     return S3Spool(settings.spool_folder, settings.spool)
 
 
-def _accession_key(settings: Settings) -> bytes | None:
+def accession_key(settings: Settings) -> bytes | None:
     """The key for hashing accession numbers.
 
     It is kept out of the database, because whoever had it and a dump could try every number.
     """
     if settings.database.accession_key:
         return settings.database.accession_key.get_secret_value().encode()
-    path = settings.data_dir / _KEY_FILE
+    path = settings.data_dir / KEY_FILE
     return path.read_bytes().strip() if settings.database.url is None and path.exists() else None
 
 

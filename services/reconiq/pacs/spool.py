@@ -120,7 +120,7 @@ class FolderSpool(Spool):
                 self._make(folder)
                 Path(file.name).replace(path)
             # The folder is synced for a second copy too, as the first one's writer may not have done so yet.
-            _sync(folder)
+            sync(folder)
         return fresh
 
     def names(self, series_uid: str) -> list[str]:
@@ -155,11 +155,12 @@ class FolderSpool(Spool):
         with self._folders:  # No thread may use a folder that another has made but not yet synced.
             if not folder.exists():
                 folder.mkdir(mode=0o700, exist_ok=True)
-                _sync(folder.parent)
+                sync(folder.parent)
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
