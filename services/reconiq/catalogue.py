@@ -188,7 +188,7 @@ CATALOGUE = [
         "f50_per_mm",
         "Resolution f50",
         "Frequency at which the MTF falls to half",
-        {Modality.CT: Method("reconiq.measures.ct.skin_findings:f50_per_mm", 1, "detectability", _SKIN_EDGE)},
+        {Modality.CT: Method("reconiq.measures.ct.skin_findings:f50_per_mm", 2, "detectability", _SKIN_EDGE)},
         unit=PER_MILLIMETRE,
         better=Better.HIGHER,
         drift=DriftScale("resolution", logarithmic=True, least_sd=0.03),

@@ -136,8 +136,12 @@ def test_a_deeply_cropped_field_withholds_the_diameter(data, name, crop):
 def test_the_edge_of_a_cropped_field_is_not_taken_for_skin(data, name, crop):
     volume = cropped(real(data / "ct" / name, 4), crop)
     from_field_edge = ndimage.distance_transform_edt(np.pad(volume.slices[0] > -2000, 1))[1:-1, 1:-1]
-    edges = report_of(volume).evidence.sites["edges"]
+    scan = CtScan(volume)
+    edges = scan.survey.pose.sites(0, np.concatenate(scan.resolution.strips), volume.shape[1:])
     assert min(from_field_edge[round(row), round(column)] for _, row, column in edges) > 2
+    if not scan.resolution.doubt:
+        whole = CtScan(real(data / "ct" / name, 16)).resolution.f50_per_mm.value
+        assert scan.resolution.f50_per_mm.value == approx(whole, rel=0.12)
 
 
 def test_an_abdomen_has_noise_and_resolution_but_no_lung(data):

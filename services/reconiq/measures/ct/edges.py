@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from reconiq.measures.ct.masking import find_masking
 from reconiq.measures.ct.slices import SURFACE_HU, CtSlice
 from reconiq.measures.ct.strips import (
     REACH_MM,
@@ -22,9 +24,8 @@ from reconiq.measures.ct.strips import (
 from reconiq.volume import FloatArray, Image, Mask
 
 _SHORTEST_OUTLINE_MM = 8 * STRIP_MM
-_CELLS_PER_STEP = (
-    1.1  # A contour's steps are straight or diagonal, and around a circle they average 1.11 cells.
-)
+# A contour's steps are straight or diagonal, and around a circle they average 1.11 cells.
+_CELLS_PER_STEP = 1.1
 _STEEPNESS_SIGMA_MM = 0.9  # The edge's slope is fitted under a Gaussian of this σ, or of one pixel if larger.
 _SOLID_TISSUE_HU = -300  # A pixel above this value is mostly tissue.
 _PADDED_LINES_SHARE = 0.7  # A strip is truncated if this share of its lines run straight into padding.
@@ -47,17 +48,27 @@ class Outline:
 
     points: (strip, 2), the row and column of each strip's middle, in pixels.
     truncated: (strip,), true where the outline is the edge of the field of view and not of the patient.
+    on_border: (strip,), true where it is the border of the image.
     skin: (strip,), true at a smooth boundary between soft tissue and clear air, where the MTF can be measured.
+    masked: (strip,), true where what would be skin has had its edge cut short by a mask.
+    lacks_air: (strip,), true where the air beyond the edge gives way to a constant, such as padding.
+    pixels: (strip, pixel), each pixel's index in the flattened image.
     hu, distance_mm: (strip, pixel), each raw pixel and its distance from the surface, positive in the air.
     steepness: (strip,), the edge's gradient at the surface in HU per mm.
+    field_mm: the longer side of the image.
     """
 
     points: FloatArray
     truncated: Mask
+    on_border: Mask
     skin: Mask
+    masked: Mask
+    lacks_air: Mask
+    pixels: NDArray[np.int32]
     hu: Image
     distance_mm: Image
     steepness: FloatArray
+    field_mm: float
 
 
 def trace_outlines(ct_slice: CtSlice) -> list[Outline]:
@@ -78,17 +89,26 @@ def _outline(ct_slice: CtSlice, contour: np.ndarray) -> Outline:
     distance_mm, roughness_mm = fit_surface(strips, crossings)
     hu = strips.hu.reshape(distance_mm.shape)
 
-    truncated = _meets_padding(strips, crossings) | _at_field_edge(ct_slice, points, cells)
+    on_border = ((cells == 0) | (cells == np.subtract(ct_slice.coarse.shape, 1))).any(axis=1)
+    truncated = on_border | _meets_padding(strips, crossings) | _at_field_edge(ct_slice, points, cells)
     skin = (
         np.all(crossings.found, axis=1)
         & strips.in_image
         & ~(truncated | np.roll(truncated, 1) | np.roll(truncated, -1))
         & _has_levels_of_bare_skin(hu, distance_mm)
     )
+    masked, lacks_air = np.zeros((2, len(skin)), np.bool_)
+    masked[skin], lacks_air[skin] = find_masking(strips.hu[skin], distance_mm.reshape(strips.hu.shape)[skin])
+    skin &= ~masked
     if skin.any():
         typical_mm = np.median(roughness_mm[skin])
         skin &= roughness_mm < min(_ROUGHEST_MM, _ROUGHNESS_MARGIN_MM + _ROUGHNESS_RATIO * typical_mm)
-    return Outline(points, truncated, skin, hu, distance_mm, _steepness(hu, distance_mm, ct_slice.pixel_mm))
+    steepness = _steepness(hu, distance_mm, ct_slice.pixel_mm)
+    field_mm = float(np.multiply(ct_slice.hu.shape, ct_slice.pixel_mm).max())
+    pixels = strips.pixels.reshape(hu.shape)
+    return Outline(
+        points, truncated, on_border, skin, masked, lacks_air, pixels, hu, distance_mm, steepness, field_mm
+    )
 
 
 def _space_strips(ct_slice: CtSlice, contour: np.ndarray) -> tuple[np.ndarray, FloatArray, FloatArray]:
@@ -114,8 +134,7 @@ def _meets_padding(strips: Strips, crossings: Crossings) -> Mask:
 
 
 def _at_field_edge(ct_slice: CtSlice, points: FloatArray, cells: np.ndarray) -> Mask:
-    """Find the strips on the image's border, along its inscribed circle, or on a lung that is cut open."""
-    on_border = ((cells == 0) | (cells == np.subtract(ct_slice.coarse.shape, 1))).any(axis=1)
+    """Find the strips along the image's inscribed circle, or on a lung that is cut open."""
     half = np.array(ct_slice.hu.shape) / 2
     gap_mm = (np.hypot(*((points + 0.5 - half) / half).T) - 1) * (half * ct_slice.pixel_mm).min()
     near = np.abs(gap_mm) < 0.8 * ct_slice.cell_mm
@@ -123,7 +142,7 @@ def _at_field_edge(ct_slice: CtSlice, points: FloatArray, cells: np.ndarray) -> 
     # strips or more along the circle counts as the edge of the field.
     in_run = near & np.roll(near, 1) & np.roll(near, -1) & np.roll(near, 2) & np.roll(near, -2)
     on_circle = in_run | np.roll(in_run, 1) | np.roll(in_run, -1) | np.roll(in_run, 2) | np.roll(in_run, -2)
-    return on_border | on_circle | ct_slice.lung[cells[:, 0], cells[:, 1]]
+    return on_circle | ct_slice.lung[cells[:, 0], cells[:, 1]]
 
 
 def _has_levels_of_bare_skin(hu: Image, distance_mm: Image) -> Mask:

@@ -15,9 +15,10 @@ from reconiq.measures.ct.faint import EDGE_PRESERVING_KURTOSIS, faint_resolution
 from reconiq.measures.ct.lent import lent_resolution
 from reconiq.measures.ct.noise import HEAVY_DENOISING_KURTOSIS, NoiseSpectrum, measure_noise
 from reconiq.measures.ct.patches import Patches, lung_patches
-from reconiq.measures.ct.resolution import Resolution, measure_resolution
+from reconiq.measures.ct.resolution import Resolution, checked_against_noise, measure_resolution
 from reconiq.measures.ct.scale import check_scale, off_scale_slices
 from reconiq.measures.ct.segmentation import segment
+from reconiq.measures.ct.skin_slope import NextSlices
 from reconiq.measures.ct.slices import FLOOR_HU, CtSlice
 from reconiq.report import Anatomy
 from reconiq.volume import FloatArray, Plane, Units
@@ -29,6 +30,7 @@ _AIR = Background(floor=FLOOR_HU, tissue_above=FLOOR_HU + 500, off_scale=off_sca
 _SMALLEST_MATRIX = 32
 _SMALLEST_PIXEL_MM, _LARGEST_PIXEL_MM = 0.05, 4
 _THICKEST_SLICE_MM = 40
+_FURTHEST_NEXT_SLICE_MM = 10  # A slice that is further away says little of how the skin slopes.
 
 
 class CtScan(Scan):
@@ -133,14 +135,18 @@ class CtScan(Scan):
     @once_per_scan
     def own_resolution(self) -> Resolution:
         """The MTF of the skin's edge in this series."""
-        return measure_resolution(self.outlines, max(self.pixel_mm))
+        skin = measure_resolution(self.outlines, max(self.pixel_mm), self._next_slices())
+        try:
+            return checked_against_noise(skin, self.noise)
+        except Unmeasurable:
+            return skin
 
     @property
     def lent_resolution(self) -> LentResolution | None:
-        """The loan that stands in for `own_resolution`, if that is unmeasurable and one was lent."""
+        """The loan that stands in for `own_resolution`, if that gives no f50 and one was lent."""
         _ = self.pixel_mm  # A volume that is not axial CT is refused, whatever is lent to it.
         try:
-            _ = self.own_resolution
+            _ = self.own_resolution.f50_per_mm
         except Unmeasurable:
             return self.borrowed.resolution
         return None
@@ -188,6 +194,17 @@ class CtScan(Scan):
     def patches(self, count: int) -> Patches:
         """Cut about `count` patches of lung."""
         return lung_patches(self.lung_slices, count)
+
+    def _next_slices(self) -> NextSlices | None:
+        """The slice beside each of `slices`, or None if the series has no close slices of a known thickness."""
+        order, spacing, thickness_mm = self.survey.indices, self.volume.spacing, self.volume.thickness_mm
+        step_mm = spacing.slice_mm if spacing else None
+        if len(order) < 2 or not thickness_mm or not step_mm or step_mm > _FURTHEST_NEXT_SLICE_MM:
+            return None
+        following = dict(zip(order, [*order[1:], order[-2]], strict=True))
+        indices = [following[ct_slice.index] for ct_slice in self.slices]
+        images = map_slices(lambda index: self.survey.upright(self.survey.image(index)), indices)
+        return NextSlices(images, round(thickness_mm / step_mm, 3))
 
     def _segmented(self, indices: list[int]) -> list[CtSlice]:
         _ = self.pixel_mm  # A volume that is not axial CT is refused here, and not once on each thread.

@@ -20,13 +20,11 @@ _FEWEST_STRIPS = 6
 _STEEPEST_SHARE = 0.2  # This share of the strips of skin is used.
 # If that is fewer than this number, it is made up with strips of at least this share of the best steepness.
 _ENOUGH_STRIPS, _NEARLY_STEEPEST = 30, 0.93
-# Where this share of the outline is truncated, at least this share of it must be skin. The scraps that would
-# be left otherwise give no chance to avoid skin that slopes.
-_MOSTLY_TRUNCATED_SHARE, _LEAST_SKIN_SHARE = 0.45, 0.06
 # A strip's steepness is discounted by these factors if it has one neighbour that is skin, or none.
 _ONE_NEIGHBOUR_FACTOR, _NO_NEIGHBOUR_FACTOR = 0.96, 0.9
 _MOST_CREDIT_FACTOR = 1.06  # Steep neighbours can raise a strip's own steepness by this factor at most.
 _CLOTH_BAND_MM = (0.7, 5.5)  # Cloth is sought at these distances from the skin.
+MASKED = "the body's outline is not a scanned edge of skin: the background may have been masked"
 _NO_EDGE = "too little clear skin-air edge in the field of view to measure the resolution"
 
 
@@ -46,6 +44,9 @@ def choose_strips(outlines: list[Outline], pixel_mm: float) -> ChosenStrips:
     """Choose the steepest strips of bare skin, or raise `Unmeasurable` if there are too few."""
     if not outlines:
         raise Unmeasurable(_NO_EDGE)
+    # Where most of the skin is masked, what is left is what the mask took in with it, such as cloth.
+    if sum(outline.masked.sum() for outline in outlines) > sum(outline.skin.sum() for outline in outlines):
+        raise Unmeasurable(MASKED)
     indices = _steepest(outlines)
     hu = np.concatenate([outline.hu for outline in outlines])[indices]
     distance_mm = np.concatenate([outline.distance_mm for outline in outlines])[indices]
@@ -56,9 +57,7 @@ def choose_strips(outlines: list[Outline], pixel_mm: float) -> ChosenStrips:
 def _steepest(outlines: list[Outline]) -> NDArray[np.intp]:
     steepness = np.concatenate([_steepness_of_neighbours(outline) for outline in outlines])
     ranked = np.argsort(-steepness, kind="stable")[: np.count_nonzero(steepness)]
-    truncated_share = np.concatenate([outline.truncated for outline in outlines]).mean()
-    least_skin = _LEAST_SKIN_SHARE * len(steepness) if truncated_share > _MOSTLY_TRUNCATED_SHARE else 0
-    if len(ranked) < max(_FEWEST_STRIPS, least_skin):
+    if len(ranked) < _FEWEST_STRIPS:
         raise Unmeasurable(_NO_EDGE)
     # The second steepest strip sets the standard, so that one outlier cannot.
     nearly_steepest = np.count_nonzero(steepness >= _NEARLY_STEEPEST * steepness[ranked[1]])

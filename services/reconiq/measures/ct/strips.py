@@ -11,6 +11,7 @@ checked on.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reconiq.measures.ct.slices import SURFACE_HU, CtSlice
 from reconiq.volume import FloatArray, Image, Mask
@@ -25,6 +26,7 @@ class Strips(NamedTuple):
     """The strips around one outline.
 
     hu: (strip, line, pixel), with the pixels of each line in order from the tissue to the air.
+    pixels: (strip, line, pixel), each pixel's index in the flattened image.
     outward: (strip, line, pixel), each pixel's coordinate along its line, in pixels that count outwards.
     in_image: (strip,), whether the whole strip lies within the image.
     pixel_step_mm, line_step_mm: (strip,), the spacing of the pixels in a line, and of the lines.
@@ -32,6 +34,7 @@ class Strips(NamedTuple):
     """
 
     hu: Image
+    pixels: NDArray[np.int32]
     outward: Image
     in_image: Mask
     pixel_step_mm: FloatArray
@@ -86,6 +89,7 @@ def cut_strips(ct_slice: CtSlice, points: FloatArray, normal: FloatArray) -> Str
     flat_indices = on_line_axis * stride[line_axis, None, None] + line_starts[:, :, None]
     return Strips(
         hu=ct_slice.hu.take(flat_indices, mode="clip"),
+        pixels=flat_indices,
         outward=on_line_axis.astype(np.float32) * direction.astype(np.float32)[:, None, None],
         in_image=in_image,
         pixel_step_mm=pixel_mm[line_axis],
