@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,6 +11,7 @@ from reconiq.database.engine import Database
 from reconiq.database.schema import now
 from reconiq.errors import InvalidInput
 from reconiq.fleet import outbox
+from reconiq.fleet.exam_tables import exam_series
 from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.tables import results
 from reconiq.pacs.arrivals import Arrivals
@@ -45,6 +47,7 @@ class Retention:
         ]
         reports = sa.select(results.c.series_uid).where(results.c.id.in_(outbox.waiting(outbox.Kind.REPORT)))
         query = sa.select(series).where(sa.or_(*expired), series.c.series_uid.not_in(reports))
+        query = query.where(series.c.series_uid.not_in(_in_open_exams()))
         with self._database.read() as connection:
             row = connection.execute(query.limit(1)).first()
         if row is None:
@@ -72,3 +75,14 @@ class Retention:
                 stray = Images().series_of(routing(path))
                 self._arrivals.image(stray, sender="")
                 log.info("series adopted", series_uid=stray.series_uid)
+
+
+def _in_open_exams() -> sa.Select[Any]:
+    """The series whose exam has one still to be scored, which may need them as its twin or lend to them."""
+    pending, its_exam = series.alias(), exam_series.alias()
+    return (
+        sa.select(exam_series.c.series_uid)
+        .join(its_exam, its_exam.c.study_uid == exam_series.c.study_uid)
+        .join(pending, pending.c.series_uid == its_exam.c.series_uid)
+        .where(pending.c.state.in_([State.WAITING, State.SCORING]))
+    )

@@ -83,6 +83,17 @@ def test_a_series_with_a_damaged_image_borrows_and_comes_to_rest(site):
     assert site.report("tight").borrowed.keys() == LENT
 
 
+def test_images_are_kept_while_their_exam_is_still_being_scored(site_on_each_database):
+    site = site_on_each_database
+    site.take(tight())
+    site.receive(wide())
+    site.purge()
+    site.settle()
+    assert site.report("tight").borrowed.keys() == LENT
+    site.purge()
+    assert site.held() == 0
+
+
 def test_history_lends_the_resolution_to_the_same_scanner_and_kernel_only(site_on_each_database):
     site = site_on_each_database
     site.take(wide(1), tight(2), tight(3, ConvolutionKernel="B45f"), tight(4, DeviceSerialNumber="8"))
