@@ -176,7 +176,14 @@ CATALOGUE = [
         "noise_hu",
         "Noise",
         "Standard deviation in uniform tissue",
-        {Modality.CT: Method("reconiq.measures.ct.findings:noise_hu", 1, "detectability", "axial slices")},
+        {
+            Modality.CT: Method(
+                "reconiq.measures.ct.reformats:noise_in_any_plane",
+                1,
+                "detectability",
+                "even soft tissue, in any plane",
+            )
+        },
         unit=HOUNSFIELD,
         digits=1,
         better=Better.LOWER,

@@ -15,7 +15,7 @@ from reconiq.measures.scans import scan_of
 from reconiq.report import Anatomy, Status
 from reconiq.synthetic.anatomy import Patient
 from reconiq.synthetic.chest import chest_volume
-from reconiq.volume import Modality, Plane, Spacing, Units, Volume
+from reconiq.volume import Modality, Spacing, Units, Volume
 from tests.measures.scans import report_of, values, with_voxels
 
 
@@ -110,11 +110,10 @@ def test_slices_that_are_not_numbers_are_left_out():
     [
         ({"spacing": None}, "spacing"),
         ({"spacing": Spacing(1, 0.007, 0.007)}, "unit"),
-        ({"plane": Plane.CORONAL}, "axial"),
         ({"units": Units.DISPLAY}, "HU"),
     ],
 )
-def test_what_is_not_axial_ct_in_hu_is_skipped_with_the_cause(change, cause):
+def test_what_is_not_ct_in_hu_is_skipped_with_the_cause(change, cause):
     report = report_of(replace(chest(), **change))
     assert (report.status, report.measures) == (Status.SKIPPED, {})
     assert cause in report.reason

@@ -2,8 +2,10 @@
 
 Start at `findings`, `skin_findings` and `aucs`, which hold the measures, and at `scan`, which holds their shared work:
 
+    scale          refuses values that are not HU, and `clipping` those that were cut off by a window
     segmentation   finds the body and the lungs in each sampled slice, on a grid of cells about 3 mm wide
     noise          estimates the noise power spectrum (NPS) from regions of interest (ROIs) in soft tissue
+    reformats      gives the noise of slices that are not axial
     resolution     estimates the modulation transfer function (MTF) from the skin's edge spread function (ESF)
     diameter       gives the water-equivalent diameter
     dprime         combines the NPS and the MTF into the detectability index d′

@@ -24,6 +24,8 @@ _HIGHEST_FLOOR_HU = -960  # Scanners clip air at -1024 or -1000 HU. A higher flo
 _BONE_HU = 900  # A higher ceiling is harmless. Under a lower one, clipped tissue is marked with this value.
 _LOWEST_CEILING_HU = 140  # A lower ceiling cuts into enhanced organs, or the noise of plain ones.
 _SOFT_TISSUE_HU, _CLEAR_SDS = 60, 3  # A ceiling must also lie this many SDs of noise above soft tissue.
+# In fewer slices than this, enhanced blood may be the only even tissue, so the ceiling must lie above it.
+_FEWEST_SLICES, _BLOOD_HU = 3, 450
 
 
 def ceiling_hu(samples: Image) -> float | None:
@@ -42,6 +44,8 @@ def ceiling_hu(samples: Image) -> float | None:
         return bool(np.count_nonzero(distance == 0) > max(least, np.count_nonzero(distance <= 3) / 2))
 
     is_topped = high < _BONE_HU and is_pile(high)
+    if low >= 0 and high == 255:
+        raise Unmeasurable("the values are grey levels from 0 to 255, and not HU; score the original series")
     if low > _HIGHEST_FLOOR_HU and is_pile(low):
         window = f"to a window of {low:g} to {high:g}" if is_topped else f"from below at {low:g}"
         raise Unmeasurable(f"the values are clipped {window} HU, so air is lost; score the original series")
@@ -50,9 +54,12 @@ def ceiling_hu(samples: Image) -> float | None:
     return high if is_topped else None
 
 
-def check_headroom(ceiling_hu: float | None, noise_hu: float) -> None:
-    """Raise `Unmeasurable` if noise of this SD would take soft tissue up to the ceiling."""
-    if ceiling_hu is not None and ceiling_hu < _SOFT_TISSUE_HU + _CLEAR_SDS * noise_hu:
+def check_headroom(ceiling_hu: float | None, noise_hu: float, slices: int) -> None:
+    """Raise `Unmeasurable` if the ceiling spoils an estimate of this much noise from this many slices."""
+    if ceiling_hu is None:
+        return
+    has_little_choice = slices < _FEWEST_SLICES and ceiling_hu < _BLOOD_HU
+    if has_little_choice or ceiling_hu < _SOFT_TISSUE_HU + _CLEAR_SDS * noise_hu:
         raise _clipped(ceiling_hu)
 
 

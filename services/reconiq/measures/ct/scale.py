@@ -10,7 +10,7 @@ from reconiq.errors import Unmeasurable
 from reconiq.volume import Image, Mask
 
 _PADDING_BELOW_HU = -1450
-_OFFSET = "the values are not HU: they are about {:,.0f} too high, as when the Rescale Intercept is lost"
+_OFFSET = "the values are not HU: they are 1,000 or more too high, as when the Rescale Intercept is lost"
 _TOO_LOW = "the values are not HU: water is at about -1,000, as when the Rescale Intercept is applied twice"
 _WRAPPED = "the values are not HU: air is denser than bone, as when signed pixels are labelled unsigned"
 
@@ -47,17 +47,24 @@ def _fault(sample: Image) -> str | None:
     def share(low: float, high: float) -> float:
         return np.count_nonzero(_within(values, low, high)) / max(len(values), 1)
 
-    # Metal is as dense as wrapped air, but never fills so much of the field.
-    if share(2500, np.inf) > 0.15 and (share(-200, 2500) > 0.01 or share(32768, np.inf) > 0.15):
+    # Metal is as dense as wrapped air, but never fills so much of the field. Where there is no air, small negative
+    # values show as values just under a power of two.
+    wraps = values.min(initial=0) >= 0 and any(
+        share(2**bits - 150, 2**bits) > 0.002 for bits in range(12, 17)
+    )
+    if (
+        (wraps or share(2500, np.inf) > 0.15)
+        and share(-200, 2500) > 0.01
+        and share(-200, 700) > share(850, 1200)
+    ):
         return _WRAPPED
     if len(values) and share(-1450, -200) < 0.001:
         # Without the usual intercept, air lies at water's value and soft tissue at that of dense bone. Real bone
         # is spread widely, whereas soft tissue makes a narrow peak.
         tissue = share(850, 1200)
-        is_peak = tissue > max(0.005, 1.5 * share(400, 700), share(1200, np.inf))
+        is_peak = tissue > max(0.005, 2 * share(400, 700), share(1200, np.inf))
         if (is_peak and share(-150, 150) > 0.005) or np.median(values) > 700:
-            dense = values[values > max(700, np.quantile(values, 0.999) - 3000)]
-            return _OFFSET.format(np.round(np.quantile(dense, 0.4) if len(dense) else 1000, -3))
+            return _OFFSET
     below = sample[_within(sample, -2200, -1700)]
     is_air = len(below) > 0.02 * len(sample) and len(np.unique(below)) > 5  # Padding has just one value.
     if is_air and share(-1200, -850) > max(0.5, 8 * share(-200, 200)):

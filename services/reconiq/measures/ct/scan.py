@@ -166,7 +166,7 @@ class CtScan(Scan):
     def noise(self) -> NoiseSpectrum:
         """The NPS in lean tissue."""
         noise = measure_noise(self.slices)
-        check_headroom(self.ceiling_hu, noise.noise_hu.value)
+        check_headroom(self.ceiling_hu, noise.noise_hu.value, len(self.slices))
         return noise
 
     @property
