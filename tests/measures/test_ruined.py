@@ -51,6 +51,11 @@ def test_runs_at_the_ends_are_found_and_the_slices_between_are_spared(data):
     assert sorted(scan_of(volume).survey.ruined) == [0, 1, 2, 10, 11, 26, 27]
 
 
+def test_the_few_sound_slices_of_a_smeared_series_are_spared(data):
+    volume = spoilt(real(data / "ct/chest/lidc-0002"), ruined.SMEARED, [*range(2, 10)])
+    assert scan_of(volume).survey.ruined == dict.fromkeys(range(2, 10), ruined.SMEARED)
+
+
 def test_ruined_slices_do_not_lower_the_noise(data):
     volume = real(data / "ct/chest/lidc-0002")
     blurred = spoilt(volume, ruined.BLURRED, [4, 5, 6, 7])

@@ -66,7 +66,10 @@ def _notes(sides: dict[str, Report]) -> dict[str, list[str]]:
         for note in [
             *(f"not measured ({'; '.join(names)}): {why}" for why, names in reasons),
             *report.warnings,
-            *(f"artefact: {labels.format_artefact(artefact)}" for artefact in report.artefacts),
+            *(
+                f"artefact: {labels.format_artefact(artefact, report.evidence)}"
+                for artefact in report.artefacts
+            ),
         ]:
             notes.setdefault(note, []).append(side)
     return notes

@@ -32,6 +32,7 @@ _COARSE_SHARE = 0.4
 # The thumbnail also changes by less than this share of its signal, or than this many times the median change.
 _MOST_CHANGE, _CHANGE_OVER_MEDIAN = 0.12, 2.5
 _LEAST_GRAIN_CHANGE = 0.3  # The logarithm of the grain must confirm the jump by this much.
+_SMEARED_LOG_RATIO = 1.0  # Smearing makes the log grains of the two directions differ by this much more.
 _MASKED_LOG_GRAIN = 10  # Air is masked if the logarithm of its grain is this far below the patient's.
 _SMEAR_RATIO = 1.6  # Smearing lowers one direction's grain this many times as much as the other's.
 _BLANK_SHARE = 0.05  # A blank slice's thumbnail has less than this share of its neighbours' contrast.
@@ -53,7 +54,7 @@ def ruined_slices(thumbnails: Image, roughness: FloatArray, image: Callable[[int
         return faults
     images = [thumbnails[position] for position in shown]
     changes = np.array([_difference(*pair) for pair in pairwise(images)])
-    runs = []
+    runs, unsmeared = [], []
     for places, sign, beside in _suspects(
         np.log(roughness[shown]), _log_coarseness(thumbnails)[shown], changes
     ):
@@ -62,8 +63,12 @@ def ruined_slices(thumbnails: Image, roughness: FloatArray, image: Callable[[int
         size = (sign * change).max()
         # A phantom's fine pattern is as grainy as noise, but noise reaches the air too, unless that is masked.
         is_pattern = sign > 0 and in_air.max() < size / 3 and own[1].max() > own[0].max() - _MASKED_LOG_GRAIN
-        if size > _LEAST_GRAIN_CHANGE and not is_pattern:
+        if sign > 0 and min(np.ptp(other[0]) for other in others) > np.ptp(own[0]) + _SMEARED_LOG_RATIO:
+            unsmeared += places  # These are the sound slices of a series that is mostly smeared.
+        elif size > _LEAST_GRAIN_CHANGE and not is_pattern:
             runs.append((size, places, _reason(change, sign)))
+    if unsmeared:
+        runs.append((0, [place for place in range(len(shown)) if place not in unsmeared], SMEARED))
     for _, places, reason in sorted(runs, key=lambda run: -run[0]):
         faults |= dict.fromkeys(shown[places].tolist(), reason)
     for place in _displaced(images, changes):
@@ -109,7 +114,7 @@ def _suspects(
     # Each step's change of anatomy is given as a multiple of what a fault alone may cause.
     anatomy = np.maximum(
         np.abs(np.diff(log_coarseness)) / (_COARSE_SHARE * sizes + 1e-30),
-        changes / max(_MOST_CHANGE, _CHANGE_OVER_MEDIAN * np.median(changes)),
+        changes / max(_MOST_CHANGE, _CHANGE_OVER_MEDIAN * float(np.median(changes))),
     )
     levels = np.r_[np.zeros((1, 2)), np.cumsum(steps * jumps[:, None], axis=0)]
     levels -= np.median(levels, axis=0)
@@ -148,7 +153,9 @@ def _reason(change: FloatArray, sign: float) -> str:
 
 def _displaced(images: list[Image], changes: FloatArray) -> list[int]:
     """The places of the runs whose anatomy jumps away, and then jumps back to where it was."""
-    jumps = np.flatnonzero(changes > max(_LEAST_SHIFT, _SHIFT_OVER_MEDIAN * np.median(changes))).tolist()
+    jumps = np.flatnonzero(
+        changes > max(_LEAST_SHIFT, _SHIFT_OVER_MEDIAN * float(np.median(changes)))
+    ).tolist()
     places: list[int] = []
     for before, last in pairwise(jumps):
         returns = _difference(images[before], images[last + 1]) < _ACROSS_SHARE * min(changes[[before, last]])

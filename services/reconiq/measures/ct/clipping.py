@@ -20,6 +20,9 @@ _PILE_SHARE = (
     0.002  # Values are clipped at an extreme if this share of the sample, at least, lies exactly there.
 )
 _FEWEST_IN_PILE = 4
+_DRAWN_SHARE = (
+    0.95  # An image that is nearly all air and one other value was drawn without noise, not clipped.
+)
 _HIGHEST_FLOOR_HU = -960  # Scanners clip air at -1024 or -1000 HU. A higher floor cuts into lung and skin.
 _BONE_HU = 900  # A higher ceiling is harmless. Under a lower one, clipped tissue is marked with this value.
 _LOWEST_CEILING_HU = 140  # A lower ceiling cuts into enhanced organs, or the noise of plain ones.
@@ -35,6 +38,8 @@ def ceiling_hu(samples: Image) -> float | None:
     """
     values = samples[samples >= _PADDING_BELOW_HU]
     if not len(values) or (low := float(values.min())) == (high := float(values.max())):
+        return None
+    if np.mean((values == low) | (values == high)) > _DRAWN_SHARE and low <= _HIGHEST_FLOOR_HU:
         return None
     least = max(_FEWEST_IN_PILE, _PILE_SHARE * len(values))
 
@@ -74,6 +79,6 @@ def with_clipped_marked(ct_slice: CtSlice, ceiling_hu: float | None) -> CtSlice:
 
 def _clipped(ceiling_hu: float) -> Unmeasurable:
     return Unmeasurable(
-        f"the values are clipped at {ceiling_hu:g} HU, which removes noise from soft tissue; "
+        f"the values are clipped at {ceiling_hu:zg} HU, which removes noise from soft tissue; "
         "score the original series"
     )

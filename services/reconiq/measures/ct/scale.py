@@ -45,7 +45,7 @@ def _fault(sample: Image) -> str | None:
     values = sample[sample >= _PADDING_BELOW_HU]
 
     def share(low: float, high: float) -> float:
-        return np.count_nonzero(_within(values, low, high)) / max(len(values), 1)
+        return int(np.count_nonzero(_within(values, low, high))) / max(len(values), 1)
 
     # Metal is as dense as wrapped air, but never fills so much of the field. Where there is no air, small negative
     # values show as values just under a power of two.
