@@ -113,7 +113,8 @@ class SliceLabel(NamedTuple):
     def name(self) -> str:
         """The slice for people, such as `image 10 at -112.5 mm`. Without a number it is counted from 1."""
         image = None if self.instance_number is None else f"image {self.instance_number}"
-        words = " ".join(filter(None, [image, self.frame and f"frame {self.frame}"]))
+        frame = None if self.frame is None else f"frame {self.frame}"
+        words = " ".join(filter(None, [image, frame]))
         place = "" if self.position_mm is None else f" at {round(self.position_mm, 2):zg} mm"
         return (words or f"slice {self.slice + 1}") + place
 
