@@ -195,6 +195,10 @@ def test_a_full_disk_refuses_images_loses_none_and_recovers(tmp_path):
         assert send(node.dicom_port, chest[-1:]) == [0xA700]
         eventually(lambda: "disk is full" in node.log.read_text())
         (inside / "ballast").unlink()
+        # The gauge must be there to be zero, and it is absent while the database cannot be written to.
+        eventually(
+            lambda: "reconiq_backlog_series 0.0" in node.get("/metrics").text, explain=node.log.read_text
+        )
         eventually(lambda: node.metric("reconiq_series") == 0, explain=node.log.read_text)
         for name in ("reconiq.db", "reconiq.db-wal"):
             shutil.copy(inside / name, tmp_path)

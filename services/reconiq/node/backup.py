@@ -36,7 +36,9 @@ class Contents:
 
     def __str__(self) -> str:
         key = "the accession key" if self.has_key else "no accession key"
-        return f"{self.results:,} results (schema {self.revision}), {key} and {self.model_files} model files"
+        results = f"{self.results:,} result{'s' * (self.results != 1)}"
+        models = "the promoted models" if self.model_files else "no promoted models"
+        return f"{results} (schema {self.revision}), {key} and {models}"
 
 
 def back_up(settings: Settings, file: Path) -> Contents:
