@@ -65,6 +65,8 @@ def within_exams(data: Path) -> Iterator[tuple[str, Measure, Measure]]:
                 report.borrowed.keys() & truth.measures.keys() & {"f50_per_mm", "diameter_mm", "dprime"}
             ):
                 yield f"`{name}`, from the exam", report.measures[name], truth.measures[name]
+            if "dprime" in report.borrowed:
+                yield "`noise_hu`, the crop's own", report.measures["noise_hu"], truth.measures["noise_hu"]
 
 
 def from_history(data: Path) -> Iterator[tuple[str, Measure, Measure]]:

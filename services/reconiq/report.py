@@ -161,6 +161,7 @@ class Report:
     A measure is either in `measures`, or in `unmeasured` with the reason that it could not be taken. `methods`
     gives the method version of each measure, and `models` the version of each model bundle that was used.
     `borrowed` names each measure that rests on something from another series, with the source in words.
+    If the node chose the reference, its key `reference` names that series.
 
     `source` is the path that the series was read from, and is for the caller alone. Export folders are often named
     after patients, so it is never stored, logged or sent.
