@@ -2,8 +2,8 @@
 
 python -m benchmarks.crashes [KILLS [SEED]]
 
-Every series that is sent is sound, so the run fails if one is lost or ends in quarantine. SIGTERM ends
-the killing early, and the account is then of the kills that were made.
+Every series that is sent is sound, so the run fails if one is lost or ends in quarantine. After every 200
+kills the node is left to catch up, and the account so far is printed. SIGTERM ends the killing early.
 """
 
 import json
@@ -14,24 +14,29 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.forked import ForkedNode
 from reconiq.database.engine import Database
 from reconiq.fleet.query import Query
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import Backlog, State
-from tests.node.nodes import Node
 from tests.pacs.sending import images, send
 from tests.servers import eventually
 
 SLICES = 6
+KILLS_PER_ACCOUNT = 200
 
 
-def run(folder: Path, kills: int = 1000, seed: int = 0, stop: threading.Event | None = None) -> dict:
+def run(
+    folder: Path, kills: int = 1000, seed: int = 0, stop: threading.Event | None = None
+) -> Iterator[dict]:
     """The node is sent one series after each start, and killed while it receives or scores it, alternately.
 
     Half the series that a kill cuts short are sent again, and half are abandoned, as by a poor sender.
+    Each account that is yielded covers the whole run so far.
     """
     chance = random.Random(seed)
     acknowledged, unfinished, moments = defaultdict(set), [], Counter()
@@ -73,7 +78,8 @@ def run(folder: Path, kills: int = 1000, seed: int = 0, stop: threading.Event | 
         span_s[scoring] = took_s if ended() else span_s[scoring] * 1.15
         return sending
 
-    node, span_s = Node(folder, "gateway", "worker", settings={"quiet_seconds": 0.2}), {False: 0.1, True: 0.5}
+    node = ForkedNode(folder, "gateway", "worker", settings={"quiet_seconds": 0.2})
+    span_s = {False: 0.1, True: 0.5}
     with node, ThreadPoolExecutor(1) as sender:
         database = Database(node.data_dir / "reconiq.db")
         backlog = Backlog(database)
@@ -85,14 +91,19 @@ def run(folder: Path, kills: int = 1000, seed: int = 0, stop: threading.Event | 
             moments["scoring"] += phase(series) == State.SCORING
             sending.result()
             node.start()
-            if stop and stop.is_set():
-                break
-        eventually(lambda: node.metric("reconiq_series") == backlog.counts().quarantined, 1200)
+            last = life + 1 == kills or (stop and stop.is_set())
+            if last or (life + 1) % KILLS_PER_ACCOUNT == 0:
+                eventually(lambda: node.metric("reconiq_series") == backlog.counts().quarantined, 1200)
+                yield _account(database, acknowledged, moments)
+            if last:
+                return
 
+
+def _account(database: Database, acknowledged: dict[str, set[str]], moments: Counter) -> dict:
     current = defaultdict(list)
     for result in ResultStore(database).find(Query()):
         current[result.series_uid].append(result.report)
-    reasons = {entry.series_uid: entry.reason for entry in backlog.quarantined(len(acknowledged))}
+    reasons = {entry.series_uid: entry.reason for entry in Backlog(database).quarantined(len(acknowledged))}
     scored = {
         uid
         for uid, instances in acknowledged.items()
@@ -114,6 +125,6 @@ if __name__ == "__main__":
     enough = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: enough.set())
     with tempfile.TemporaryDirectory() as scratch:
-        outcome = run(Path(scratch), *map(int, sys.argv[1:]), stop=enough)
-    print(json.dumps(outcome, indent=1))
+        for outcome in run(Path(scratch), *map(int, sys.argv[1:]), stop=enough):
+            print(json.dumps(outcome, indent=1), flush=True)
     sys.exit(bool(outcome["unaccounted_series"] or outcome["quarantined"]))

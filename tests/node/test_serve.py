@@ -171,7 +171,7 @@ def test_a_stop_signal_that_lands_on_another_thread_is_obeyed(tmp_path):
 
 
 def test_no_acknowledged_image_is_lost_to_kill_9(tmp_path):
-    outcome = crashes.run(tmp_path, kills=2)
+    (outcome,) = crashes.run(tmp_path, kills=2)
     assert outcome["acknowledged_images"] > 0 and outcome["unaccounted_series"] == []
     assert outcome["quarantined"] == {}
 
