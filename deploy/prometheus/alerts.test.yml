@@ -276,7 +276,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'reconiq_series_jobs_total{job="reconiq",outcome="postponed"}', values: 0+6x50 300x20}
-      - {series: 'reconiq_series_jobs_total{job="reconiq",outcome="stored"}', values: 0+1x20 20x29 21+1x20}
+      - {series: 'reconiq_series_jobs_total{job="reconiq",outcome="stored"}', values: 0+2x70}
+      - {series: 'reconiq_series_scored_total{job="reconiq"}', values: 0+1x20 20x29 21+1x20}
     alert_rule_test:
       - {eval_time: 20m, alertname: ReconiqScoringStalled}
       - eval_time: 40m
@@ -284,9 +285,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: Series are waiting and none is being scored.
+              summary: Series are waiting or failing, and none is being scored.
               description: The top of the dashboard and the worker's log give the cause. Check scoring.address and its token.
       - {eval_time: 53m, alertname: ReconiqScoringStalled}
+
+  - name: Series that all end in quarantine alert until one is scored, and a few among scored ones do not
+    interval: 5m
+    input_series:
+      - {series: 'reconiq_series_jobs_total{job="reconiq",outcome="quarantined"}', values: 0+1x40}
+      - {series: 'reconiq_series_scored_total{job="reconiq"}', values: 0+1x12 12x19 13x8}
+    alert_rule_test:
+      - {eval_time: 100m, alertname: ReconiqScoringStalled}
+      - eval_time: 140m
+        alertname: ReconiqScoringStalled
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Series are waiting or failing, and none is being scored.
+              description: The top of the dashboard and the worker's log give the cause. Check scoring.address and its token.
+      - {eval_time: 170m, alertname: ReconiqScoringStalled}
 
   - name: One process that runs every role loses its database and gets it back
     interval: 1m

@@ -6,12 +6,14 @@ from datetime import timedelta
 from playwright.sync_api import expect
 
 from reconiq.database.schema import now
-from reconiq.errors import Unavailable
+from reconiq.errors import ReconiqError, Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.drift import silence
 from reconiq.fleet.exams import ExamSeries
 from reconiq.pacs import arrivals, backlog
 from reconiq.web import stalls
+from tests.pacs.pipelines import Pipeline
+from tests.pacs.sending import images
 
 PAGES = [
     "/",
@@ -40,6 +42,26 @@ def test_a_series_that_no_worker_takes_is_shown_on_every_page(fleet, client, mon
     later(monkeypatch, backlog, stalls, minutes=80)
     for path in [*PAGES, "/no-such-page"]:
         assert "Scoring has stalled" in client.get(path, headers=HTML).text, path
+
+
+def test_series_that_all_fail_are_shown_until_one_is_scored(fleet, client, tmp_path):
+    def fail():
+        raise ReconiqError("the model is broken")
+
+    def work_on(series):
+        pipeline.receive(series)
+        assert pipeline.work()
+
+    pipeline = Pipeline(fleet.database, tmp_path / "spool", attempts=1)
+    pipeline.on_score = fail
+    for _ in range(5):
+        assert "stalled" not in client.get("/").text
+        work_on(images(2))
+        work_on(images(1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]))
+    assert "None of the last 5 series could be scored. The model is broken." in client.get("/").text
+    pipeline.on_score = lambda: None
+    work_on(images(2))
+    assert "stalled" not in client.get("/").text
 
 
 def test_a_refused_report_is_shown_as_text_until_it_is_sent(fleet, client, page, monkeypatch):

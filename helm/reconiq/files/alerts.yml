@@ -54,13 +54,19 @@ groups:
 
       - alert: ReconiqScoringStalled
         # A worker postpones a series only in an outage, such as a refused token or a scoring service that is down.
+        # The outcome "stored" would be no sign of health, because it counts skipped localizers too.
         expr: |
-          sum(rate(reconiq_series_jobs_total{job="reconiq",outcome="postponed"}[5m])) > 0
-          unless sum(rate(reconiq_series_jobs_total{job="reconiq",outcome="stored"}[5m])) > 0
+          (
+            sum(rate(reconiq_series_jobs_total{job="reconiq",outcome="postponed"}[5m])) > 0
+            unless sum(rate(reconiq_series_scored_total{job="reconiq"}[5m])) > 0
+          ) or (
+            sum(increase(reconiq_series_jobs_total{job="reconiq",outcome="quarantined"}[1h])) >= 5
+            unless sum(increase(reconiq_series_scored_total{job="reconiq"}[1h])) > 0
+          )
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: Series are waiting and none is being scored.
+          summary: Series are waiting or failing, and none is being scored.
           description: The top of the dashboard and the worker's log give the cause. Check scoring.address and its token.
 
       - alert: ReconiqImagesRefused

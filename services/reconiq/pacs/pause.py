@@ -15,7 +15,7 @@ _NEW_REASON_S = 30  # or in this time if its reason has changed.
 
 
 class OutagePause:
-    """A pause that doubles with each series that meets an outage, and ends with the first that does not.
+    """A pause that doubles with each series that meets an outage, and ends with the first that is scored.
 
     The whole worker pauses, because the other series would meet the same outage. So the work and the
     logs that an outage costs do not grow with the backlog.

@@ -28,6 +28,7 @@ from reconiq.scoring.scorer import Scorer
 log = logs.get_logger(__name__)
 OUTCOMES = ("stored", "unchanged", "superseded", "postponed", "failed", "quarantined")
 JOBS = Counter("reconiq_series_jobs", "Attempts at a received series, by how they ended.", ["outcome"])
+SCORED = Counter("reconiq_series_scored", "Received series that got a score, and were not only skipped.")
 SECONDS = Histogram(
     "reconiq_series_seconds",
     "From claim to stored result.",
@@ -75,8 +76,6 @@ class Worker:
                 seconds = round(time.monotonic() - started, 3)
                 if outcome == "stored":
                     SECONDS.observe(seconds)
-                if outcome != "postponed":
-                    self._pause.end()
                 say = log.debug if outcome == "postponed" else log.info  # The pause logs the outage itself.
                 say(f"series {outcome}", series_uid=series_uid, attempt=claim.attempt, seconds=seconds)
             return True
@@ -178,7 +177,11 @@ class Worker:
         self._holdings.requeue_owed(series.study_uid)
         reports = [stack.report for stack in series.stacks]
         problem = shortfall(reports, series.images)
-        if problem and not any(report.status is Status.SCORED for report in reports):
+        if any(report.status is Status.SCORED for report in reports):
+            # Only a score shows that an outage is over, since a localizer is skipped without the scorer.
+            SCORED.inc()
+            self._pause.end()
+        elif problem:
             raise ReconiqError(problem)
         self._backlog.finish(claim, series.images, problem)
         return "stored" if stored else "unchanged"

@@ -4,17 +4,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import sqlalchemy as sa
+
 from reconiq.database.engine import Database
 from reconiq.database.schema import now
 from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.drift.silence import stalled_scanners
+from reconiq.fleet.result import Origin
+from reconiq.fleet.tables import results
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.health import DatabaseHealth
+from reconiq.report import Status
 from reconiq.web.rendering import when
 
 _TOO_LONG = timedelta(minutes=15)  # as in the Prometheus rule ReconiqBacklogStale
 _TOO_LONG_WITH_A_CAUSE = timedelta(minutes=2)  # A restart, or all of a series' retries, takes less.
+_FAILURES_IN_A_ROW = 5  # as in the Prometheus rule ReconiqScoringStalled
+_RESULTS_SEARCHED = 500  # Only the latest are searched for those, because every page does it.
 _MESSAGES = {
     outbox.Kind.REPORT: ("Reporting has stalled.", "A report to the PACS"),
     outbox.Kind.ALERT: ("Alerting has stalled.", "An alert to the webhook"),
@@ -46,6 +53,26 @@ def _scoring(database: Database) -> Iterator[Notice]:
     if _has_stalled(since, cause := backlog.holdup()):
         detail = f"{counts.waiting + counts.scoring:,} series waiting, the oldest since {when(since)}."
         yield Notice("Scoring has stalled.", f"{detail} {_sentence(cause)}".strip(), "/queue")
+    elif (failed := _failures_in_a_row(database)) >= _FAILURES_IN_A_ROW:
+        cause = next((entry.reason for entry in backlog.quarantined(1)), None)
+        detail = f"None of the last {failed} series could be scored."
+        yield Notice("Scoring has stalled.", f"{detail} {_sentence(cause)}".strip(), "/queue")
+
+
+def _failures_in_a_row(database: Database) -> int:
+    """How many received series have failed since one was last scored.
+
+    Series that fail soon leave the backlog for quarantine, so its age does not show them.
+    """
+    query = sa.select(results.c.series_uid, results.c.status, results.c.origin).order_by(results.c.id.desc())
+    failed = set()
+    with database.read() as connection:
+        for row in connection.execute(query.limit(_RESULTS_SEARCHED)).all():
+            if row.origin == Origin.RECEIVED and row.status == Status.SCORED:
+                break
+            if row.origin == Origin.RECEIVED and row.status == Status.FAILED:
+                failed.add(row.series_uid)
+    return len(failed)
 
 
 def _sending(database: Database) -> Iterator[Notice]:
