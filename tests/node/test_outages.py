@@ -4,6 +4,7 @@ import html
 import os
 import re
 import sqlite3
+import sys
 from contextlib import closing, contextmanager
 from datetime import timedelta
 
@@ -15,8 +16,10 @@ from reconiq.families import FAMILIES
 from reconiq.fleet.query import Query
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.tables import series
+from tests.node.alerting import assert_fires_and_clears, scrape
 from tests.node.nodes import Node
 from tests.pacs.sending import images, send
+from tests.pacs.test_listener import IMAGE, converse, item, request
 from tests.servers import eventually
 
 TRY_LATER = 0xA700
@@ -29,6 +32,7 @@ def banner(node, path="/queue"):
 
 
 def shows_and_clears(node, outage, cause):
+    before = scrape(node)
     with outage:
         eventually(lambda: node.get("/readyz").status_code == 503, explain=node.log.read_text)
         assert "reconiq_database_up 0.0" in node.get("/metrics").text
@@ -36,9 +40,11 @@ def shows_and_clears(node, outage, cause):
         assert send(node.dicom_port, images(2)) == [TRY_LATER] * 2
         assert cause in banner(node)
         eventually(lambda: cause in node.log.read_text())
+        during = scrape(node)
     eventually(node.is_ready, explain=node.log.read_text)
     assert node.metric("reconiq_database_up") == 1 and banner(node) == ""
     assert send(node.dicom_port, images(2)) == [0, 0]
+    assert_fires_and_clears("ReconiqDatabaseUnreachable", before, during, scrape(node))
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +92,16 @@ def test_a_file_that_is_moved_away(on_sqlite):
     shows_and_clears(on_sqlite, moved(), "deleted or replaced")
 
 
+def test_a_sender_that_keeps_being_aborted(on_sqlite):
+    before = scrape(on_sqlite)
+    converse(on_sqlite.dicom_port, request(b"CT7", in_request=item(0x60, b"unknown")) + IMAGE[:-9])
+    eventually(lambda: on_sqlite.metric("reconiq_dicom_aborts_total", reason="cut_off"))
+    assert re.search(r'"CT7".*"association aborted"', on_sqlite.log.read_text())
+    during = scrape(on_sqlite)
+    assert send(on_sqlite.dicom_port, images(1)) == [0]
+    assert_fires_and_clears("ReconiqAssociationsAborted", before, during, scrape(on_sqlite))
+
+
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 def test_a_read_only_postgresql(database, postgresql_server, tmp_path):
     @contextmanager
@@ -111,12 +127,17 @@ def test_a_refused_token_ages_the_backlog_and_not_the_log(tmp_path):
     (token := tmp_path / "token").write_text("the-token-of-this-year-0123456789\n")
     settings = {"scoring.address": scoring.grpc_address, "scoring.token_file": token}
     with scoring, Node(tmp_path, "gateway", "worker", "web", settings=settings) as node:
-        assert send(node.dicom_port, images(2) + images(2, seed=1)) == [0] * 4
+        before = scrape(node)
+        # Every exam has a localizer, which is skipped without the scoring service and must not hide the outage.
+        localizer = images(1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+        assert send(node.dicom_port, images(2) + images(2, seed=1) + localizer) == [0] * 5
+        eventually(lambda: node.metric("reconiq_series_jobs_total", outcome="stored") == 1)
         eventually(lambda: node.metric("reconiq_series_jobs_total", outcome="postponed") >= 4)
         # By then each series has been put off for 3 s, and tried again.
         assert node.metric("reconiq_backlog_oldest_seconds") > 3
         assert node.metric("reconiq_backlog_series") == 2
         assert node.log.read_text().count('"outage"') == 1 and "postponed" not in node.log.read_text()
+        during = scrape(node)
 
         with closing(Database(node.data_dir / "reconiq.db")) as database:
             with database.write() as connection:
@@ -128,5 +149,37 @@ def test_a_refused_token_ages_the_backlog_and_not_the_log(tmp_path):
             tokens.write_text(token.read_text())
             scoring.start()
             eventually(lambda: node.metric("reconiq_backlog_series") == 0, explain=node.log.read_text)
-            assert [each.report.slices for each in ResultStore(database).find(Query())] == [2, 2]
+            reports = [each.report for each in ResultStore(database).find(Query())]
+            assert [each.slices for each in reports if each.status == "scored"] == [2, 2]
         assert node.metric("reconiq_backlog_oldest_seconds") == 0 and banner(node, "/") == ""
+        assert_fires_and_clears("ReconiqScoringStalled", before, during, scrape(node))
+
+
+OLD_SQLITE = "import sqlite3; sqlite3.sqlite_version_info = (3, 34, 1)"
+NO_CUDNN = """
+from reconiq.runtime import session
+
+class Gpu(session.Session):
+    def get_providers(self):
+        return ["CUDAExecutionProvider"]
+
+    def run(self, *arguments):
+        raise RuntimeError("libcudnn.so.9: cannot open shared object file")
+
+session._cuda_provider = lambda device: "cuda"
+load = session._load
+session._load = lambda graph, provider: Gpu(graph) if provider == "cuda" else load(graph, provider)
+"""
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "role", "cause"),
+    [(OLD_SQLITE, "gateway", "needs 3.35"), (NO_CUDNN, "perceptual", "libcudnn")],
+    ids=["sqlite", "cudnn"],
+)
+def test_a_node_that_could_never_work_does_not_start(tmp_path, stand_in, role, cause):
+    program = f"{stand_in}\nimport sys; from reconiq.cli.main import main; del sys.argv[0]; main()"
+    node = Node(tmp_path, role, settings={"device": "cuda"}, prefix=[sys.executable, "-c", program])
+    with node.launch():
+        assert node.process.wait(120) == 1
+    assert cause in node.log.read_text() and "ready" not in node.log.read_text()

@@ -7,6 +7,7 @@ import subprocess
 
 from reconiq.pacs import quota
 from reconiq.pacs.quota import Quota
+from tests.node.alerting import assert_fires_and_clears, scrape
 from tests.node.nodes import Node
 from tests.pacs.sending import images, send
 from tests.programs import program
@@ -48,9 +49,12 @@ def test_a_node_refuses_images_short_of_its_limit_and_takes_them_again_once_ther
     with Node(tmp_path, "gateway", settings={"spool.limit_mib": 10}) as node:
         assert node.metric("reconiq_spool_room_bytes") == 9 << 20  # A tenth is kept in reserve.
         assert send(node.dicom_port, images(1)) == [0]
+        before = scrape(node)
         (filler := node.data_dir / "spool/scratch/filler").write_bytes(os.urandom(9 << 20))
         eventually(lambda: node.metric("reconiq_spool_room_bytes") == 0)
         assert send(node.dicom_port, images(1)) == [0xA700]
+        during = scrape(node)
         filler.unlink()
         eventually(lambda: node.metric("reconiq_spool_room_bytes") > 8 << 20)
         assert send(node.dicom_port, images(1)) == [0]
+        assert_fires_and_clears("ReconiqImagesRefused", before, during, scrape(node))
