@@ -179,7 +179,7 @@ CATALOGUE = [
         {
             Modality.CT: Method(
                 "reconiq.measures.ct.reformats:noise_in_any_plane",
-                1,
+                2,
                 "detectability",
                 "even soft tissue, in any plane",
             )

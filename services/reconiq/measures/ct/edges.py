@@ -29,6 +29,8 @@ _CELLS_PER_STEP = 1.1
 _STEEPNESS_SIGMA_MM = 0.9  # The edge's slope is fitted under a Gaussian of this σ, or of one pixel if larger.
 _SOLID_TISSUE_HU = -300  # A pixel above this value is mostly tissue.
 _PADDED_LINES_SHARE = 0.7  # A strip is truncated if this share of its lines run straight into padding.
+# A body is cut off if more of its outline than these shares is truncated, or lies on the image's border.
+_MOST_TRUNCATED_SHARE, _MOST_BORDER_SHARE = 1 / 3, 0.15
 
 # Bare skin is recognised by the mean HU in bands of distance from the surface, which is positive in the air.
 _FAR_AIR_MM, _NEAR_AIR_MM = (4.5, REACH_MM), (2, 4)
@@ -79,6 +81,14 @@ def trace_outlines(ct_slice: CtSlice) -> list[Outline]:
         for contour in contours
         if len(contour) * ct_slice.cell_mm > _SHORTEST_OUTLINE_MM
     ]
+
+
+def is_cut_off(outlines: list[Outline]) -> bool:
+    """Whether the field of view leaves out much of the body's surface."""
+    strips = sum(len(outline.points) for outline in outlines)
+    truncated = sum(outline.truncated.sum() for outline in outlines)
+    on_border = sum(outline.on_border.sum() for outline in outlines)
+    return bool(truncated > _MOST_TRUNCATED_SHARE * strips or on_border > _MOST_BORDER_SHARE * strips)
 
 
 def _outline(ct_slice: CtSlice, contour: np.ndarray) -> Outline:

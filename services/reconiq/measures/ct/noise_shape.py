@@ -5,7 +5,7 @@ The numbers are empirical, and belong to the estimator in `noise`, which says wh
 
 import numpy as np
 
-from reconiq.measures.ct.periodogram import FIRST_RING_CYCLES, LEAKY_RINGS, leakage
+from reconiq.measures.ct.periodogram import FIRST_RING_CYCLES, LEAKY_RINGS, ROI_MM, leakage
 from reconiq.volume import FloatArray
 
 ANATOMY_RING = 1  # Anatomy is strongest in this ring, the lowest that is measured, so it ranks the ROIs.
@@ -14,15 +14,14 @@ FEWEST_ROIS_TO_JUDGE = 32  # Among fewer ROIs, anatomy could pass for noise.
 # The ROIs hold only noise if the ninth decile of `ANATOMY_RING` is less than this multiple of its first decile.
 # Noise alone gives about 6.
 _NOISE_DECILE_RATIO = 9.0
-_INSERT_RATIO = (
-    3  # In such a scan, an ROI above this multiple of the ninth decile lies on an insert or a wall.
-)
+# In such a scan, an ROI above this multiple of the ninth decile lies on an insert or a wall.
+_INSERT_RATIO = 3
 _FEWEST_BEST_ROIS, _BEST_SHARE = 8, 0.05  # So many of the most uniform ROIs always have some weight.
 _STREAK_LEVEL = 2  # An ROI with more than this multiple of the typical noise power is penalised as streaked.
 _DECONVOLUTION_STEPS = 2
 
 
-def uniformity_weights(shapes: FloatArray, level: FloatArray) -> tuple[FloatArray, bool]:
+def uniformity_weights(shapes: FloatArray, level: FloatArray, side_mm: float) -> tuple[FloatArray, bool]:
     """Weight each ROI from 0 to 1 by how little anatomy it holds, and say whether the ROIs hold only noise.
 
     `level` is each ROI's noise power as a multiple of the typical one, and `shapes` holds the (ROI, ring)
@@ -32,13 +31,20 @@ def uniformity_weights(shapes: FloatArray, level: FloatArray) -> tuple[FloatArra
     """
     anatomy = shapes[:, ANATOMY_RING] + 1e-30
     first_decile, ninth_decile = np.quantile(anatomy, [0.1, 0.9])
-    if ninth_decile < _NOISE_DECILE_RATIO * first_decile and len(anatomy) >= FEWEST_ROIS_TO_JUDGE:
+    # Smaller ROIs are tried only among dense anatomy, which can fill all of them alike and so pass for noise.
+    can_judge = side_mm == ROI_MM and len(anatomy) >= FEWEST_ROIS_TO_JUDGE
+    if can_judge and ninth_decile < _NOISE_DECILE_RATIO * first_decile:
         return (anatomy < _INSERT_RATIO * ninth_decile).astype(float), True
     anatomy = anatomy * np.maximum(1, level / _STREAK_LEVEL) ** 4  # Streaks have an NPS of their own.
     best = anatomy.argsort(kind="stable")[: max(_FEWEST_BEST_ROIS, round(_BEST_SHARE * len(level)))]
     weights = np.bincount(best, minlength=len(level)).astype(float)
     for _ in range(2):  # The limit and the weights depend on each other, so they are refined in turn.
-        limit = max(np.average(shapes[:, _MIDDLE_RING], weights=weights), anatomy[best[len(best) // 4]])
+        average = np.average(shapes, axis=0, weights=weights)
+        limit = max(average[_MIDDLE_RING], anatomy[best[len(best) // 4]])
+        if side_mm < ROI_MM:
+            # A small ROI's middle ring lies beyond the peak of the NPS, so alone it would make a limit that only
+            # the ROIs whose noise happens to be low could meet.
+            limit = max(limit, average[ANATOMY_RING + 1])
         weights = (anatomy <= limit).astype(float)
         weights[best] = np.minimum(1, limit / anatomy[best]) ** 2
     return weights, False

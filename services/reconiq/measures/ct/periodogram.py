@@ -14,7 +14,7 @@ from reconiq.measures.common.frequencies import radial_per_mm
 from reconiq.volume import FloatArray, Image
 
 # The side of an ROI is an empirical compromise. A larger ROI would resolve lower frequencies, but fewer would
-# fit between a patient's anatomical structures.
+# fit between a patient's anatomical structures. `roi_size` says where smaller ones are used.
 ROI_MM = 18.0
 LEAKY_RINGS = 5  # The window's spectral leakage is corrected below this ring, and neglected from it up.
 FIRST_RING_CYCLES = (1 + 2**0.5) / 2  # Ring 1 has four frequencies at 1 cycle per ROI, and four at √2.
@@ -22,7 +22,7 @@ FIRST_RING_CYCLES = (1 + 2**0.5) / 2  # Ring 1 has four frequencies at 1 cycle p
 
 @dataclass(frozen=True)
 class Periodogram:
-    """The parts of the estimate that depend only on the pixel size.
+    """The parts of the estimate that depend only on the sizes of the pixel and the ROI.
 
     window: the (row, column) cosine window, which has the shape of an ROI.
     trends: (3, pixel), the windowed constant and two gradients, which are orthonormal.
@@ -46,9 +46,9 @@ class Periodogram:
 
 
 @functools.lru_cache(maxsize=32)
-def periodogram(pixel_mm: tuple[float, float]) -> Periodogram:
-    """The estimator for images of this (row, column) spacing."""
-    rows, columns = (max(6, round(ROI_MM / size)) for size in pixel_mm)
+def periodogram(pixel_mm: tuple[float, float], side_mm: float = ROI_MM) -> Periodogram:
+    """The estimator for images of this (row, column) spacing, and ROIs of this side."""
+    rows, columns = (max(6, round(side_mm / size)) for size in pixel_mm)
     y, x = np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in (rows, columns)), indexing="ij")
     window = np.cos(np.pi * y) * np.cos(np.pi * x)
     trends = np.stack([window, window * y, window * x])

@@ -15,13 +15,15 @@ from reconiq.measures.ct.slices import CtSlice
 from reconiq.volume import FloatArray, Image, Mask
 
 _SOFT_TISSUE_HU = (-160.0, 600.0)  # The mean of an ROI lies between fat and contrast-enhanced blood.
-_ROI_STEP_MM = 0.42 * ROI_MM  # Neighbouring ROIs overlap by about half.
+_STEP_SHARE = 0.42  # ROIs are this share of their side apart, so that neighbours overlap by about half.
 _MOST_ROIS_PER_SLICE = 96
 # An ROI holds gross anatomy if the variance of its cells exceeds this multiple of the variance at this quantile
 # of the slice's soft tissue, by more than this margin.
 _GROSS_VARIANCE_RATIO, _QUIET_QUANTILE, _GROSS_MARGIN_HU2 = 6, 0.08, 9
 _MOST_KURTOSIS_ROIS = 96
 _KURTOSIS_QUANTILE = 0.15
+# For Gaussian noise, that quantile is below 3 by this number divided by the ROI's side in pixels.
+_KURTOSIS_SHORTFALL = 5.5
 
 
 class Rois(NamedTuple):
@@ -51,13 +53,13 @@ class Rois(NamedTuple):
         )
 
 
-def find_rois(source_slice: int, ct_slice: CtSlice, log_fine_power: Image) -> Rois:
+def find_rois(source_slice: int, ct_slice: CtSlice, log_fine_power: Image, side_mm: float = ROI_MM) -> Rois:
     """Place ROIs on a regular grid, wherever the slice holds soft tissue without gross anatomy."""
-    plan = periodogram(ct_slice.pixel_mm)
+    plan = periodogram(ct_slice.pixel_mm, side_mm)
     size = plan.window.shape
-    # The footprint is the odd number of cells that is nearest to nine tenths of an ROI's side.
-    footprint = 2 * round((0.9 * ROI_MM / ct_slice.cell_mm - 1) / 2) + 1
-    step = max(1, round(_ROI_STEP_MM / ct_slice.cell_mm))
+    # The footprint is the odd number of cells that is nearest to nine tenths of an ROI's side, but at least 3.
+    footprint = max(3, 2 * round((0.9 * side_mm / ct_slice.cell_mm - 1) / 2) + 1)
+    step = max(1, round(_STEP_SHARE * side_mm / ct_slice.cell_mm))
     cells = np.argwhere(_usable_cells(ct_slice, footprint)[::step, ::step]) * step
     if len(cells) > _MOST_ROIS_PER_SLICE:
         cells = cells[np.arange(_MOST_ROIS_PER_SLICE) * len(cells) // _MOST_ROIS_PER_SLICE]
@@ -69,7 +71,7 @@ def find_rois(source_slice: int, ct_slice: CtSlice, log_fine_power: Image) -> Ro
 
     corners, cells = corners[in_image], cells[in_image]
     # A Gaussian whose σ is a fifth of the ROI's side weights the cells much as the window weights power.
-    under_window = cv2.GaussianBlur(log_fine_power, (footprint, footprint), 0.2 * ROI_MM / ct_slice.cell_mm)
+    under_window = cv2.GaussianBlur(log_fine_power, (footprint, footprint), 0.2 * side_mm / ct_slice.cell_mm)
     return Rois(
         np.full(len(corners), source_slice, np.intp),
         corners + np.subtract(size, 1) / 2,
@@ -91,13 +93,15 @@ def _usable_cells(ct_slice: CtSlice, footprint: int) -> Mask:
     return usable
 
 
-def noise_kurtosis(slices: list[CtSlice], rois: Rois) -> float:
+def noise_kurtosis(slices: list[CtSlice], rois: Rois, side_mm: float = ROI_MM) -> float:
     """The kurtosis of the finest diagonal detail, at a low quantile of the ROIs.
 
     Anatomy raises the kurtosis in some ROIs, but an edge-preserving reconstruction raises it in all of them.
-    Gaussian noise has a kurtosis of 3, and reads about 2.75 here because of the low quantile.
+    Gaussian noise has a kurtosis of 3, and reads about 2.75 here because of the low quantile. A smaller ROI
+    would read lower still, so its result is scaled to what one of `ROI_MM` would give.
     """
-    rows, columns = size = periodogram(slices[0].pixel_mm).window.shape
+    pixel_mm = slices[0].pixel_mm
+    rows, columns = size = periodogram(pixel_mm, side_mm).window.shape
     picks = np.unique(np.arange(_MOST_KURTOSIS_ROIS) * len(rois.centres) // _MOST_KURTOSIS_ROIS)
     corners = np.rint(rois.centres[picks] - np.subtract(size, 1) / 2).astype(int)
     rois_hu = np.array(
@@ -108,4 +112,8 @@ def noise_kurtosis(slices: list[CtSlice], rois: Rois) -> float:
     )
     power = np.square(np.diff(np.diff(rois_hu, axis=1), axis=2), dtype=np.float64)
     kurtoses = (power**2).mean(axis=(1, 2)) / (power.mean(axis=(1, 2)) ** 2 + 1e-12)
-    return float(np.quantile(kurtoses, _KURTOSIS_QUANTILE))
+    usual, here = (
+        3 - _KURTOSIS_SHORTFALL / np.sqrt(periodogram(pixel_mm, side).window.size)
+        for side in (ROI_MM, side_mm)
+    )
+    return float(np.quantile(kurtoses, _KURTOSIS_QUANTILE) * usual / here)

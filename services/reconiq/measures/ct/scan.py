@@ -10,7 +10,7 @@ from reconiq.measures.common.survey import Background
 from reconiq.measures.ct.anatomy import classify
 from reconiq.measures.ct.clipping import ceiling_hu, check_headroom, with_clipped_marked
 from reconiq.measures.ct.diameter import slice_diameter_mm
-from reconiq.measures.ct.edges import Outline, trace_outlines
+from reconiq.measures.ct.edges import Outline, is_cut_off, trace_outlines
 from reconiq.measures.ct.faint import EDGE_PRESERVING_KURTOSIS, faint_resolution
 from reconiq.measures.ct.lent import lent_resolution
 from reconiq.measures.ct.noise import HEAVY_DENOISING_KURTOSIS, NoiseSpectrum, measure_noise
@@ -165,7 +165,8 @@ class CtScan(Scan):
     @once_per_scan
     def noise(self) -> NoiseSpectrum:
         """The NPS in lean tissue."""
-        noise = measure_noise(self.slices)
+        cut_off = is_cut_off([outline for each in self.outlines for outline in each])
+        noise = measure_noise(self.slices, cut_off)
         check_headroom(self.ceiling_hu, noise.noise_hu.value, len(self.slices))
         return noise
 

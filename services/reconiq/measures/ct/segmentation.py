@@ -13,6 +13,10 @@ from reconiq.volume import Image, Mask
 _PADDING_BELOW_HU = -1450.0  # Vendors pad with -1500, -2000, -2048 or -3024 HU, with or without a tag.
 _CELL_MM = 2.8  # The coarse grid's cells are as near to this size as a power of two of pixels can be.
 
+# In a body whose diameter is less than this, the least sizes of a body part and of a lung shrink in proportion,
+# down to this share. A couch is the same size for a child, so the opening does not shrink.
+_FULL_SIZE_MM, _LEAST_SCALE = 160, 0.4
+
 _OPENING_RADIUS_MM = 4.5  # Anything thinner than twice this is detached from the body.
 _LEAST_BODY_DEPTH_MM = 11  # A part of the body is at least twice this thick somewhere.
 _CHEST_WALL_MM = 9  # Tissue this close to a lung belongs to the body, however thin it is.
@@ -37,8 +41,10 @@ def segment(index: int, hu: Image, pixel_mm: tuple[float, float]) -> CtSlice:
     rows, columns = (max(2, round(n * mm / cell_mm)) for n, mm in zip(hu.shape, pixel_mm, strict=True))
     coarse = np.asarray(cv2.resize(hu, (columns, rows), interpolation=cv2.INTER_AREA), np.float32)
     tissue = coarse > SURFACE_HU
-    solid = _solid_tissue(tissue, cell_mm)
-    lung = _lungs(coarse, tissue, solid, cell_mm)
+    largest_mm2 = max(map(cv2.contourArea, _contours(tissue)), default=0) * cell_mm**2
+    scale = float(np.clip(2 * np.sqrt(largest_mm2 / np.pi) / _FULL_SIZE_MM, _LEAST_SCALE, 1))
+    solid = _solid_tissue(tissue, cell_mm, scale)
+    lung = _lungs(coarse, tissue, solid, cell_mm / scale)
     body = solid | lung
     if lung.any():  # A chest wall can be as thin as a couch, so the opening may have removed it.
         body |= tissue & (depth_mm(~lung, cell_mm) < _CHEST_WALL_MM)
@@ -55,12 +61,12 @@ def _filled(contours: list[np.ndarray], like: Mask) -> Mask:
     return cv2.drawContours(np.zeros(like.shape, np.uint8), contours, -1, (1,), cv2.FILLED).view(np.bool_)
 
 
-def _solid_tissue(tissue: Mask, cell_mm: float) -> Mask:
+def _solid_tissue(tissue: Mask, cell_mm: float, scale: float) -> Mask:
     """Remove the thin things around the patient, such as the couch, a head rest, tubes and clothes."""
     depth = depth_mm(tissue, cell_mm)
     opened = tissue & (depth_mm(depth < _OPENING_RADIUS_MM, cell_mm) < _OPENING_RADIUS_MM + 0.5 * cell_mm)
     count, labels = cv2.connectedComponents(opened.view(np.uint8), connectivity=4)
-    is_thick = np.bincount(labels[depth > _LEAST_BODY_DEPTH_MM], minlength=count) > 0
+    is_thick = np.bincount(labels[depth > scale * _LEAST_BODY_DEPTH_MM], minlength=count) > 0
     return is_thick.take(np.asarray(labels, np.intp))
 
 
@@ -69,7 +75,8 @@ def _lungs(coarse: Image, tissue: Mask, solid: Mask, cell_mm: float) -> Mask:
 
     The search covers the body's convex hull, and not only its holes, so it finds a lung that the field of
     view cuts open. Bowel gas and the air beside an arm are rejected because they are empty. Couch foam has
-    the density of lung, and is rejected because tissue does not enclose it.
+    the density of lung, and is rejected because tissue does not enclose it. `cell_mm` is the size that a
+    cell would have if the body were full size.
     """
     lungs = np.zeros_like(tissue)
     if not solid.any():

@@ -13,13 +13,11 @@ from enum import Enum
 
 import numpy as np
 
-from reconiq.measures.ct.edges import Outline
+from reconiq.measures.ct.edges import Outline, is_cut_off
 from reconiq.measures.ct.noise import NoiseSpectrum
 
 _PHANTOM_SKIN_SHARE = 0.75  # A patient lies on a couch, so no patient shows this much of the outline as skin.
 _FEWEST_SLICES = 3  # Skin is scarce in fewer slices than this.
-# A body is cut off if more of its outline than these shares is truncated, or lies on the image's border.
-_MOST_TRUNCATED_SHARE, _MOST_BORDER_SHARE = 1 / 3, 0.15
 _NARROW_FIELD_MM = 340  # A narrower field that cuts off the body may lie anywhere in the scanner's bore.
 USUAL_EXCESS_MM2 = 0.1  # The variance of the edge's blur usually exceeds that of the noise's blur by this.
 _KERNEL_BAND_PER_MM = (0.15, 0.45)  # Anatomy leaks into the NPS below this band, and aliasing above it.
@@ -46,12 +44,10 @@ def skin_in_view(outlines_by_slice: list[list[Outline]]) -> SkinInView:
     outlines = [outline for each in outlines_by_slice for outline in each]
     if np.concatenate([outline.skin for outline in outlines]).mean() > _PHANTOM_SKIN_SHARE:
         return SkinInView.PHANTOM
-    truncated_share = np.concatenate([outline.truncated for outline in outlines]).mean()
-    border_share = np.concatenate([outline.on_border for outline in outlines]).mean()
-    is_cut_off = truncated_share > _MOST_TRUNCATED_SHARE or border_share > _MOST_BORDER_SHARE
-    if len(outlines_by_slice) < _FEWEST_SLICES or (is_cut_off and outlines[0].field_mm < _NARROW_FIELD_MM):
+    cut_off = is_cut_off(outlines)
+    if len(outlines_by_slice) < _FEWEST_SLICES or (cut_off and outlines[0].field_mm < _NARROW_FIELD_MM):
         return SkinInView.SCARCE
-    return SkinInView.PARTIAL if is_cut_off else SkinInView.AMPLE
+    return SkinInView.PARTIAL if cut_off else SkinInView.AMPLE
 
 
 def kernel_variance_mm2(noise: NoiseSpectrum) -> float:
