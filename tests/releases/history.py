@@ -16,7 +16,7 @@ from pathlib import Path
 from reconiq.database.engine import Database
 from reconiq.database.migrate import migrate
 from reconiq.fleet.drift import alerts, history, overview
-from reconiq.fleet.drift.monitor import reset_baseline
+from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.webhook import notify_next
 from reconiq.fleet.query import Query
@@ -55,7 +55,7 @@ def write(fleet):
         scan(fleet, station, range(22))
         scan(fleet, station, range(22, 27), dose=LOW)
         if station == "Reset":
-            reset_baseline(fleet.database, latest_alert().chart_id)
+            reset_baseline(fleet.database, latest_alert().chart_id, "intended")
         else:
             alerts.acknowledge(fleet.database, latest_alert().id, "Physics", f"Röhre geprüft: {station}")
     scan(fleet, "Recovered", range(27, 58))

@@ -15,7 +15,8 @@ from reconiq.database.migrate import migrate
 from reconiq.errors import InvalidInput
 from reconiq.fleet import outbox
 from reconiq.fleet.drift import comparison
-from reconiq.fleet.drift.monitor import reset_baseline
+from reconiq.fleet.drift.monitor import catch_up
+from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.query import Query
 from reconiq.web.server import WebServer
 from reconiq.web.settings import WebSettings
@@ -86,6 +87,13 @@ def test_results_charts_alerts_notes_and_votes_are_as_they_were(fleet):
         "stable",
         "superseded",
     }
+
+
+def test_judging_every_chart_from_its_start_finds_what_that_release_found(fleet):
+    owed = fleet.read(outbox.outstanding)
+    assert sum(iter(lambda: catch_up(fleet.database), False)) == len(fleet.charts())
+    assert_holds(unchanged(told(fleet)["charts"]), unchanged(fleet.facts["then"]["charts"]))
+    assert fleet.read(outbox.outstanding) == owed
 
 
 def test_ges_exposure_is_no_longer_shown_as_mas(fleet):
@@ -165,4 +173,4 @@ def test_every_chart_has_its_page_and_a_superseded_one_is_read_only(fleet):
         assert client.get("/compare").is_success
     superseded = next(chart for chart in charts if chart["state"] == "superseded")
     with pytest.raises(InvalidInput, match="superseded"):
-        reset_baseline(fleet.database, superseded["id"])
+        reset_baseline(fleet.database, superseded["id"], "intended")

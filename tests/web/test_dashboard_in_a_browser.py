@@ -24,7 +24,7 @@ def test_a_drift_is_followed_from_the_fleet_page_to_a_new_baseline(page, client,
     dots = drawn(page).evaluate("chart => chart.data.find((trace) => trace.customdata).y")
     assert dots == fleet.history(fleet.charts()[0]).traces["dprime"].adjusted
 
-    page.get_by_label("Your name").fill("Zoë")
+    page.get_by_label("Your name").first.fill("Zoë")
     page.get_by_label("Note").fill("new kernel, as agreed")
     page.get_by_role("button", name="Acknowledge").click()
     expect(page.locator(".finding")).to_contain_text(re.compile("by Zoë on .*: new kernel, as agreed"))
@@ -85,7 +85,7 @@ def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_p
     page.get_by_role("button", name="Merge").click()
     page.wait_for_url("**/names")
     page.get_by_role("link", name="Edit").first.click()
-    page.get_by_label("Name").fill("Emergency CT")
+    page.get_by_label("New name").fill("Emergency CT")
     page.get_by_role("button", name="Rename").click()
     page.wait_for_url("**/names")
     assert [(each.name, each.result_count) for each in fleet.store.scanners.all()] == [("Emergency CT", 5)]

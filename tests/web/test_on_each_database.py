@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from reconiq.fleet.drift.resets import edition
 from reconiq.pacs.metrics import BacklogCollector
 from reconiq.ranking.store import RankingStore
 from tests.fleet.drift.exams import Fleet
@@ -44,7 +45,17 @@ def test_raters_vote_at_once_and_each_ballot_counts_once_on_whichever_replica(se
 
 def test_the_pages_answer(client, fleet):
     fleet.scan(range(22))
-    for path in ("/", "/scanners/1", "/alerts", "/compare", "/results/1", "/results.csv", "/queue", "/names"):
+    for path in (
+        "/",
+        "/scanners/1",
+        "/alerts",
+        "/compare",
+        "/results/1",
+        "/results.csv",
+        "/queue",
+        "/names",
+        "/history",
+    ):
         assert client.get(path).status_code == 200, path
     filtered = client.get("/results?scanner_id=1&status=scored&cohort=patient&since=2026-03-01&after=3")
     assert filtered.text.count('href="/results/') == 2
@@ -63,5 +74,6 @@ def test_a_chart_that_waits_for_a_baseline_says_so_and_can_be_reset(client, flee
     for path in ("/", "/alerts", "/scanners/1"):
         assert "The method or model for d′ and noise has changed since" in client.get(path).text, path
     assert "Waiting for the alert to end" in client.get("/scanners/1").text
-    after = client.post(f"/charts/{fleet.charts()[0].id}/reset", data={}, follow_redirects=True).text
+    form = {"cause": "intended", "edition": fleet.read(edition, 1)}
+    after = client.post("/charts/1/reset", data=form, follow_redirects=True).text
     assert "Learning its baseline" in after and "Waiting for the alert" not in after

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from benchmarks import pages
 from reconiq.fleet.drift import tables
+from reconiq.fleet.drift.resets import edition
 from reconiq.fleet.result import ScoredSeries, Stack
 from reconiq.report import Anatomy, Report, Status
 from tests.fleet.drift.exams import SHARPER, series
 
-LISTS = ["/", "/alerts", "/compare", "/results", "/queue", "/names", "/rank", "/rank/agreement"]
+LISTS = ["/", "/alerts", "/compare", "/results", "/queue", "/names", "/history", "/rank", "/rank/agreement"]
 
 
 def text_of(answer):
@@ -152,7 +153,8 @@ def test_no_value_in_a_field_is_a_server_error(client, fleet, value):
         ("/queue/retry", "series_uid"),
         ("/results/lookup", "accession_number"),
     ]:
-        assert client.post(path, data={name: str(value)}).status_code < 500
+        form = {"cause": "intended", "edition": fleet.read(edition, 1), name: str(value)}
+        assert client.post(path, data=form).status_code < 500
 
 
 def test_the_page_benchmark_runs():
@@ -171,7 +173,8 @@ def test_a_measure_with_a_new_model_is_marked_as_not_watched(fleet, client):
     fleet.scan(range(26))
     assert "unwatched" not in text_of(client.get("/"))
     fleet.scan([26], model="2")
-    assert text_of(client.get("/")).count("unwatched") == 1
+    page = text_of(client.get("/"))
+    assert page.count("unwatched") == 1 and "Partly watched" in page and "Stable scanners 0 of 1" in page
     chart = text_of(client.get("/scanners/1"))
     assert "Scored by method 1, perceptual-ct 2, and not yet adjusted for size. Not drawn: 26 exams" in chart
 
@@ -186,7 +189,7 @@ def test_a_phantom_is_named_once(fleet, client):
 def test_an_alert_that_has_ended_is_listed(fleet, client):
     fleet.scan(range(26))
     fleet.scan(range(26, 32), dose=0.4)
-    client.post("/charts/1/reset")
+    client.post("/charts/1/reset", data={"cause": "intended", "edition": "0.1"})
     assert re.search("Recently ended.*noise rose.*Baseline reset on", text_of(client.get("/alerts")))
 
 

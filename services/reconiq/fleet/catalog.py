@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +10,8 @@ import sqlalchemy as sa
 from reconiq.database.engine import Database, row_by_id
 from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound
+from reconiq.fleet import names
+from reconiq.fleet.decisions import Action, record
 from reconiq.fleet.drift.merging import follow_merges
 from reconiq.fleet.tables import SCANNER_TAGS, protocols, results, scanners
 from reconiq.volume import Acquisition
@@ -22,21 +25,28 @@ LONGEST_NAME = 120  # characters
 class Catalog:
     """The list of scanners or of protocols. `reference` is the column of `results` that points into `table`.
 
-    An entry that was merged into another keeps its row, so that later series with its tags go to the other entry.
+    An entry that was merged into another keeps its row, so that later series with its tags go to the other entry,
+    and so that the merge can be undone. Each row has a `shown` name, which tells apart entries that share a `name`.
     """
 
-    def __init__(self, database: Database, table: sa.Table, reference: sa.Column[int]) -> None:
+    def __init__(
+        self, database: Database, table: sa.Table, reference: sa.Column[int], shown: sa.ColumnElement[str]
+    ) -> None:
         self._database = database
         self._table = table
         self._reference = reference
+        self._entries = sa.select(table, shown.label("shown")).order_by(table.c.name, table.c.id)
         self._noun = table.name.removesuffix("s")
 
     def all(self) -> list[sa.Row[Any]]:
         """Every entry that has not been merged into another, in order of name."""
-        table = self._table
         with self._database.read() as connection:
-            query = sa.select(table).where(table.c.merged_into.is_(None))
-            return list(connection.execute(query.order_by(table.c.name, table.c.id)))
+            return list(connection.execute(self._entries.where(self._table.c.merged_into.is_(None))))
+
+    def merged_into(self, entry_id: int) -> list[sa.Row[Any]]:
+        """The entries that were merged into this one, directly or by way of another."""
+        with self._database.read() as connection:
+            return self._merged_into(connection, entry_id)
 
     def get(self, entry_id: int) -> sa.Row[Any]:
         """The entry with this id or, if it was merged, the entry that it was merged into."""
@@ -53,41 +63,80 @@ class Catalog:
             raise NotFound(f"no {self._noun} has that name")
         return entries[0] if entries else self.get(int(text))
 
-    def rename(self, entry_id: int, name: str) -> None:
+    def rename(self, entry_id: int, name: str, *, by: str | None = None) -> None:
         name = " ".join(name.split())
         if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
             raise InvalidInput(f"a {self._noun}'s name must be 1 to {LONGEST_NAME} printable characters")
         with self._database.write(lock=LOCK) as connection:
-            self._update(connection, self._get(connection, entry_id).id, name=name)
+            entry = self._get(connection, entry_id)
+            if name != entry.name:
+                self._update(connection, entry.id, name=name)
+                record(connection, Action.RENAME, f"Renamed the {self._noun} {entry.shown} to {name}", by)
 
-    def merge(self, entry_id: int, *, into: int) -> None:
+    def merge(self, entry_id: int, *, into: int, by: str | None = None) -> None:
         """Move an entry's results, past and future, to another entry."""
-        table = self._table
         with self._database.write(lock=LOCK) as connection:
             source, target = self._get(connection, entry_id), self._get(connection, into)
             if source.id == target.id:
                 raise InvalidInput(f"a {self._noun} cannot be merged into itself")
+            # A form from an old page would otherwise merge the entry's heir, which nobody chose.
+            if source.id != entry_id:
+                raise InvalidInput(f"that {self._noun} has already been merged into {source.shown}")
             if source.modality != target.modality:
-                raise InvalidInput(f"{source.modality} and {target.modality} {table.name} cannot be merged")
+                kinds = f"{source.modality} and {target.modality} {self._table.name}"
+                raise InvalidInput(f"{kinds} cannot be merged")
             moving = self._reference == source.id
             connection.execute(results.update().where(moving).values({self._reference: target.id}))
-            aliases = (table.c.id == source.id) | (table.c.merged_into == source.id)
-            connection.execute(table.update().where(aliases).values(merged_into=target.id, result_count=0))
-            self.count(connection, target.id, source.result_count)
-            follow_merges(connection)
+            self._update(connection, source.id, merged_into=target.id)
+            summary = f"Merged the {self._noun} {source.shown} into {target.shown}"
+            record(connection, Action.MERGE, summary, by)
+            self._refile(connection, source.id, target.id)
 
-    def enter(self, connection: sa.Connection, identity: list[str | None], **values: str | None) -> int:
+    def unmerge(self, entry_id: int, *, by: str | None = None) -> None:
+        """Give a merged entry back every result that has its tags, or those of an entry merged into it."""
+        with self._database.write(lock=LOCK) as connection:
+            entry, heir = self._row(connection, entry_id), self._get(connection, entry_id)
+            if entry.id == heir.id:
+                raise InvalidInput(f"the {self._noun} {entry.shown} is not merged into another")
+            own = {each.fingerprint for each in (entry, *self._merged_into(connection, entry.id))}
+            filed = sa.select(results.c.id, results.c.modality, results.c.acquisition)
+            leaving = [
+                {"leaving": row.id}
+                for row in connection.execute(filed.where(self._reference == heir.id))
+                if self.fingerprint(row.modality, row.acquisition) in own
+            ]
+            if leaving:
+                each = results.update().where(results.c.id == sa.bindparam("leaving"))
+                connection.execute(each.values({self._reference: entry.id}), leaving)
+            self._update(connection, entry.id, merged_into=None)
+            summary = f"Separated the {self._noun} {entry.shown} from {heir.shown}"
+            record(connection, Action.UNMERGE, summary, by)
+            self._refile(connection, heir.id, entry.id)
+
+    @classmethod
+    def fingerprint(cls, modality: str, tags: Mapping[str, Any]) -> str:
+        """What identifies an entry, in any letter case or spacing. `tags` are the fields of an `Acquisition`."""
+        words = [(part or "").casefold().split() for part in (modality, *cls._identity(modality, tags))]
+        return hashlib.sha256(json.dumps(words).encode()).hexdigest()
+
+    @staticmethod
+    def _identity(modality: str, tags: Mapping[str, Any]) -> list[str | None]:
+        raise NotImplementedError
+
+    def _enter(
+        self, connection: sa.Connection, modality: str, acquisition: Acquisition, **values: str | None
+    ) -> int:
         """The id under which to file a new result, whose arrival is noted in the entry's `last_scored_at`.
 
-        `identity` is matched in any letter case or spacing. If no entry matches, one is created from `values`.
+        If no entry matches, one is created from `values`.
         """
-        table = self._table
-        words = [(part or "").casefold().split() for part in identity]
-        fingerprint = hashlib.sha256(json.dumps(words).encode()).hexdigest()
-        known = sa.select(sa.func.coalesce(table.c.merged_into, table.c.id))
-        new = table.insert().values(fingerprint=fingerprint, result_count=0, **values).returning(table.c.id)
-        found = connection.scalar(known.where(table.c.fingerprint == fingerprint))
-        entry_id: int = found or connection.execute(new).scalar_one()
+        table, fingerprint = self._table, self.fingerprint(modality, vars(acquisition))
+        known = sa.select(table.c.id, table.c.merged_into).where(table.c.fingerprint == fingerprint)
+        if entry := connection.execute(known).first():
+            entry_id: int = self._get(connection, entry.id).id if entry.merged_into else entry.id
+        else:
+            new = table.insert().values(fingerprint=fingerprint, modality=modality, result_count=0, **values)
+            entry_id = connection.execute(new.returning(table.c.id)).scalar_one()
         self._update(connection, entry_id, last_scored_at=now())
         return entry_id
 
@@ -98,16 +147,43 @@ class Catalog:
     def _update(self, connection: sa.Connection, entry_id: int | None, **values: object) -> None:
         connection.execute(self._table.update().where(self._table.c.id == entry_id).values(**values))
 
+    def _refile(self, connection: sa.Connection, source_id: int, target_id: int) -> None:
+        """Bring the totals and the charts of two entries up to date, after results have moved between them."""
+        totals = sa.select(sa.func.count().filter(results.c.current), sa.func.max(results.c.scored_at))
+        for entry_id in (source_id, target_id):
+            count, latest = connection.execute(totals.where(self._reference == entry_id)).one()
+            self._update(connection, entry_id, result_count=count, last_scored_at=latest)
+        follow_merges(connection, self._reference.name, source_id)
+
+    def _row(self, connection: sa.Connection, entry_id: int) -> sa.Row[Any]:
+        if entry := row_by_id(connection, self._entries, self._table.c.id, entry_id):
+            return entry
+        raise NotFound(f"there is no {self._noun} {entry_id}")
+
     def _get(self, connection: sa.Connection, entry_id: int) -> sa.Row[Any]:
-        entry = row_by_id(connection, sa.select(self._table), self._table.c.id, entry_id)
-        if entry is None:
-            raise NotFound(f"there is no {self._noun} {entry_id}")
+        entry = self._row(connection, entry_id)
         return self._get(connection, entry.merged_into) if entry.merged_into else entry
+
+    def _merged_into(self, connection: sa.Connection, entry_id: int) -> list[sa.Row[Any]]:
+        direct = connection.execute(self._entries.where(self._table.c.merged_into == entry_id)).all()
+        return [each for entry in direct for each in (entry, *self._merged_into(connection, entry.id))]
 
 
 class Scanners(Catalog):
     def __init__(self, database: Database) -> None:
-        super().__init__(database, scanners, results.c.scanner_id)
+        super().__init__(database, scanners, results.c.scanner_id, names.SCANNER)
+
+    @staticmethod
+    def _identity(modality: str, tags: Mapping[str, Any]) -> list[str | None]:
+        return [tags[tag] for tag in SCANNER_TAGS]
+
+    def retire(self, scanner_id: int, *, by: str | None = None) -> None:
+        """Record that a scanner is out of use, so that its silence is no stall. Its next live exam ends this."""
+        with self._database.write(lock=LOCK) as connection:
+            scanner = self._get(connection, scanner_id)
+            record(
+                connection, Action.RETIRE, f"Marked {scanner.shown} as out of use", by, scanner_id=scanner.id
+            )
 
     def identify(self, connection: sa.Connection, modality: str, acquisition: Acquisition) -> int:
         """The id of the scanner that made a series. A difference in any identifying tag makes another scanner.
@@ -120,14 +196,18 @@ class Scanners(Catalog):
             filter(None, [acquisition.manufacturer, acquisition.model, acquisition.serial_number])
         )
         name = acquisition.station or make or f"Unnamed {modality} scanner"
-        return self.enter(connection, [modality, *tags.values()], name=name, modality=modality, **tags)
+        return self._enter(connection, modality, acquisition, name=name, **tags)
 
 
 class Protocols(Catalog):
     def __init__(self, database: Database) -> None:
-        super().__init__(database, protocols, results.c.protocol_id)
+        super().__init__(database, protocols, results.c.protocol_id, names.PROTOCOL)
+
+    @staticmethod
+    def _identity(modality: str, tags: Mapping[str, Any]) -> list[str | None]:
+        return [tags["protocol"] or tags["body_part"] or f"Unnamed {modality} protocol"]
 
     def identify(self, connection: sa.Connection, modality: str, acquisition: Acquisition) -> int:
         """The id of a series' protocol. It is matched by name across the fleet, so that scanners can be compared."""
-        name = acquisition.protocol or acquisition.body_part or f"Unnamed {modality} protocol"
-        return self.enter(connection, [modality, name], name=name, modality=modality)
+        [name] = self._identity(modality, vars(acquisition))
+        return self._enter(connection, modality, acquisition, name=name)

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from reconiq import logs
 from reconiq.errors import Unavailable
 from reconiq.fleet.drift.metrics import DriftCollector
+from reconiq.fleet.drift.monitor import catch_up
 from reconiq.fleet.drift.webhook import notify_next
 from reconiq.fleet.store import ResultStore
 from reconiq.node.loop import Loop
@@ -128,6 +129,7 @@ def _start_duties(
     stack.enter_context(Loop("retention", retention.purge_next, _PURGE_POLL_S))
     stack.enter_context(Loop("adopting", retention.adopt_strays, _ADOPT_POLL_S))
     stack.enter_context(Loop("alerting", partial(notify_next, store.database, settings.drift), _ALERT_POLL_S))
+    stack.enter_context(Loop("judging", partial(catch_up, store.database), _ALERT_POLL_S))
     reporter = Reporter(store, spool, settings.reports, settings.dicom.ae_title)
     stack.enter_context(Loop("reporting", reporter.send_next, _REPORT_POLL_S))
 

@@ -19,7 +19,18 @@ from reconiq.ranking.store import RankingStore
 from reconiq.ranking.uncertainty import Uncertainty
 from reconiq.scoring.scorer import Scorer
 from reconiq.web.access import Access
-from reconiq.web.pages import alerts, backlog, catalog, compare, fleet, login, ranking, results, scanner
+from reconiq.web.pages import (
+    alerts,
+    backlog,
+    catalog,
+    compare,
+    fleet,
+    history,
+    login,
+    ranking,
+    results,
+    scanner,
+)
 from reconiq.web.rendering import PLOTLY_URL, render
 from reconiq.web.stalls import stalls
 
@@ -36,7 +47,7 @@ def create_app(
     app.state.stalls = partial(stalls, store.database, health)
     app.state.ranking = RankingStore(store.database)
     app.state.uncertainty = scorer and Uncertainty(app.state.ranking, scorer)
-    for page in (fleet, scanner, alerts, compare, results, backlog, catalog, ranking, login):
+    for page in (fleet, scanner, alerts, compare, results, backlog, catalog, history, ranking, login):
         app.include_router(page.router)
     app.add_route(PLOTLY_URL, _plotly)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

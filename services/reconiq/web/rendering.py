@@ -1,6 +1,5 @@
 """Render the pages' templates, and format times and numbers for them. Every value in a template is escaped."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -11,7 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import day
-from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.fleet.drift.scales import FOLLOWED, followed_among
 from reconiq.presentation import labels
 
 PLOTLY_URL = f"/static/plotly-{version('plotly')}.js"
@@ -64,12 +63,6 @@ def _change(change: float, measure: str) -> str:
     return _signed(change, ".0%" if FOLLOWED[measure].logarithmic else ".2f")
 
 
-def _followed_among(rows: Iterable[Iterable[str]]) -> list[str]:
-    """A table's columns: the charted measures that any of its rows has or, if none has any, all of them."""
-    present = {name for names in rows for name in names}
-    return [name for name in FOLLOWED if name in present] or list(FOLLOWED)
-
-
 def _plain(value: object, unit: str = "") -> str:
     """Format a value from a DICOM header with its unit, or a dash if the header does not state it."""
     if value is None or value == "":
@@ -88,7 +81,7 @@ _templates = jinja2.Environment(
 _templates.globals |= {
     "labels": labels,
     "FOLLOWED": FOLLOWED,
-    "followed_among": _followed_among,
+    "followed_among": followed_among,
     "MIN_BASELINE": ewma.MIN_BASELINE,
     "NONE": NONE,
     "PLOTLY_URL": PLOTLY_URL,

@@ -48,9 +48,12 @@ def series(
     method=1,
     origin=Origin.RECEIVED,
     anatomy=Anatomy.CHEST,
+    without=(),
     **tags,
 ):
     """The same arguments always give the same series. `tags` are fields of `Acquisition`.
+
+    The measures named in `without` are withheld.
 
     Each later `method` of d′ and noise reads 30% more noise, and any other perceptual `model` scores 3 higher.
     """
@@ -65,6 +68,7 @@ def series(
         "diameter_mm": diameter_mm,
         "perceptual": rng.normal(1, 0.2) + 3 * (model != "1.0.0"),
     }
+    values = {name: value for name, value in values.items() if name not in without}
     study_uid = f"2.25.{rng.integers(2**62)}"
     series_uid = f"{study_uid}.{int.from_bytes(repr(recipe).encode()) % 999_983}"
     report = Report(

@@ -4,8 +4,8 @@ from pytest import approx
 from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.alerts import acknowledge
-from reconiq.fleet.drift.monitor import reset_baseline
 from reconiq.fleet.drift.overview import State
+from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.result import Origin
 from tests.fleet.drift.exams import SHARPER, series, when
 
@@ -83,9 +83,9 @@ def test_acknowledging_quiets_an_alert_and_a_reset_accepts_the_new_state(fleet):
     acknowledge(fleet.database, alert.id, "physics", "tube replaced")
     fleet.scan(range(45, 48), dose=0.6)
     [scanner], [alert] = fleet.read(overview.scanners), fleet.alerts()
-    assert (scanner.state, scanner.open_alerts, alert.note) == (State.ACKNOWLEDGED, 0, "tube replaced")
+    assert (scanner.state, scanner.open_alerts, alert.note) == (State.ACKNOWLEDGED, 1, "tube replaced")
 
-    reset_baseline(fleet.database, alert.chart_id)
+    reset_baseline(fleet.database, alert.chart_id, "intended")
     [chart] = fleet.charts()
     assert (chart.state, chart.baseline_exams, fleet.alerts()) == (State.LEARNING, 18, [])
     fleet.scan(range(48, 60), dose=0.6)
@@ -110,7 +110,7 @@ def test_an_acknowledgement_does_not_cover_a_second_fault(fleet):
 
 def test_a_reset_without_an_alert_starts_from_the_next_exam(fleet):
     fleet.scan(range(22))
-    reset_baseline(fleet.database, fleet.charts()[0].id)
+    reset_baseline(fleet.database, fleet.charts()[0].id, "intended")
     [chart] = fleet.charts()
     assert (chart.state, chart.exams, chart.baseline_exams) == (State.LEARNING, 22, 0)
     assert len(fleet.history(chart).exams) == 22
@@ -130,7 +130,7 @@ def test_backfills_and_priors_show_a_shift_but_raise_no_live_alert(new_fleet, se
     fleet.scan(range(25), **options)
     fleet.scan(range(25, 40), dose=0.5, **options)
     [alert], [scanner] = fleet.alerts(), fleet.read(overview.scanners)
-    assert (alert.live, scanner.state, scanner.open_alerts) == (False, State.WATCH, 0)
+    assert (alert.live, scanner.state, scanner.open_alerts) == (False, State.WATCH, 1)
 
 
 def test_a_backfilled_baseline_serves_live_exams(fleet):
@@ -139,11 +139,10 @@ def test_a_backfilled_baseline_serves_live_exams(fleet):
     assert [alert.live for alert in fleet.alerts()] == [True]
 
 
-def test_a_backfill_of_another_era_leaves_a_live_baseline_alone(fleet):
-    fleet.scan(range(30))
-    fleet.scan(range(-40, 0), dose=3, origin=Origin.BACKFILL)
-    fleet.scan(range(30, 40))
-    assert (fleet.charts()[0].exams, fleet.alerts(active=False)) == (80, [])
+def test_a_backfill_of_a_better_era_shows_that_the_live_exams_are_worse(fleet):
+    fleet.scan(range(8))
+    fleet.scan(range(-22, 0), dose=3, origin=Origin.BACKFILL)
+    assert [(alert.since, alert.live) for alert in fleet.alerts(active=False)] == [(when(0), True)]
 
 
 def test_a_wrong_clock_does_not_pin_an_exam_to_the_end_of_the_chart(fleet):
@@ -156,6 +155,28 @@ def test_unknown_ids_and_overlong_notes_are_refused(fleet):
         with pytest.raises(NotFound):
             acknowledge(fleet.database, unknown)
         with pytest.raises(NotFound):
-            reset_baseline(fleet.database, unknown)
+            reset_baseline(fleet.database, unknown, "intended")
+    fleet.scan(range(22))
+    fleet.scan(range(22, 26), dose=0.3)
     with pytest.raises(InvalidInput, match="2000"):
         acknowledge(fleet.database, 1, note="x" * 2001)
+
+
+def test_a_measure_that_is_often_withheld_alerts_only_when_that_becomes_the_rule(fleet):
+    for exam in range(50):
+        fleet.scan([exam], without=["dprime"] * (exam % 7 == 3))
+    assert (fleet.charts()[0].state, fleet.alerts(active=False)) == (State.STABLE, [])
+    fleet.scan(range(50, 62), without=["dprime"])
+    assert [(alert.since, alert.moved) for alert in fleet.alerts()] == [(when(50), ["d′ has been withheld"])]
+    fleet.scan(range(62, 90))
+    assert [alert.outcome for alert in fleet.alerts(active=False)] == ["recovered"]
+
+
+def test_an_acknowledged_alert_does_not_cover_a_measure_that_is_then_withheld(fleet):
+    fleet.scan(range(22))
+    fleet.scan(range(22, 54), dose=0.5)
+    acknowledge(fleet.database, fleet.alerts()[0].id)
+    fleet.scan(range(54, 64), dose=0.5, without=["f50_per_mm"])
+    second, first = fleet.alerts(active=False)
+    assert (first.outcome, second.status) == ("worsened", "firing")
+    assert "resolution has been withheld" in second.moved

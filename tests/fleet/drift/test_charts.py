@@ -68,6 +68,13 @@ def test_descriptions_typed_afresh_for_each_exam_share_a_chart(fleet):
     assert [chart.exams for chart in fleet.charts()] == [8]
 
 
+def test_spectral_images_with_one_description_have_charts_of_their_own(fleet):
+    for exam in range(3):
+        for energy in ("40 keV", "70 keV"):
+            fleet.store.save(replace(series(exam, spectral=energy), series_uid=f"1.{exam}.{energy[0]}"))
+    assert [technique for _, technique, _ in layout(fleet)] == ["B30f, 40 keV, 5 mm", "B30f, 70 keV, 5 mm"]
+
+
 def test_an_exam_is_one_point_however_often_it_is_scanned_or_replaced(fleet):
     fleet.store.save(series(0, slices=10, dose=0.1))
     [full] = fleet.store.save(series(0, slices=60))

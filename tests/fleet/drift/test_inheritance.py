@@ -4,8 +4,8 @@ import pytest
 from pytest import approx
 
 from reconiq.fleet.drift.alerts import acknowledge
-from reconiq.fleet.drift.monitor import reset_baseline
 from reconiq.fleet.drift.overview import State
+from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.result import Origin
 from tests.fleet.drift.exams import LUNG, SHARPER, SOFT, Fleet, series
 from tests.fleet.drift.test_notifying import scraped
@@ -52,7 +52,8 @@ def test_an_acknowledgement_and_its_note_outlast_an_upgrade_its_rescoring_and_a_
     )  # the new method puts the fault at twice the size
     assert faulty.alerts(active=False)[-1].note == "engineer booked"
     faulty.scan([61], dose=LOW)
-    assert faulty.alerts(active=False) == before
+    [now], [then] = faulty.alerts(active=False), before
+    assert (now.id, now.status, now.note, now.raised_at) == (then.id, then.status, then.note, then.raised_at)
 
 
 def test_a_new_model_of_a_measure_that_did_not_move_waits_for_the_alert_to_end_by_itself(faulty):
@@ -98,7 +99,7 @@ def test_another_measures_shift_does_not_reword_the_inherited_one_away(faulty):
 
 def test_after_a_repair_and_a_reset_the_chart_learns_the_sound_scanner(faulty):
     faulty.scan(range(32, 47), method=2, dose=LOW)
-    reset_baseline(faulty.database, faulty.charts()[0].id)
+    reset_baseline(faulty.database, faulty.charts()[0].id, "intended")
     faulty.scan(range(47, 69), method=2, diameter_mm=280)
     [chart] = faulty.charts()
     assert (chart.state, faulty.alerts()) == (State.STABLE, [])
@@ -109,9 +110,10 @@ def test_a_reset_keeps_the_baseline_of_a_measure_that_has_seen_the_repair(faulty
     for exam in range(UPGRADE, 70):
         faulty.store.save(with_report(series(exam), methods={"dprime": 2}))
     [alert] = faulty.alerts()  # the noise is back, but nothing can say so of d′
-    reset_baseline(faulty.database, alert.chart_id)
+    reset_baseline(faulty.database, alert.chart_id, "mended")
+    faulty.store.save(with_report(series(70), methods={"dprime": 2}))
     [chart] = faulty.charts()
-    assert (chart.state, chart.learning, chart.baseline_from) == (State.STABLE, ["dprime"], None)
+    assert (chart.state, chart.learning, chart.baseline_from) == (State.PARTIAL, ["dprime"], None)
 
 
 @pytest.mark.parametrize("backwards", [False, True])

@@ -12,7 +12,7 @@ from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.drift.alerts import acknowledge
 from reconiq.fleet.drift.metrics import DriftCollector
-from reconiq.fleet.drift.monitor import reset_baseline
+from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.webhook import notify_next
 from reconiq.fleet.result import Origin
@@ -52,7 +52,7 @@ def test_each_change_of_status_is_posted_once(fleet, hook):
     for act in (
         lambda: None,
         lambda: acknowledge(fleet.database, alert.id, note="seen on Mrs Doe's scan"),
-        lambda: reset_baseline(fleet.database, alert.chart_id),
+        lambda: reset_baseline(fleet.database, alert.chart_id, "intended"),
     ):
         act()
         while notify_next(fleet.database, hook.settings):
@@ -87,7 +87,7 @@ def test_an_alert_outlasts_an_outage_and_arrives_as_it_then_stands(fleet, hook, 
     monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(hours=1))
     with pytest.raises(Unavailable, match="503"):
         notify_next(fleet.database, hook.settings)
-    reset_baseline(fleet.database, alert.chart_id)
+    reset_baseline(fleet.database, alert.chart_id, "intended")
 
     hook.status = 200
     monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(days=30))

@@ -10,8 +10,8 @@ from pytest import approx
 from reconiq.fleet.drift import comparison
 from reconiq.fleet.drift.alerts import acknowledge
 from reconiq.fleet.drift.headers import header_changes
-from reconiq.fleet.drift.monitor import reset_baseline
 from reconiq.fleet.drift.overview import State
+from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.result import Origin
 from reconiq.report import Anatomy, Measure
 from tests.fleet.drift.exams import SOFT, Fleet, series, when
@@ -34,7 +34,7 @@ def test_a_new_perceptual_bundle_leaves_the_other_traces_as_they_were(database, 
     promoted.scan(range(26, 30), model="2")
 
     [chart], [expected] = promoted.charts(), untouched.charts()
-    assert (chart.state, chart.exams, chart.learning) == (State.STABLE, 30, ["perceptual"])
+    assert (chart.state, chart.exams, chart.learning) == (State.PARTIAL, 30, ["perceptual"])
     assert chart.levels == {name: level for name, level in expected.levels.items() if name != "perceptual"}
     traces = promoted.history(chart).traces
     assert traces["noise_hu"] == untouched.history(expected).traces["noise_hu"]
@@ -111,7 +111,7 @@ def test_rescoring_gives_a_new_trace_its_baseline_and_a_rollback_resumes_the_old
 def test_rescoring_does_not_find_an_accepted_change_again(fleet):
     fleet.scan(range(26))
     fleet.scan(range(26, 32), dose=0.4)
-    reset_baseline(fleet.database, fleet.charts()[0].id, when(26))
+    reset_baseline(fleet.database, fleet.charts()[0].id, "intended", when(26))
     rescore(fleet, range(26), method=2)
     rescore(fleet, range(26, 32), method=2, dose=0.4)
     assert (fleet.charts()[0].baseline_from, fleet.alerts()) == (when(26), [])
@@ -121,10 +121,14 @@ def test_a_reset_and_the_alerts_follow_exams_that_rescoring_moves_to_another_cha
     fleet.scan(range(26))
     fleet.scan(range(26, 32), dose=0.4)
     acknowledge(fleet.database, fleet.alerts()[0].id, "QA", "intended")
-    reset_baseline(fleet.database, fleet.charts()[0].id, when(26))
+    reset_baseline(fleet.database, fleet.charts()[0].id, "intended", when(26))
     rescore(fleet, range(26), anatomy=Anatomy.ABDOMEN)
     rescore(fleet, range(26, 32), anatomy=Anatomy.ABDOMEN, dose=0.4)
-    [chart], [alert] = fleet.charts(), fleet.alerts(active=False)
+    [chart], [alert] = (
+        fleet.charts(),
+        [each for each in fleet.alerts(active=False) if each.outcome == "intended"],
+    )
+    assert fleet.alerts() == []
     assert (chart.anatomy, chart.baseline_from) == ("abdomen", when(26))
     assert (alert.chart_id, alert.status, alert.note) == (chart.id, "resolved", "intended")
 

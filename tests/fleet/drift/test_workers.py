@@ -9,8 +9,8 @@ from reconiq.database.engine import Database
 from reconiq.fleet import outbox
 from reconiq.fleet.drift import comparison, overview
 from reconiq.fleet.drift.alerts import acknowledge
-from reconiq.fleet.drift.monitor import reset_baseline
 from reconiq.fleet.drift.overview import State
+from reconiq.fleet.drift.resets import reset_baseline
 from tests.fleet.drift.exams import LUNG, SHARPER, SOFT, Fleet, series, when
 
 
@@ -53,5 +53,5 @@ def test_racing_workers_make_one_chart_one_alert_and_one_notice(database):
     assert sent == [alert.id]
 
     acknowledge(database, alert.id)
-    reset_baseline(database, alert.chart_id)
+    reset_baseline(database, alert.chart_id, "intended")
     assert {chart.state for chart in fleet.charts()} == {State.STABLE, State.LEARNING}

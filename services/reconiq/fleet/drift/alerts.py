@@ -1,5 +1,6 @@
-"""Reading and acknowledging alerts."""
+"""Reading alerts, acknowledging them and writing notes on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
@@ -7,27 +8,32 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from reconiq.database.engine import Database, row_by_id
-from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound
+from reconiq.fleet import names
 from reconiq.fleet.catalog import LOCK
-from reconiq.fleet.drift import tables
+from reconiq.fleet.decisions import Action, decisions, record
+from reconiq.fleet.drift import points, tables
 from reconiq.fleet.drift.headers import day
-from reconiq.fleet.drift.judging import change_alert
-from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.fleet.drift.judging import judge
+from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE
+from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.tables import protocols, scanners
 
-LONGEST_NOTE = 2000
 _INHERITED = (
     "The method or model for {} has changed since, and the new one cannot tell when this is over: "
     "rescore past exams, or reset the baseline once the scanner is sound."
+)
+_SMOOTHED = (
+    "The headers state no more dose, so this may be smoothing or an undeclared denoiser, which can hide faint "
+    "lesions. It is no improvement until a phantom confirms it."
 )
 
 NAMED_ALERTS = (
     sa.select(
         tables.alerts,
-        *(tables.charts.c[name] for name in ("scanner_id", "role", "phase", "superseded", "versions")),
-        scanners.c.name.label("scanner"),
-        protocols.c.name.label("protocol"),
+        *(tables.charts.c[name] for name in ("scanner_id", "role", "phase", "superseded")),
+        names.SCANNER.label("scanner"),
+        names.PROTOCOL.label("protocol"),
     )
     .join_from(tables.alerts, tables.charts)
     .join(scanners, scanners.c.id == tables.charts.c.scanner_id)
@@ -36,12 +42,23 @@ NAMED_ALERTS = (
 
 
 @dataclass(frozen=True)
+class Note:
+    """Something that a person did about an alert, with any text that they wrote."""
+
+    at: datetime | None
+    actor: str | None
+    action: Action
+    text: str | None
+
+
+@dataclass(frozen=True)
 class Alert:
     """A shift in one chart.
 
     live: False while only backfilled exams or priors show the shift; nobody is notified of those.
-    inherited: a measure that moved has a new method or model since, so the alert cannot end by itself.
-    unwatched: those measures, as an alert words them.
+    present_from: where the shift's present size began, which is after `since` if it has worsened.
+    unwatched: the measures that moved and have had a new method or model since, as an alert words them.
+    notes: the decisions on this alert, but for the acknowledgement that it shows itself. The oldest is first.
     """
 
     id: int
@@ -53,8 +70,9 @@ class Alert:
     phase: str
     live: bool
     superseded: bool
-    inherited: bool
     since: datetime
+    present_from: datetime
+    outcome: Outcome | None
     until: datetime | None
     moved: list[str]
     changes: list[str]
@@ -64,6 +82,8 @@ class Alert:
     acknowledged_by: str | None
     note: str | None
     unwatched: list[str]
+    notes: list[Note]
+    inherited: bool  # some measure is unwatched, so the alert cannot end by itself
 
     @property
     def status(self) -> Literal["firing", "acknowledged", "superseded", "resolved"]:
@@ -80,16 +100,33 @@ class Alert:
         return f"{found} {self.advice}" if self.advice else found
 
     @property
+    def looks_smoothed(self) -> bool:
+        """Whether the images look better although no more dose is stated."""
+        better = (f"{FOLLOWED['noise_hu'].noun} fell", f"{FOLLOWED['dprime'].noun} rose")
+        more_dose = any(text.startswith(f"{STATED_DOSE.noun} rose") for text in self.changes)
+        return any(text.startswith(better) for text in self.moved) and not more_dose
+
+    @property
     def advice(self) -> str | None:
-        if self.inherited and not self.ended_at:
-            return _INHERITED.format(" and ".join(self.unwatched) or "a measure")
-        return None
+        if self.ended_at:
+            return None
+        inherited = _INHERITED.format(" and ".join(self.unwatched))
+        return " ".join([_SMOOTHED] * self.looks_smoothed + [inherited] * self.inherited) or None
 
 
-def alert_from_row(row: sa.Row[Any]) -> Alert:
-    changed = (name for name in FOLLOWED if [name, row.versions.get(name)] not in row.traces)
-    unwatched = [FOLLOWED[name].noun for name in changed if name in row.moved and row.inherited]
-    values = {**row._mapping, "moved": list(row.moved.values()), "unwatched": unwatched}
+def alert_from_row(row: sa.Row[Any], made: Sequence[sa.Row[Any]] = ()) -> Alert:
+    """`row` is from `NAMED_ALERTS`, and `made` holds rows of `decisions`."""
+    own = (each for each in made if each.alert_id == row.id)
+    others = (each for each in own if (each.action, each.at) != (Action.ACKNOWLEDGE, row.acknowledged_at))
+    values = {
+        **row._mapping,
+        "moved": list(row.moved.values()),
+        "present_from": row.found_at if row.worse else row.since,
+        "outcome": row.outcome and Outcome(row.outcome),
+        "unwatched": [FOLLOWED[name].noun for name in row.unwatched],
+        "inherited": bool(row.unwatched),
+        "notes": [Note(each.at, each.actor, Action(each.action), each.note) for each in others],
+    }
     return Alert(**{field.name: values[field.name] for field in fields(Alert)})
 
 
@@ -113,16 +150,36 @@ def alerts(
         query = query.where(tables.alerts.c.ended_at.is_(None), ~tables.charts.c.superseded)
     if firing:
         query = query.where(tables.alerts.c.live, tables.alerts.c.acknowledged_at.is_(None))
-    return [alert_from_row(row) for row in connection.execute(query)]
+    rows = connection.execute(query).all()
+    on_these = sa.select(decisions).where(decisions.c.alert_id.in_([row.id for row in rows]))
+    made = connection.execute(on_these.order_by(decisions.c.id)).all() if rows else []
+    return [alert_from_row(row, made) for row in rows]
 
 
 def acknowledge(database: Database, alert_id: int, by: str | None = None, note: str | None = None) -> None:
-    """Record that someone knows. The alert stays until the chart recovers or its baseline is reset."""
-    if any(len(text) > LONGEST_NOTE or "\0" in text for text in (by or "", note or "")):
-        raise InvalidInput(f"a name or note must be plain text of at most {LONGEST_NOTE} characters")
+    """Record that someone knows. The alert stays until the chart recovers or is reset.
+
+    If the alert has meanwhile ended, the name and note are kept, but any newer alert on its chart still fires.
+    """
     with database.write(lock=LOCK) as connection:
-        alert = row_by_id(connection, sa.select(tables.alerts), tables.alerts.c.id, alert_id)
-        if alert is None:
-            raise NotFound(f"there is no alert {alert_id}")
-        if alert.acknowledged_at is None:
-            change_alert(connection, alert_id, acknowledged_at=now(), acknowledged_by=by, note=note or None)
+        alert = _alert(connection, alert_id)
+        summary = f"Acknowledged the alert on {alert.scanner}, {alert.protocol}, {alert.role}"
+        [last] = points.latest(connection, alert.chart_id, 1)
+        result_id = None if alert.ended_at else last.result_id
+        record(connection, Action.ACKNOWLEDGE, summary, by, note, alert_id=alert_id, result_id=result_id)
+        judge(connection, points.Changes({alert.chart_id: last.acquired_at}))
+
+
+def add_note(database: Database, alert_id: int, by: str | None, note: str) -> None:
+    if not note.strip():
+        raise InvalidInput("the note is empty")
+    with database.write(lock=LOCK) as connection:
+        alert = _alert(connection, alert_id)
+        summary = f"Wrote on the alert on {alert.scanner}, {alert.protocol}, {alert.role}"
+        record(connection, Action.NOTE, summary, by, note, alert_id=alert_id)
+
+
+def _alert(connection: sa.Connection, alert_id: int) -> sa.Row[Any]:
+    if alert := row_by_id(connection, NAMED_ALERTS, tables.alerts.c.id, alert_id):
+        return alert
+    raise NotFound(f"there is no alert {alert_id}")

@@ -9,11 +9,13 @@ import numpy as np
 import sqlalchemy as sa
 from scipy.special import stdtrit
 
+from reconiq.fleet import names
 from reconiq.fleet import tables as fleet
-from reconiq.fleet.drift import ewma, overview, points, tables, traces
-from reconiq.fleet.drift.judging import active_alerts
-from reconiq.fleet.drift.overview import ChartSummary
-from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, Scale
+from reconiq.fleet.drift import ewma, ledger, overview, points, tables
+from reconiq.fleet.drift.alerts import alerts
+from reconiq.fleet.drift.history import stretches_of
+from reconiq.fleet.drift.overview import ChartSummary, State
+from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, Scale, followed_among
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.query import load_results
 from reconiq.report import Evidence, Measure
@@ -40,6 +42,7 @@ class Row:
     scanner_id: int
     scanner: str
     chart_id: int
+    state: State
     exams: int
     kernel: str | None
     thickness_mm: float | None
@@ -63,21 +66,24 @@ class Comparison:
     @property
     def measures(self) -> list[str]:
         """The measures that any row has, in the catalogue's order."""
-        return [name for name in FOLLOWED if any(name in row.measures for row in self.rows)]
+        return followed_among(row.measures for row in self.rows)
 
 
 def protocols(connection: sa.Connection) -> list[Protocol]:
     """The protocols that have a chart, the most widely used first."""
     scanners = sa.func.count(tables.charts.c.scanner_id.distinct())
-    named = (fleet.protocols.c.id, fleet.protocols.c.name)
-    query = sa.select(*named, scanners).join_from(fleet.protocols, tables.charts).group_by(*named)
-    return [Protocol(*row) for row in connection.execute(query.order_by(scanners.desc(), named[1]))]
+    named = (fleet.protocols.c.id, fleet.protocols.c.name, fleet.protocols.c.modality)
+    query = sa.select(named[0], names.PROTOCOL, scanners).join_from(fleet.protocols, tables.charts)
+    return [
+        Protocol(*row)
+        for row in connection.execute(query.group_by(*named).order_by(scanners.desc(), named[1]))
+    ]
 
 
 def compare(
     connection: sa.Connection, protocol_id: int, reference_scanner_id: int | None = None
 ) -> list[Comparison]:
-    """One for each role, phase and anatomy. Without a reference, it is the scanner with the most exams."""
+    """One for each role, phase and anatomy. The default reference is the busiest scanner with no open alert."""
     alike = defaultdict(list)
     for chart in overview.charts(connection, protocol_id=protocol_id):
         alike[chart.role, chart.phase, chart.anatomy].append(chart)
@@ -91,6 +97,7 @@ def compare(
 def _side_by_side(
     connection: sa.Connection, charts: list[ChartSummary], reference_scanner_id: int | None
 ) -> tuple[float | None, int | None, list[Row]]:
+    raised = {alert.chart_id: alert for chart in charts for alert in alerts(connection, chart_id=chart.id)}
     exams = {chart.id: _present_exams(connection, chart) for chart in charts}
     sizes = [point.diameter_mm for each in exams.values() for point in each if point.diameter_mm]
     diameter_mm = round(float(np.median(sizes))) if sizes else None
@@ -99,25 +106,40 @@ def _side_by_side(
     rows = [_row(connection, chart, exams[chart.id], versions, diameter_mm) for chart in charts]
 
     measured = [row for row in rows if "dprime" in row.measures]
-    eligible = [row for row in measured if reference_scanner_id in (None, row.scanner_id)]
+    if reference_scanner_id is None:
+        eligible = [row for row in measured if row.chart_id not in raised]
+        lacking = "every scanner with a d′ has an open alert, so choose the reference yourself"
+    else:
+        eligible = [row for row in measured if row.scanner_id == reference_scanner_id]
+        lacking = "the reference scanner has no d′ for this reconstruction"
     if not eligible:
-        withheld = DoseAdvice(withheld="the reference scanner has no d′ for this reconstruction")
+        withheld = DoseAdvice(withheld=lacking)
         return diameter_mm, None, [replace(row, advice=withheld) if row in measured else row for row in rows]
-    reference = max(eligible, key=lambda row: row.exams)
+    reference = max(eligible, key=lambda row: (row.state is not State.WATCH, row.exams))
     arms = {row.chart_id: _arm(connection, row, exams[row.chart_id], diameter_mm) for row in measured}
     baseline = arms.pop(reference.chart_id)
     advice = {chart_id: advise(baseline, arm) for chart_id, arm in arms.items()}
-    for row in measured:  # equal sharpness is a condition of any advice, so it must be known on both sides
-        if row is not reference and "f50_per_mm" in (*row.other_versions, *reference.other_versions):
+    for row in (row for row in measured if row is not reference):
+        # Equal sharpness is a condition of any advice, so it must be known on both sides.
+        if "f50_per_mm" in (*row.other_versions, *reference.other_versions):
             advice[row.chart_id] = DoseAdvice(withheld="the sharpness was measured by different methods")
+        for each in (row, reference):
+            if (
+                each.chart_id in raised
+                and raised[each.chart_id].looks_smoothed
+                and not advice[row.chart_id].withheld
+            ):
+                reason = f"the noise of {each.scanner} fell with no more dose stated, which may be a denoiser"
+                advice[row.chart_id] = DoseAdvice(withheld=reason)
     return diameter_mm, reference.scanner_id, [replace(row, advice=advice.get(row.chart_id)) for row in rows]
 
 
 def _present_exams(connection: sa.Connection, chart: ChartSummary) -> list[points.Point]:
     """The latest exams since the chart last moved, of its present reconstruction at its commonest voltage."""
-    alerts = tables.alerts.c
-    moved = sa.select(sa.func.max(sa.func.coalesce(alerts.until, alerts.since)))
-    starts = [connection.scalar(moved.where(alerts.chart_id == chart.id)), chart.baseline_from]
+    shifts = ledger.shifts_in(ledger.alerts_of(connection, chart.id))
+    starts = [each.until or (each.found_at if each.worse else each.since) for each in shifts] + [
+        chart.baseline_from
+    ]
     exams = points.latest(connection, chart.id, RECENT_EXAMS)
     exams = [point for point in exams if all(point.acquired_at >= start for start in starts if start)]
     exams = _since_last_step(connection, chart, exams)
@@ -129,12 +151,10 @@ def _present_exams(connection: sa.Connection, chart: ChartSummary) -> list[point
 def _since_last_step(
     connection: sa.Connection, chart: ChartSummary, exams: list[points.Point]
 ) -> list[points.Point]:
-    """A scanner under an open alert may have worsened or been mended since. Its states must not be averaged."""
-    if not (exams and active_alerts(connection, chart.id)):
-        return exams
-    for stretch in traces.load(connection, points.chart_row(connection, chart.id), exams[-1], RECENT_EXAMS):
-        series, first = stretch.series(), stretch.position_of(exams[0])
-        if model := series.baseline(len(stretch.points) - 1):
+    """A scanner may have changed again without a new alert, as under an open one. Its states must not be averaged."""
+    for stretch in stretches_of(connection, chart.id, exams) if exams else ():
+        series, first = stretch.series, stretch.position_of(exams[0])
+        if model := stretch.baseline(len(stretch.points) - 1):
             start = ewma.last_step(series.residuals(model)[first:] / model.sd)
             if start:
                 exams = [
@@ -154,13 +174,17 @@ def _row(
 ) -> Row:
     headers = exams[-1].headers if exams else {}
     kernel, thickness_mm, kvp = (headers.get(name) for name in ("kernel", "thickness_mm", "kvp"))
-    row = Row(chart.scanner_id, chart.scanner, chart.id, len(exams), kernel, thickness_mm, kvp)
+    row = Row(chart.scanner_id, chart.scanner, chart.id, chart.state, len(exams), kernel, thickness_mm, kvp)
     if len(exams) < FEWEST_EXAMS:
         return replace(row, reason=f"needs {FEWEST_EXAMS} exams in its present state")
-    present, measures, other_versions = {point.result_id for point in exams}, {}, []
-    for name in (name for name in FOLLOWED if name in versions):
-        scored = traces.latest(connection, chart.id, traces.Key(name, versions[name]), RECENT_EXAMS)
-        scored = [point for point in scored if point.result_id in present]
+    values, measures, other_versions = defaultdict(list), {}, []
+    theirs = tables.chart_values.c.result_id.in_([point.result_id for point in exams])
+    for value in connection.execute(sa.select(tables.chart_values).where(theirs).order_by("acquired_at")):
+        values[value.measure, value.version].append(value)
+    for name in followed_among([versions]):
+        scored = values[name, versions[name]]
+        if name in chart.withheld:  # The values that remain are from before the change, or are a biased few.
+            continue
         if len(scored) < FEWEST_EXAMS:
             other_versions.append(name)
         elif measure := _at_size(scored, "value", FOLLOWED[name], diameter_mm):

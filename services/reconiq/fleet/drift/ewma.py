@@ -41,12 +41,14 @@ class Series:
     values: the measure on `scale`, which may be logarithmic, or NaN where it was not taken.
     diameters_mm: each patient's water-equivalent diameter, or NaN where it is not known.
     sound: true for the exams that the baseline may learn from.
+    oldest: the position of the oldest exam that each exam's average may take in, which a repair moves up.
     """
 
     scale: Scale
     values: FloatArray
     diameters_mm: FloatArray
     sound: Mask
+    oldest: np.ndarray | None = None
 
     def baseline(self, position: int) -> SizeModel | None:
         """The size model that the exam at `position` is judged against, or None if too few values are known."""
@@ -104,6 +106,8 @@ def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, 
     ages = np.arange(WINDOW)
     window = np.array(epoch)[:, None] - ages  # (position, age): the exams that each average takes in
     present = window >= baseline_end(epoch.start)
+    if series.oldest is not None:
+        present &= window >= series.oldest[epoch.start : epoch.stop, None]
     window[~present] = 0
     present &= np.isfinite(residuals[window])
     # A patient whose size is rare in the baseline says little about the scanner, and so gets little weight.

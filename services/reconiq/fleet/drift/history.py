@@ -8,11 +8,11 @@ from datetime import datetime
 import numpy as np
 import sqlalchemy as sa
 
-from reconiq.fleet.drift import ewma, overview, points, traces
+from reconiq.fleet.drift import ewma, ledger, overview, points, traces
 from reconiq.fleet.drift.alerts import Alert, alerts
 from reconiq.fleet.drift.headers import HeaderChange, day
 from reconiq.fleet.drift.scales import STATED_DOSE
-from reconiq.fleet.drift.tables import chart_points
+from reconiq.fleet.drift.shifts import past_of
 from reconiq.volume import FloatArray
 
 MOST_EXAMS = 2000
@@ -65,15 +65,15 @@ def history(
     connection: sa.Connection, chart_id: int, limit: int = 200, until: datetime | None = None
 ) -> History:
     """The last `limit` exams, or those that end at `until`, on the traces that the last of them is on."""
-    chart, count = points.chart_row(connection, chart_id), min(limit, MOST_EXAMS)
-    shown = points.latest(connection, chart_id, count, until)
-    stretches = traces.load(connection, chart, shown[-1], count, until) if shown else []
-    models = (stretch.series().baseline(len(stretch.points) - 1) for stretch in stretches)
+    chart = overview.chart(connection, chart_id)
+    shown = points.latest(connection, chart_id, min(limit, MOST_EXAMS), until)
+    stretches = stretches_of(connection, chart_id, shown) if shown else []
+    models = (stretch.baseline(len(stretch.points) - 1) for stretch in stretches)
     diameter_mm = next((model.typical_mm for model in models if model), None)
     drawn = {stretch.key.measure: _trace(stretch, shown, diameter_mm) for stretch in stretches}
     raised = alerts(connection, chart_id=chart_id, active=False)
     return History(
-        overview.chart(connection, chart_id),
+        chart,
         diameter_mm,
         [Exam(point.result_id, point.acquired_at, point.diameter_mm, point.live) for point in shown],
         {name: trace for name, trace in drawn.items() if any(each is not None for each in trace.measured)},
@@ -82,8 +82,11 @@ def history(
     )
 
 
-def chart_of(connection: sa.Connection, result_id: int) -> int | None:
-    return connection.scalar(sa.select(chart_points.c.chart_id).where(chart_points.c.result_id == result_id))
+def stretches_of(connection: sa.Connection, chart_id: int, exams: list[points.Point]) -> list[traces.Stretch]:
+    """The traces that judge the last of these consecutive exams, given all that is now known of the chart."""
+    shifts = ledger.shifts_in(ledger.alerts_of(connection, chart_id))
+    past = past_of(shifts, ledger.decisions_on(connection, chart_id))
+    return traces.Traces(connection, chart_id, exams, ewma.WINDOW).of(exams[-1], past)
 
 
 def _changes(shown: list[points.Point], raised: list[Alert]) -> list[HeaderChange]:
@@ -99,16 +102,17 @@ def _changes(shown: list[points.Point], raised: list[Alert]) -> list[HeaderChang
 
 
 def _trace(stretch: traces.Stretch, shown: list[points.Point], diameter_mm: float | None) -> Trace:
-    series, own = stretch.series(), [*stretch.earlier, *stretch.points[stretch.recent.start :]]
+    series, recent = stretch.series, range(stretch.position_of(shown[0]), len(stretch.points))
+    own = [*stretch.earlier, *stretch.points[recent.start :]]
     measured = points.column(own, "value")
     adjusted = series.scale.forward(measured).copy()
     smoothed, centre, limit = np.full((3, len(own)), np.nan)
     typical_mm = np.array([diameter_mm], dtype=float)
 
     model = None
-    for epoch in ewma.epochs(stretch.recent):
-        if model := series.baseline(epoch.start):
-            place = np.array(epoch) - stretch.recent.start + len(stretch.earlier)
+    for epoch in ewma.epochs(recent):
+        if model := stretch.baseline(epoch.start):
+            place = np.array(epoch) - recent.start + len(stretch.earlier)
             centre[place] = model.expected(typical_mm)
             smoothed[place], limit[place] = ewma.smooth(series, model, epoch)
     if model:

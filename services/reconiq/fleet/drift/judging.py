@@ -1,137 +1,124 @@
-"""Judging a chart at its latest exam: storing its summary, and raising, refining or ending its alert."""
+"""Judging a chart again from its earliest changed exam, and storing its alerts and its summary.
 
-from collections.abc import Iterable
-from datetime import datetime
+Each point keeps the shift that was open after it, so a new exam at the end of a chart costs one verdict. The
+result is the same as that of a course through the whole chart.
+"""
+
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from reconiq.database.schema import now
-from reconiq.fleet.drift import ewma, inheritance, points, roles, traces
-from reconiq.fleet.drift.tables import alerts, chart_points, charts, reconstructions
-from reconiq.fleet.drift.verdict import LOOKBACK, Shift, Verdict, has_recovered
-from reconiq.fleet.outbox import Kind, owe
+from reconiq.fleet.drift import ledger, placing, points, roles
+from reconiq.fleet.drift.points import Changes
+from reconiq.fleet.drift.shifts import Course, Shift
+from reconiq.fleet.drift.tables import alerts, arrivals, chart_points, charts, reconstructions
+from reconiq.fleet.drift.traces import Traces
+from reconiq.fleet.drift.verdict import REACH, Verdict
 from reconiq.fleet.tables import scanners
 
-LIVE_RUN = 4  # an alert is live once this many live exams in a row bear it out
-_REFINED_EXAMS = 30  # an alert's wording is worked out again until its shift is this long
+# A backfill changes a chart far from its end, again and again. If more than `MOST_AT_ONCE` exams follow the
+# change, the chart is marked as stale, and is judged again in the background after `STALE_FOR`.
+MOST_AT_ONCE = 300
+STALE_FOR = timedelta(seconds=30)
+
+_SHIFT: TypeAdapter[Shift | None] = TypeAdapter(Shift | None)
 
 
-def judge(connection: sa.Connection, chart_ids: Iterable[int]) -> None:
-    """Bring these charts up to date with their points. A chart that has lost all of them is deleted."""
+def judge(connection: sa.Connection, changes: Changes, *, patient: bool = False) -> None:
+    """Bring changed charts up to date, and delete those with no exam left. If `patient`, a long job may wait."""
+    its_chart = sa.select(chart_points.c.chart_id).where(chart_points.c.result_id == alerts.c.result_id)
+    strayed = alerts.update().where(
+        alerts.c.chart_id.in_(changes), its_chart.scalar_subquery() != alerts.c.chart_id
+    )
+    connection.execute(strayed.values(chart_id=its_chart.scalar_subquery()))
     query = sa.select(charts, scanners.c.modality).join(scanners).where(~charts.c.superseded)
-    for chart in connection.execute(query.where(charts.c.id.in_(list(chart_ids)))).all():
-        if exams := points.latest(connection, chart.id, LOOKBACK + ewma.WINDOW):
-            verdict = Verdict(exams, traces.load(connection, chart, exams[-1], LOOKBACK))
-            _summarize(connection, chart, verdict)
-            _alert(connection, chart.id, verdict)
+    for chart in connection.execute(query.where(charts.c.id.in_(changes))).all():
+        if members := placing.on_chart(connection, chart.id):
+            _judge(connection, chart, members, changes[chart.id], patient)
         else:
             for table in (alerts, reconstructions):
                 connection.execute(table.delete().where(table.c.chart_id == chart.id))
             connection.execute(charts.delete().where(charts.c.id == chart.id))
 
 
-def active_alerts(connection: sa.Connection, chart_id: int) -> list[sa.Row[Any]]:
-    """A chart has at most one open alert, except just after a merge. A live one comes first."""
-    query = sa.select(alerts).where(alerts.c.chart_id == chart_id, alerts.c.ended_at.is_(None))
-    return list(connection.execute(query.order_by(alerts.c.live.desc(), alerts.c.id)))
+def next_stale(connection: sa.Connection) -> sa.Row[Any] | None:
+    """A stale chart that has waited long enough."""
+    due = charts.c.stale_at.is_(None) | (charts.c.stale_at <= now() - STALE_FOR)
+    query = sa.select(charts).where(charts.c.stale_from.is_not(None), due)
+    return connection.execute(query.limit(1)).first()
 
 
-def end_alert(connection: sa.Connection, alert: sa.Row[Any], until: datetime | None) -> None:
-    change_alert(connection, alert.id, ended_at=now(), until=until)
+def _judge(
+    connection: sa.Connection, chart: sa.Row[Any], members: list[sa.Row[Any]], since: datetime, patient: bool
+) -> None:
+    since = placing.elect(connection, chart.id, since)
+    stale_from = min(since, chart.stale_from or since)
+    may_wait = patient and (chart.stale_from is None or chart.stale_at is not None)
+    count = points.count_from(connection, chart.id, stale_from, MOST_AT_ONCE + 1 if may_wait else None)
+    staleness: dict[str, Any] = {"stale_from": None, "stale_at": None}
+    if may_wait and count > MOST_AT_ONCE:
+        staleness = {"stale_from": stale_from, "stale_at": chart.stale_at or now()}
+        count = points.count_from(connection, chart.id, since, MOST_AT_ONCE + 1)
+        count = count if count <= MOST_AT_ONCE else 0  # The latest exams are never left waiting.
+    course, verdict = _follow(connection, chart.id, count)
 
-
-def change_alert(connection: sa.Connection, alert_id: int, **values: object) -> None:
-    """Change an alert's status and, if the alert is live, queue a notice for the webhook."""
-    update = alerts.update().where(alerts.c.id == alert_id).values(**values)
-    if connection.scalar(update.returning(alerts.c.live)):
-        owe(connection, Kind.ALERT, alert_id)
-
-
-def _role(connection: sa.Connection, chart: sa.Row[Any]) -> str:
-    oldest = (
-        sa.select(reconstructions)
-        .where(reconstructions.c.chart_id == chart.id)
-        .order_by(reconstructions.c.id)
-    )
-    founder = roles.Reconstruction.of(connection.execute(oldest.limit(1)).one())
-    return roles.role_name(chart.modality, chart.family, founder)
-
-
-def _summarize(connection: sa.Connection, chart: sa.Row[Any], verdict: Verdict) -> None:
-    last = verdict.exams[-1]
+    last, baseline_from = verdict.exams[-1], course.past.baseline_from
     plotted = (chart_points.c.chart_id == chart.id, chart_points.c.plotted == sa.true())
-    technique = sa.select(reconstructions.c.technique).where(reconstructions.c.id == last.reconstruction_id)
+    doubt = sa.select(sa.func.max(arrivals.c.doubt)).where(arrivals.c.exam == last.exam)
     summary = {
-        "role": _role(connection, chart),
+        "role": roles.role_name(chart.modality, chart.family, roles.Reconstruction.of(members[0])),
+        "technique": next(row.technique for row in members if row.id == last.reconstruction_id),
         "versions": dict(stretch.key for stretch in verdict.stretches.values()),
         "learning": verdict.learning,
-        "technique": technique.scalar_subquery(),
+        "withheld": [
+            name
+            for name in verdict.stretches
+            if name in verdict.withheld or name not in (*verdict.levels, *verdict.learning)
+        ],
         "exams": sa.select(sa.func.count()).where(*plotted).scalar_subquery(),
         "baseline_exams": verdict.baseline_exams,
+        "baseline_from": None if baseline_from == datetime.min else baseline_from,
         "last_at": last.acquired_at,
+        "clock": doubt.scalar_subquery(),
         "severity": verdict.severity,
         "levels": {name: vars(level) for name, level in verdict.levels.items()},
         "trend": verdict.trend(),
     }
-    connection.execute(charts.update().where(charts.c.id == chart.id).values(summary))
+    connection.execute(charts.update().where(charts.c.id == chart.id).values(summary | staleness))
 
 
-def _alert(connection: sa.Connection, chart_id: int, verdict: Verdict) -> None:
-    active, exams = active_alerts(connection, chart_id), verdict.exams
-    alert = inheritance.review(connection, active[0], verdict) if active else None
-    for duplicate in active[1:]:
-        end_alert(connection, duplicate, until=None)
-    if alert and not alert.live and exams[-1].live and _is_unwatched(alert, verdict):
-        change_alert(connection, alert.id, live=True, raised_at=now())
-        return
-    if verdict.severity is None:
-        return
-    if verdict.severity < 1:
-        if alert and not alert.inherited and has_recovered(verdict.levels, alert.moved):
-            end_alert(connection, alert, until=exams[-1].acquired_at)
-        return
-
-    if alert is None or (not alert.inherited and alert.since >= exams[-_REFINED_EXAMS:][0].acquired_at):
-        recovered = sa.select(sa.func.max(alerts.c.until)).where(alerts.c.chart_id == chart_id)
-        wording = vars(verdict.shift(not_before=connection.scalar(recovered)))
-        alert = _store(connection, chart_id, alert, verdict, wording)
-    elif alert.acknowledged_at is None:
-        alert = _store(connection, chart_id, alert, verdict, {})
-    elif verdict.is_beyond(_known_changes(alert, verdict)):
-        end_alert(connection, alert, until=None)
-        worse = verdict.worsening(
-            Shift(alert.since, alert.moved, alert.changes, inheritance.traces_of(alert))
-        )
-        alert = _store(connection, chart_id, None, verdict, vars(worse) | {"inherited": alert.inherited})
-    if not alert.live and all(point.live for point in exams[-LIVE_RUN:]):
-        change_alert(connection, alert.id, live=True, raised_at=now())
-
-
-def _is_unwatched(alert: sa.Row[Any], verdict: Verdict) -> bool:
-    """Whether no measure that showed the shift can still see it, so that live exams could never confirm it."""
-    seen_by = inheritance.traces_of(alert)
-    return bool(alert.inherited) and all(verdict.is_blind_to(seen_by, name) for name in alert.moved)
-
-
-def _known_changes(alert: sa.Row[Any], verdict: Verdict) -> dict[str, float]:
-    seen_by = inheritance.traces_of(alert)
-    return {
-        name: alert.peaks.get(name, 0) for name in verdict.levels if not verdict.is_blind_to(seen_by, name)
-    }
-
-
-def _store(
-    connection: sa.Connection,
-    chart_id: int,
-    alert: sa.Row[Any] | None,
-    verdict: Verdict,
-    wording: dict[str, Any],
-) -> sa.Row[Any]:
-    known = alert.peaks if alert else {}
-    peaks = known | {
-        name: max(abs(level.change), known.get(name, 0)) for name, level in verdict.levels.items()
-    }
-    new = alerts.insert().values(chart_id=chart_id, live=False, raised_at=now())
-    statement = alerts.update().where(alerts.c.id == alert.id) if alert else new
-    return connection.execute(statement.values(peaks=peaks, **wording).returning(alerts)).one()
+def _follow(connection: sa.Connection, chart_id: int, count: int) -> tuple[Course, Verdict]:
+    """Take a course through the chart's last `count` exams, from where it stood at the exam before them."""
+    exams = points.latest(connection, chart_id, count + REACH)
+    start = len(exams) - count
+    resumed = exams[start - 1] if start else None
+    at = resumed.acquired_at if resumed else datetime.min
+    rows, waiting = ledger.alerts_of(connection, chart_id), ledger.decisions_on(connection, chart_id)
+    over = [
+        row for row in rows if row.closed_at and row.closed_at <= at and row.outcome not in ledger.UNFOUNDED
+    ]
+    course = Course(
+        Traces(connection, chart_id, exams[max(0, start - 1) :], REACH),
+        closed := ledger.shifts_in(over),
+        _SHIFT.validate_python(resumed.shift) if resumed else None,
+        [decision for decision in waiting if decision.after < at],
+    )
+    already_closed, waiting, checkpoints = len(closed), waiting[len(course.made) :], []
+    for index in range(max(0, start - 1), len(exams)):
+        exam, seen = exams[index], exams[max(0, index + 1 - REACH) : index + 1]
+        if index >= start:
+            course.see(seen, exam.acquired_at)
+            if (shift := _SHIFT.dump_python(course.open, mode="json")) != exam.shift:
+                checkpoints.append({"point": exam.result_id, "shift": shift})
+        next_at = exams[index + 1].acquired_at if index + 1 < len(exams) else datetime.max
+        while waiting and waiting[0].after < next_at:
+            course.decide(waiting.pop(0), seen)
+    if checkpoints:
+        each = chart_points.update().where(chart_points.c.result_id == sa.bindparam("point"))
+        connection.execute(each, checkpoints)
+    unsettled = [row for row in rows if row not in over]
+    ledger.settle(connection, unsettled, course.shifts[already_closed:], exams, course.made)
+    return course, course.verdict(exams[-REACH:])

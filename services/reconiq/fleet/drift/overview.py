@@ -7,9 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from reconiq.fleet import names
 from reconiq.fleet import tables as fleet
 from reconiq.fleet.drift import tables
 from reconiq.fleet.drift.points import chart_row
+from reconiq.fleet.drift.silence import silent_scanners
 from reconiq.fleet.drift.verdict import Level
 
 WATCH_SEVERITY = 0.8
@@ -20,9 +22,12 @@ class State(StrEnum):
 
     ALERT = "alert"
     ACKNOWLEDGED = "acknowledged"
-    WATCH = "watch"  # near a limit, or past one in backfilled exams only
+    SILENT = "silent"  # its scanner has stalled
+    WATCH = "watch"  # near a limit, past one in backfilled exams only, or dated by a doubtful clock
+    PARTIAL = "partial"  # some measures are learning, or changed exams are still to be judged
     STABLE = "stable"
     LEARNING = "learning"
+    RETIRED = "retired"  # its scanner is silent, and is marked as out of use
     SUPERSEDED = "superseded"  # left behind when release 0.1.0 began new charts for a model
 
 
@@ -32,6 +37,9 @@ class ChartSummary:
 
     versions: the method and model of each measure's present trace.
     learning: the measures whose traces have no baseline yet.
+    withheld: the measures that recent exams lack, either always or more often than they used to.
+    clock: why the scanner's clock is in doubt, if it is.
+    stale: past exams have changed, and are still to be judged again.
     severity: the worst measure's distance from its baseline, with 1 at a control limit; None while all learn.
     trend: the latest values of the first measure in `levels`, exam by exam.
     """
@@ -48,6 +56,9 @@ class ChartSummary:
     anatomy: str
     versions: dict[str, str]
     learning: list[str]
+    withheld: list[str]
+    clock: str | None
+    stale: bool
     state: State
     severity: float | None
     exams: int
@@ -57,10 +68,14 @@ class ChartSummary:
     levels: dict[str, Level]
     trend: list[float]
 
+    @property
+    def title(self) -> str:
+        return f"{self.scanner}, {self.protocol}, {self.role}"
+
 
 @dataclass(frozen=True)
 class ScannerSummary:
-    """`exams` counts those on its longest chart, and `open_alerts` the live ones not yet acknowledged."""
+    """`exams` counts those on its longest chart, and `open_alerts` all that have not ended, as on the Alerts page."""
 
     id: int
     name: str
@@ -77,13 +92,18 @@ _chart, _alert = tables.charts.c, tables.alerts.c
 _WITH_ALERT = tables.charts.outerjoin(
     tables.alerts, (_alert.chart_id == _chart.id) & _alert.ended_at.is_(None)
 )
+_STALE = _chart.stale_at.is_not(None)
+_STATES = {
+    State.SUPERSEDED: _chart.superseded,
+    State.ALERT: _alert.live & _alert.acknowledged_at.is_(None),
+    State.ACKNOWLEDGED: _alert.acknowledged_at.is_not(None),
+    State.WATCH: _alert.id.is_not(None) | (_chart.severity >= WATCH_SEVERITY) | _chart.clock.is_not(None),
+    State.LEARNING: _chart.severity.is_(None),
+    State.PARTIAL: (sa.cast(_chart.learning, sa.Text) != "[]") | _STALE,
+}
 _RANK = sa.case(
-    (_chart.superseded, 5),
-    (_alert.live & _alert.acknowledged_at.is_(None), 0),
-    (_alert.acknowledged_at.is_not(None), 1),
-    (_alert.id.is_not(None) | (_chart.severity >= WATCH_SEVERITY), 2),
-    (_chart.severity.is_not(None), 3),
-    else_=4,
+    *((holds, list(State).index(state)) for state, holds in _STATES.items()),
+    else_=list(State).index(State.STABLE),
 )
 _WORST_FIRST = (_RANK, _chart.severity.desc(), _chart.exams.desc(), _chart.id)
 _SUMMARIES = (
@@ -91,9 +111,10 @@ _SUMMARIES = (
         tables.charts,
         _chart.family.label("anatomy"),
         _RANK.label("rank"),
-        fleet.scanners.c.name.label("scanner"),
+        _STALE.label("stale"),
+        names.SCANNER.label("scanner"),
         fleet.scanners.c.modality,
-        fleet.protocols.c.name.label("protocol"),
+        names.PROTOCOL.label("protocol"),
     )
     .select_from(_WITH_ALERT)
     .join(fleet.scanners, fleet.scanners.c.id == _chart.scanner_id)
@@ -108,7 +129,7 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
         "most_exams": sa.func.max(_chart.exams),
         "latest": sa.func.max(_chart.last_at),
         "chart_count": sa.func.count(),
-        "open_alerts": sa.func.count().filter(_RANK == 0),
+        "open_alerts": sa.func.count(_alert.id),
     }
     ranked = sa.select(
         _chart.id,
@@ -117,12 +138,12 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
     )
     worst = ranked.select_from(_WITH_ALERT).where(~_chart.superseded).subquery()
     query = _SUMMARIES.join(worst, worst.c.id == _chart.id).where(worst.c.place == 1)
-    found = []
+    found, silences = [], _silences(connection)
     for row in connection.execute(query.add_columns(*(worst.c[name] for name in totals))):
-        chart = _summary(row)
+        chart = _summary(row, silences)
         counts = (row.most_exams, row.latest, row.chart_count, row.open_alerts)
         found.append(ScannerSummary(row.scanner_id, row.scanner, chart.state, row.severity, *counts, chart))
-    return found
+    return sorted(found, key=lambda scanner: list(State).index(scanner.state))
 
 
 def charts(
@@ -137,16 +158,26 @@ def charts(
     for column, wanted in ((_chart.scanner_id, scanner_id), (_chart.protocol_id, protocol_id)):
         if wanted is not None:
             query = query.where(column == wanted)
-    return [_summary(row) for row in connection.execute(query)]
+    silences = _silences(connection)
+    return [_summary(row, silences) for row in connection.execute(query)]
 
 
 def chart(connection: sa.Connection, chart_id: int) -> ChartSummary:
-    return _summary(
-        connection.execute(_SUMMARIES.where(_chart.id == chart_row(connection, chart_id).id)).one()
-    )
+    row = connection.execute(_SUMMARIES.where(_chart.id == chart_row(connection, chart_id).id)).one()
+    return _summary(row, _silences(connection))
 
 
-def _summary(row: sa.Row[Any]) -> ChartSummary:
+def _silences(connection: sa.Connection) -> dict[int, State]:
+    return {
+        each.scanner_id: State.RETIRED if each.retired else State.SILENT
+        for each in silent_scanners(connection)
+    }
+
+
+def _summary(row: sa.Row[Any], silences: dict[int, State]) -> ChartSummary:
+    state = list(State)[row.rank]
+    if state not in (State.ALERT, State.ACKNOWLEDGED, State.SUPERSEDED):
+        state = silences.get(row.scanner_id, state)
     levels = {name: Level(**level) for name, level in row.levels.items()}
-    values = {**row._mapping, "state": list(State)[row.rank], "levels": levels}
+    values = {**row._mapping, "state": state, "levels": levels, "stale": bool(row.stale)}
     return ChartSummary(**{field.name: values[field.name] for field in fields(ChartSummary)})

@@ -1,21 +1,25 @@
 """Which chart a reconstruction belongs on.
 
 When a site changes a kernel, a new reconstruction appears and an old one stops. So a new reconstruction
-continues the most similar chart that no longer gets exams, and the change shows there as a step. Series
-arrive one at a time, so the choice is reviewed until the reconstruction has `SETTLED_EXAMS` exams.
+continues the most similar chart that no longer gets exams, and the change shows there as a step.
+
+Reconstructions are placed in the order of their first exams, each by its own first `SETTLED_EXAMS` exams and the
+reconstructions before it. The layout therefore does not depend on the order in which the series were stored.
 """
 
 import math
-from collections.abc import Mapping
-from datetime import timedelta
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from reconiq.acquisition import phases
 from reconiq.fleet.drift import rereading, roles
-from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, chart_values, charts, reconstructions
+from reconiq.fleet.drift.points import Changes
+from reconiq.fleet.drift.tables import GROUP, chart_points, chart_values, charts, reconstructions
 from reconiq.fleet.result import Result
+from reconiq.fleet.tables import results
 
 SETTLED_EXAMS = 20
 # A chart that has had no exam for this long is a less likely one to continue, by this much `distance`.
@@ -25,25 +29,41 @@ _RETIRED_DISTANCE = 0.5
 Group = Mapping[str, Any]
 
 
-def group_of(chart: sa.Row[Any]) -> Group:
-    return {name: getattr(chart, name) for name in GROUP}
+_points = chart_points.c
+_TIMES = sa.select(_points.acquired_at).where(_points.reconstruction_id == reconstructions.c.id)
+_TIMES = _TIMES.correlate(reconstructions).limit(1)
+_FIRST_AT = _TIMES.order_by(_points.acquired_at).scalar_subquery()
+_SETTLED_AT = _TIMES.order_by(_points.acquired_at).offset(SETTLED_EXAMS - 1).scalar_subquery()
+_LAST_AT = _TIMES.order_by(_points.acquired_at.desc()).scalar_subquery()
+_IN_USE = (
+    sa.select(
+        reconstructions,
+        _FIRST_AT.label("first_at"),
+        _SETTLED_AT.label("settled_at"),
+        _LAST_AT.label("last_at"),
+    )
+    .join_from(reconstructions, charts)
+    .where(_FIRST_AT.is_not(None))
+)
 
 
-def members(group: Group) -> sa.Select[Any]:
-    """The group's reconstructions, the first seen first."""
-    query = sa.select(reconstructions, charts.c.last_at).join_from(reconstructions, charts)
-    query = query.where(~charts.c.superseded).order_by(reconstructions.c.id)
-    return query.where(*(charts.c[name] == value for name, value in group.items()))
+def group_of(row: sa.Row[Any]) -> Group:
+    return {name: getattr(row, name) for name in GROUP}
+
+
+def on_chart(connection: sa.Connection, chart_id: int) -> list[sa.Row[Any]]:
+    """The chart's reconstructions, the oldest first."""
+    return sorted(connection.execute(_IN_USE.where(charts.c.id == chart_id)), key=_age)
 
 
 def enter(connection: sa.Connection, group: Group, result: Result) -> sa.Row[Any]:
     """The row of a result's reconstruction. A new one has a chart of its own until it is reviewed."""
     reconstruction = roles.reconstruction_of(result)
-    if row := _find(connection, group, reconstruction):
+    if row := find(connection, group, reconstruction):
         return row
-    unread = roles.reconstruction_of(rereading.without_strength(result))
+    unread = roles.reconstruction_of(rereading.as_first_read(result))
     found = (
-        _find(connection, {**group, "phase": phase}, unread) for phase in rereading.earlier_phases(result)
+        find(connection, {**group, "phase": phase}, unread) for phase in rereading.earlier_phases(result)
     )
     if earlier := next(
         (row for row in found if row and rereading.was_never_reread(connection, row.id)), None
@@ -51,116 +71,145 @@ def enter(connection: sa.Connection, group: Group, result: Result) -> sa.Row[Any
         renamed = reconstructions.update().values(technique=reconstruction.technique)
         connection.execute(renamed.where(reconstructions.c.id == earlier.id))
         connection.execute(charts.update().where(charts.c.id == earlier.chart_id).values(**group))
-    else:
-        chart_id = _new_chart(connection, group)
-        connection.execute(reconstructions.insert().values(chart_id=chart_id, **vars(reconstruction)))
-    return enter(connection, group, result)
+        return enter(connection, group, result)
+    return create(connection, group, reconstruction)
 
 
-def _find(
-    connection: sa.Connection, group: Group, reconstruction: roles.Reconstruction
-) -> sa.Row[Any] | None:
-    known = members(group).where(
+def find(connection: sa.Connection, group: Group, reconstruction: roles.Reconstruction) -> sa.Row[Any] | None:
+    known = sa.select(reconstructions).join(charts).order_by(reconstructions.c.id)
+    same = (
         reconstructions.c.technique == reconstruction.technique,
         reconstructions.c.description == reconstruction.description,
     )
-    return connection.execute(known).first()
+    return connection.execute(known.where(*within(group), *same)).first()
 
 
-def review_exam(connection: sa.Connection, group: Group, exam: str) -> set[int]:
-    """Review an exam's unsettled reconstructions, and return the charts that this changed."""
-    used = sa.select(chart_points.c.reconstruction_id).where(chart_points.c.exam == exam)
-    changed: set[int] = set()
-    for row in connection.execute(members(group).where(reconstructions.c.id.in_(used))).all():
-        first = _first_points(connection, row.id)
-        if len(first) < SETTLED_EXAMS:
-            changed |= _review(connection, group, row, first)
-    return changed
+def create(connection: sa.Connection, group: Group, reconstruction: roles.Reconstruction) -> sa.Row[Any]:
+    new = reconstructions.insert().values(chart_id=_new_chart(connection, group), **vars(reconstruction))
+    return connection.execute(new.returning(reconstructions)).one()
 
 
-def review_group(connection: sa.Connection, group: Group) -> set[int]:
-    rows = connection.execute(members(group)).all()
-    reviews = (_review(connection, group, row, _first_points(connection, row.id)) for row in rows)
-    return set().union(*reviews)
+def review(
+    connection: sa.Connection, group: Group, since: datetime, touched: Collection[int], changes: Changes
+) -> None:
+    """Lay out a group's charts again, after exams at or after `since` changed in the `touched` reconstructions."""
+    layout: list[list[sa.Row[Any]]] = []  # the reconstructions of each chart
+    upset = False
+    for row in sorted(connection.execute(_IN_USE.where(*within(group))), key=_age):
+        place = next((part for part in layout if any(each.chart_id == row.chart_id for each in part)), None)
+        in_question = row.settled_at >= since if row.settled_at else row.last_at >= since or row.id in touched
+        if layout and (upset or in_question):
+            before, place = place, _continued(connection, row, layout)
+            upset |= place is not before
+        if place is None:
+            layout.append([row])
+        else:
+            place.append(row)
+
+    taken: set[int] = set()
+    for part in layout:
+        # A chart keeps the lowest number that it can, so that links to it and its metrics last.
+        chart_id = min({row.chart_id for row in part} - taken, default=None) or _new_chart(connection, group)
+        taken.add(chart_id)
+        for row in part:
+            if row.chart_id != chart_id:
+                this = reconstructions.update().where(reconstructions.c.id == row.id)
+                connection.execute(this.values(chart_id=chart_id))
+                move(connection, _points.reconstruction_id == row.id, chart_id, row.id, changes)
 
 
-def move(connection: sa.Connection, row: sa.Row[Any], chart_id: int) -> set[int]:
-    """Move a reconstruction and its points. If that empties its chart, the chart's alerts and reset go with it."""
-    connection.execute(
-        reconstructions.update().where(reconstructions.c.id == row.id).values(chart_id=chart_id)
-    )
-    moving = chart_points.c.reconstruction_id == row.id
-    connection.execute(chart_points.update().where(moving).values(chart_id=chart_id))
-    their_values = chart_values.c.result_id.in_(sa.select(chart_points.c.result_id).where(moving))
+def move(
+    connection: sa.Connection,
+    moving: sa.ColumnElement[bool],
+    chart_id: int,
+    reconstruction_id: int,
+    changes: Changes,
+) -> None:
+    """Put some points, with their values, on this chart and reconstruction."""
+    sources = sa.select(_points.chart_id, sa.func.min(_points.acquired_at)).group_by(_points.chart_id)
+    for source_id, first_at in connection.execute(sources.where(moving)).all():
+        changes.add(source_id, first_at)
+        changes.add(chart_id, first_at)
+    their_values = chart_values.c.result_id.in_(sa.select(_points.result_id).where(moving))
     connection.execute(chart_values.update().where(their_values).values(chart_id=chart_id))
-    for each in (row.chart_id, chart_id):
-        elect(connection, each, sa.select(chart_points.c.exam).where(moving).correlate(None))
-    if not connection.scalar(sa.select(sa.exists().where(reconstructions.c.chart_id == row.chart_id))):
-        connection.execute(alerts.update().where(alerts.c.chart_id == row.chart_id).values(chart_id=chart_id))
-        reset = sa.select(sa.func.max(charts.c.baseline_from)).where(
-            charts.c.id.in_([row.chart_id, chart_id])
-        )
-        baseline_from = connection.scalar(reset)
-        connection.execute(charts.update().where(charts.c.id == chart_id).values(baseline_from=baseline_from))
-    return {row.chart_id, chart_id}
+    update = chart_points.update().where(moving)
+    connection.execute(update.values(chart_id=chart_id, reconstruction_id=reconstruction_id))
 
 
-def elect(connection: sa.Connection, chart_id: int, exams: sa.Select[Any] | list[str]) -> None:
-    """Plot one point for each of these exams: the fullest series of the oldest reconstruction.
+def elect(connection: sa.Connection, chart_id: int, since: datetime) -> datetime:
+    """Plot one point for each exam from `since` on: the fullest series of the oldest reconstruction.
 
-    Where an exam's series may be of different contrast phases, the first one acquired is plotted.
+    Where an exam's series may be of different contrast phases, the first one acquired is plotted. The result is
+    the time from which the chart may have changed, which is earlier than `since` if an exam straddles that.
     """
-    points = chart_points.c
-    among = (points.exam.in_(exams), points.chart_id == chart_id)
-    one_phase = sa.exists().where(charts.c.id == chart_id, charts.c.phase.not_in(phases.UNNAMED))
-    fullness = sa.case((one_phase, points.slices), else_=0)
-    order = (points.reconstruction_id, fullness.desc(), points.acquired_at, points.result_id)
-    rank = sa.func.row_number().over(partition_by=points.exam, order_by=order).label("rank")
-    ranked = sa.select(points.result_id, rank).where(*among).correlate(None).subquery()
-    elected = sa.select(ranked.c.result_id).where(ranked.c.rank == 1)
-    connection.execute(chart_points.update().where(*among).values(plotted=points.result_id.in_(elected)))
+    ages = {row.id: age for age, row in enumerate(on_chart(connection, chart_id))}
+    here = _points.chart_id == chart_id
+    later = sa.select(_points.exam).where(
+        here, _points.plotted.in_([True, False]), _points.acquired_at >= since
+    )
+    query = sa.select(
+        *(
+            _points[name]
+            for name in ("result_id", "exam", "reconstruction_id", "slices", "acquired_at", "plotted")
+        ),
+        results.c.acquired_at.label("stated_at"),
+        results.c.series_uid,
+        results.c.stack,
+        charts.c.phase,
+    )
+    query = query.join_from(chart_points, results).join(charts, charts.c.id == _points.chart_id)
+    # Wrapping the condition in IS TRUE makes SQLite start from the exams, and not from the whole chart.
+    rows = connection.execute(query.where(_points.exam.in_(later.correlate(None)), here.is_(sa.true()))).all()
 
-
-def _review(connection: sa.Connection, group: Group, row: sa.Row[Any], first: list[sa.Row[Any]]) -> set[int]:
-    if not first:
-        return set()
-    ours = roles.Reconstruction.of(row)
-    older = members(group).where(reconstructions.c.id < row.id).order_by(None).correlate(None)
-    founders = older.with_only_columns(sa.func.min(reconstructions.c.id)).group_by(reconstructions.c.chart_id)
-    distances = {}
-    for founder in connection.execute(members(group).where(reconstructions.c.id.in_(founders))):
-        retired = founder.last_at is not None and first[0].acquired_at - founder.last_at > _RETIRED_AFTER
-        distances[founder.chart_id] = (
-            ours.distance(roles.Reconstruction.of(founder)) + retired * _RETIRED_DISTANCE
+    def preference(row: Any) -> tuple[Any, ...]:
+        fullness = 0 if row.phase in phases.UNNAMED else row.slices
+        return (
+            ages[row.reconstruction_id],
+            -fullness,
+            row.stated_at or row.acquired_at,
+            row.series_uid,
+            row.stack,
         )
 
-    for chart_id in sorted(distances, key=distances.__getitem__):
-        if math.isfinite(distances[chart_id]) and not _still_fed(connection, chart_id, row, first):
-            return set() if chart_id == row.chart_id else move(connection, row, chart_id)
-    if row.chart_id in distances:
-        return move(connection, row, _new_chart(connection, group))
-    return set()
+    elected = {row.exam: row for row in sorted(rows, key=preference, reverse=True)}
+    if flipped := [row for row in rows if row.plotted != (elected[row.exam] is row)]:
+        each = chart_points.update().where(_points.result_id == sa.bindparam("point"))
+        connection.execute(each, [{"point": row.result_id, "plotted": not row.plotted} for row in flipped])
+    return min([since, *(row.acquired_at for row in flipped)])
 
 
-def _still_fed(connection: sa.Connection, chart_id: int, row: sa.Row[Any], first: list[sa.Row[Any]]) -> bool:
-    """Whether older reconstructions kept coming to the chart: in the same exams, or in those between."""
-    points = chart_points.c
-    rivals = sa.select(points.exam).where(points.chart_id == chart_id, points.reconstruction_id < row.id)
-    exams = {point.exam for point in first}
-    between = rivals.join(reconstructions, reconstructions.c.id == points.reconstruction_id).where(
-        points.plotted == sa.true(),
-        points.acquired_at.between(first[0].acquired_at, first[-1].acquired_at),
-        reconstructions.c.technique != row.technique,  # one technique may go by two descriptions
-    )
-    found = {*connection.scalars(rivals.where(points.exam.in_(exams)))}
-    found |= {*connection.scalars(between.limit(SETTLED_EXAMS))}
-    return 2 * len(found) >= len(exams)
+def _age(row: sa.Row[Any]) -> tuple[datetime, str, str]:
+    return row.first_at, row.technique, row.description
 
 
-def _first_points(connection: sa.Connection, reconstruction_id: int) -> list[sa.Row[Any]]:
-    points = chart_points.c
-    query = sa.select(points.exam, points.acquired_at).where(points.reconstruction_id == reconstruction_id)
-    return list(connection.execute(query.order_by(points.acquired_at).limit(SETTLED_EXAMS)))
+def within(group: Group) -> list[sa.ColumnElement[bool]]:
+    return [~charts.c.superseded, *(charts.c[name] == value for name, value in group.items())]
+
+
+def _continued(
+    connection: sa.Connection, row: sa.Row[Any], layout: list[list[sa.Row[Any]]]
+) -> list[sa.Row[Any]] | None:
+    """The chart of older reconstructions that this one continues, if there is one."""
+    ours = roles.Reconstruction.of(row)
+    query = sa.select(_points.exam).where(_points.reconstruction_id == row.id)
+    exams = set(connection.scalars(query.order_by(_points.acquired_at, _points.exam).limit(SETTLED_EXAMS)))
+    span = (row.first_at, row.settled_at or row.last_at)
+    candidates = []
+    for part in layout:
+        if math.isfinite(distance := ours.distance(roles.Reconstruction.of(part[0]))):
+            theirs = _points.reconstruction_id.in_([each.id for each in part])
+            rivals = sa.select(_points.exam).distinct().limit(SETTLED_EXAMS)
+            # One technique may go by two descriptions, so only other techniques count as used by turns.
+            others = _points.reconstruction_id.in_(
+                [each.id for each in part if each.technique != row.technique]
+            )
+            fed = {*connection.scalars(rivals.where(theirs.is_(sa.true()), _points.exam.in_(exams)))}
+            fed |= {*connection.scalars(rivals.where(others, _points.acquired_at.between(*span)))}
+            if 2 * len(fed) < len(exams):
+                lately = _points.acquired_at.between(row.first_at - _RETIRED_AFTER, span[1])
+                retired = not connection.scalar(sa.select(sa.exists().where(theirs, lately)))
+                candidates.append((distance + retired * _RETIRED_DISTANCE, part))
+    return min(candidates, key=lambda each: each[0])[1] if candidates else None
 
 
 def _new_chart(connection: sa.Connection, group: Group) -> int:

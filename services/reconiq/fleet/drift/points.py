@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, Select, select, true
+from sqlalchemy import Connection, Row, Select, func, select, true
 
 from reconiq.database.engine import row_by_id
 from reconiq.errors import NotFound
@@ -14,6 +14,13 @@ from reconiq.fleet.drift.tables import chart_points, charts
 from reconiq.volume import FloatArray
 
 Point = Row[Any]
+
+
+class Changes(dict[int, datetime]):
+    """The charts that have changed, each with the time of its earliest exam that did."""
+
+    def add(self, chart_id: int, at: datetime) -> None:
+        self[chart_id] = min(at, self.get(chart_id, at))
 
 
 def chart_row(connection: Connection, chart_id: int) -> Row[Any]:
@@ -44,9 +51,15 @@ def latest(connection: Connection, chart_id: int, count: int, until: datetime | 
     return list(connection.execute(query.limit(count)).all())[::-1]
 
 
-def earliest(connection: Connection, chart_id: int, count: int) -> list[Point]:
-    query = _plotted(chart_id).order_by(chart_points.c.acquired_at, chart_points.c.result_id)
-    return list(connection.execute(query.limit(count)).all())
+def count_from(connection: Connection, chart_id: int, since: datetime, most: int | None = None) -> int:
+    """How many of the chart's points lie at or after `since`. Counting stops at `most`."""
+    later = _plotted(chart_id).with_only_columns(chart_points.c.result_id)
+    later = later.where(chart_points.c.acquired_at >= since).limit(most)
+    return connection.execute(select(func.count()).select_from(later.subquery())).scalar_one()
+
+
+def chart_of(connection: Connection, result_id: int) -> int | None:
+    return connection.scalar(select(chart_points.c.chart_id).where(chart_points.c.result_id == result_id))
 
 
 def _plotted(chart_id: int) -> Select[Any]:

@@ -1,7 +1,8 @@
 """Finding the chart that release 0.1.0 kept for a reconstruction whose headers it read differently.
 
-It read no algorithm's strength, took a blank contrast agent for none, and took an oral one for an injection.
-The scanner has not changed, so the chart goes on under the right names, with its baseline and its alerts.
+It read neither an algorithm's strength nor the kind of a spectral image, took a blank contrast agent for none, and
+took an oral one for an injection. The scanner has not changed, so the chart goes on under the right names, with its
+baseline and its alerts.
 """
 
 from collections.abc import Iterator
@@ -15,8 +16,8 @@ from reconiq.fleet.drift.tables import chart_points
 from reconiq.fleet.result import Result
 
 
-def without_strength(result: Result) -> Result:
-    return replace(result, acquisition=replace(result.acquisition, strength=None))
+def as_first_read(result: Result) -> Result:
+    return replace(result, acquisition=replace(result.acquisition, strength=None, spectral=None))
 
 
 def earlier_phases(result: Result) -> Iterator[str]:

@@ -22,7 +22,7 @@ _REPEAT = re.compile(r"(^|, )stack \d+$")  # ends the labels of a series' time p
 class Reconstruction:
     """One way in which a protocol's images are made.
 
-    technique: the kernel or sequence, the algorithm with its strength, and the slice thickness.
+    technique: the kernel or sequence, the algorithm with its strength, any spectral image, and the slice thickness.
     description: the series description, which tells apart settings that no other header states.
     """
 
@@ -59,7 +59,13 @@ def reconstruction_of(result: Result) -> Reconstruction:
         sharp = named is KernelClass.SHARP
     thickness = None if thickness_mm is None else f"{thickness_mm:.3g} mm"
     strength = None if strength_in_kernel(acquisition.kernel) else acquisition.strength  # give it once
-    parts = (acquisition.kernel or acquisition.sequence, acquisition.algorithm, strength, thickness)
+    parts = (
+        acquisition.kernel or acquisition.sequence,
+        acquisition.algorithm,
+        strength,
+        acquisition.spectral,
+        thickness,
+    )
     label = _REPEAT.sub("", result.label)
     description = " ".join(f"{acquisition.description or ''} {label}".casefold().split())
     return Reconstruction(", ".join(filter(None, parts)), description, thickness_mm, sharp)

@@ -1,6 +1,7 @@
 """The measures that the charts follow, and the arithmetic of the scale on which each is charted."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -31,3 +32,9 @@ STATED_DOSE = Scale("CTDIvol", logarithmic=True, least_sd=0.02)
 
 SIZE = "diameter_mm"
 """The measure of patient size, for which every followed measure is adjusted."""
+
+
+def followed_among(rows: Iterable[Iterable[str]]) -> list[str]:
+    """The charted measures that any of these rows names, in the catalogue's order."""
+    present = {name for names in rows for name in names}
+    return [name for name in FOLLOWED if name in present]

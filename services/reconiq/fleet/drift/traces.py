@@ -1,14 +1,16 @@
 """A chart's traces. A trace holds one measure's values from one version of its method and model.
 
 Values from two versions never share a baseline, so a changed estimator cannot look like scanner drift,
-and a change to one measure leaves the other measures' traces as they were. A chart is judged by the
-traces that its latest exam is on. The others keep their values, and resume after a rollback.
+and a change to one measure leaves the other measures' traces as they were. An exam is judged by the
+traces that it is on. The others keep their values, and resume after a rollback.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +20,12 @@ from reconiq.catalogue import versions_in
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.points import Point, column, order
 from reconiq.fleet.drift.scales import FOLLOWED, SIZE, STATED_DOSE
-from reconiq.fleet.drift.tables import alerts, chart_points, chart_values
+from reconiq.fleet.drift.size_model import SizeModel
+from reconiq.fleet.drift.tables import chart_points, chart_values
 from reconiq.report import Report
 from reconiq.volume import Mask
+
+_AVERAGED_AT_ONCE = 1024  # exams, when a long chart is judged again
 
 _values = chart_values.c
 _ON_TRACE = (
@@ -46,46 +51,93 @@ class Key(NamedTuple):
     version: str
 
 
-@dataclass(frozen=True)
+class Fault(NamedTuple):
+    """Exams that no baseline may learn from, and the traces that had a baseline before them."""
+
+    since: datetime
+    until: datetime
+    traces: tuple[Key, ...]
+
+    def covers(self, points: Sequence[Point]) -> Mask:
+        return np.array([self.since <= point.acquired_at < self.until for point in points], dtype=bool)
+
+
+class Past(NamedTuple):
+    """What a chart's baselines must allow for: where they start, the faults so far, and the times of repairs."""
+
+    baseline_from: datetime = datetime.min
+    faults: tuple[Fault, ...] = ()
+    repairs: tuple[datetime, ...] = ()
+
+
+@dataclass
 class Stretch:
     """The exams of a trace that are needed to judge its latest ones, however long the trace is.
 
     points: the exams of its baseline and then its latest ones; those between them may be missing.
-    recent: the positions in `points` of the exams that were asked for.
-    earlier: exams that were asked for, but precede the start of the baseline.
-    sound: which of `points` the baseline may learn from.
+    earlier: those of the latest exams that precede the start of the baseline.
     waiting: the trace cannot learn a baseline, because its first exams lie under an open alert.
     """
 
     key: Key
     points: Sequence[Point]
-    recent: range
     earlier: Sequence[Point]
-    sound: Mask
     waiting: bool
+    past: Past
+    _models: dict[int, SizeModel | None] = field(default_factory=dict)
+    _averages: dict[int, tuple[float, float]] = field(default_factory=dict)
 
+    @cached_property
     def series(self) -> ewma.Series:
+        sound = np.ones(len(self.points), dtype=bool)
+        oldest = np.zeros(len(self.points), dtype=int)
+        times = [point.acquired_at for point in self.points]
+        for fault in self.past.faults:
+            sound[bisect_left(times, fault.since) : bisect_left(times, fault.until)] = False
+        for repair in self.past.repairs:
+            after = bisect_left(times, repair)
+            oldest[after:] = after
         scale = FOLLOWED[self.key.measure]
         values = scale.forward(column(self.points, "value"))
-        return ewma.Series(scale, values, column(self.points, "diameter_mm"), self.sound)
+        return ewma.Series(scale, values, column(self.points, "diameter_mm"), sound, oldest)
 
     def stated_dose(self) -> ewma.Series:
         values = STATED_DOSE.forward(column(self.points, "ctdivol_mgy"))
-        return ewma.Series(STATED_DOSE, values, column(self.points, "diameter_mm"), self.sound)
+        return ewma.Series(STATED_DOSE, values, self.series.diameters_mm, self.series.sound)
 
     def position_of(self, point: Point) -> int:
         """The position in `points` of this exam or, if the trace lacks it, of the next one."""
         return bisect_left(self.points, order(point), key=order)
 
+    def count_to(self, point: Point) -> int:
+        """How many of `points` there are up to this exam, itself included."""
+        return bisect_right(self.points, order(point), key=order)
+
+    def baseline(self, position: int) -> SizeModel | None:
+        if (end := ewma.baseline_end(position)) not in self._models:
+            self._models[end] = self.series.baseline(position)
+        return self._models[end]
+
+    def average(self, position: int, model: SizeModel) -> tuple[float, float]:
+        """The running average at this position, and its limit. `model` is the position's baseline."""
+        if position not in self._averages:
+            epoch = next(ewma.epochs(range(position, min(len(self.points), position + _AVERAGED_AT_ONCE))))
+            smoothed, limits = ewma.smooth(self.series, model, epoch)
+            self._averages |= zip(epoch, zip(smoothed.tolist(), limits.tolist(), strict=True), strict=True)
+        return self._averages[position]
+
 
 def values_of(report: Report) -> Iterator[dict[str, Any]]:
-    """What a report adds to its chart's traces. A measure that was withheld takes its place with no value."""
+    """What a report adds to its chart's traces. A measure that was withheld takes its place with no value.
+
+    So does one that rests on values borrowed from other series, since it is no fresh evidence about the scanner.
+    """
     size, size_method = report.measures.get(SIZE), report.method_of(SIZE)
     # Values are adjusted for patient size, so a new way to measure the size would move them all.
     sized_by = f", size method {size_method}" if size_method > 1 else ""
     for name, version in versions_in(report).items():
         if name in FOLLOWED:
-            measure = report.measures.get(name)
+            measure = None if name in report.borrowed else report.measures.get(name)
             yield {
                 "measure": name,
                 "version": version + sized_by,
@@ -94,77 +146,83 @@ def values_of(report: Report) -> Iterator[dict[str, Any]]:
             }
 
 
-def keys_of(connection: sa.Connection, point: Point) -> list[Key]:
-    """The traces that this exam's own result is on, in the catalogue's order."""
-    query = sa.select(_values.measure, _values.version)
-    found = connection.execute(query.where(_values.result_id == point.result_id, ~_values.carried))
-    versions = {row.measure: row.version for row in found}
-    return [Key(name, versions[name]) for name in FOLLOWED if name in versions]
+class Traces:
+    """Loads the traces of a chart's consecutive `exams`, with `margin` further exams of each before them."""
 
+    def __init__(self, connection: sa.Connection, chart_id: int, exams: Sequence[Point], margin: int) -> None:
+        self._connection, self._chart_id = connection, chart_id
+        self._count, self._until = len(exams) + margin, exams[-1].acquired_at
+        self._rows: dict[tuple[Key, datetime | None], list[Point]] = {}
+        self._past, self._stretches = Past(), dict[Key, Stretch]()
+        self._keys: dict[int, dict[str, list[Key]]] = defaultdict(lambda: defaultdict(list))
+        query = sa.select(_values.result_id, _values.measure, _values.version)
+        their_points = sa.select(chart_points.c.result_id).where(
+            chart_points.c.chart_id == chart_id,
+            chart_points.c.plotted == sa.true(),
+            chart_points.c.acquired_at.between(exams[0].acquired_at, self._until),
+        )
+        query = query.where(_values.result_id.in_(their_points)).order_by(_values.carried, _values.version)
+        for result_id, measure, version in connection.execute(query):
+            self._keys[result_id][measure].append(Key(measure, version))
 
-def latest(
-    connection: sa.Connection, chart_id: int, key: Key, count: int, until: datetime | None = None
-) -> list[Point]:
-    """The trace's last `count` exams, or those that end at `until`, with the oldest first."""
-    limits = {"count": count, "since": datetime.min, "until": until or datetime.max}
-    newest_first = connection.execute(_NEWEST_FIRST, {"chart_id": chart_id, **key._asdict(), **limits}).all()
-    return list(reversed(newest_first))
+    def of(self, exam: Point, past: Past) -> list[Stretch]:
+        """The trace that judges each of this exam's measures, in the catalogue's order.
 
+        A rescored exam is on several traces of a measure. The one that starts first judges it, or else that of its
+        own result, so that rescoring changes no verdict until the new trace is as long as the old.
+        """
+        if past != self._past:
+            self._past, self._stretches = past, {}
 
-def load(
-    connection: sa.Connection, chart: sa.Row[Any], last: Point, count: int, until: datetime | None = None
-) -> list[Stretch]:
-    """For each trace that the exam `last` is on, enough to judge its last `count` exams."""
-    ended_by_reset = alerts.c.ended_at.is_not(None) & alerts.c.until.is_(None)
-    query = sa.select(alerts).order_by(alerts.c.since)
-    shifts = connection.execute(query.where(alerts.c.chart_id == chart.id, ~ended_by_reset)).all()
-    return [_stretch(connection, chart, key, shifts, count, until) for key in keys_of(connection, last)]
+        def start(key: Key) -> datetime:
+            first = self._earliest(key, past.baseline_from)
+            return first[0].acquired_at if first else datetime.max
 
+        keys = self._keys[exam.result_id]
+        chosen = (
+            min(keys[name], key=start) if keys[name][1:] else keys[name][0]
+            for name in FOLLOWED
+            if name in keys
+        )
+        return [self._stretch(key) for key in chosen]
 
-def _stretch(
-    connection: sa.Connection,
-    chart: sa.Row[Any],
-    key: Key,
-    shifts: Sequence[sa.Row[Any]],
-    count: int,
-    until: datetime | None,
-) -> Stretch:
-    start = _baseline_start(connection, chart, key, shifts)
-    last = latest(connection, chart.id, key, count + ewma.WINDOW, until)
-    earlier = [point for point in last[-count:] if point.acquired_at < start]
-    points = [point for point in last if point.acquired_at >= start]
-    if len(points) == count + ewma.WINDOW:
-        first = _earliest(connection, chart.id, key, ewma.BASELINE_REACH, start)
-        points = first[: bisect_left(first, order(points[0]), key=order)] + points
-    # A baseline never learns from exams under an alert, unless a reset has accepted them.
-    sound = np.ones(len(points), dtype=bool)
-    for shift in shifts:
-        sound[ewma.MIN_BASELINE :] &= ~_under(shift, points[ewma.MIN_BASELINE :])
-    recent = range(max(0, len(points) - count), len(points))
-    return Stretch(key, points, recent, earlier, sound, waiting=start == datetime.max)
+    def _stretch(self, key: Key) -> Stretch:
+        if key not in self._stretches:
+            start, last = self._baseline_start(key), self._latest(key)
+            cut = bisect_left(last, start, key=lambda point: point.acquired_at)
+            points = last[cut:]
+            if len(points) == self._count:
+                first = self._earliest(key, start)
+                points = first[: bisect_left(first, order(points[0]), key=order)] + points
+            self._stretches[key] = Stretch(key, points, last[:cut], start == datetime.max, self._past)
+        return self._stretches[key]
 
+    def _baseline_start(self, key: Key) -> datetime:
+        """A trace that is still learning when other traces find a shift starts again once the shift is over.
 
-def _baseline_start(
-    connection: sa.Connection, chart: sa.Row[Any], key: Key, shifts: Sequence[sa.Row[Any]]
-) -> datetime:
-    """A trace that is still learning when other traces find a shift starts again once the shift is over.
+        It would otherwise learn the fault as normal. The time is `datetime.max` while the shift lasts.
+        """
+        start = self._past.baseline_from
+        for fault in self._past.faults:
+            if (
+                key not in fault.traces
+                and fault.covers(self._earliest(key, start)[: ewma.MIN_BASELINE]).any()
+            ):
+                start = fault.until
+        return start
 
-    It would otherwise learn the fault as normal. The time is `datetime.max` while the shift lasts.
-    """
-    start = chart.baseline_from or datetime.min
-    for shift in shifts:
-        if list(key) not in shift.traces:
-            first = _earliest(connection, chart.id, key, ewma.MIN_BASELINE, start)
-            if _under(shift, first).any():
-                start = shift.until or datetime.max
-    return start
+    def _earliest(self, key: Key, since: datetime) -> list[Point]:
+        if (key, since) not in self._rows:
+            self._rows[key, since] = self._read(_OLDEST_FIRST, key, ewma.BASELINE_REACH, since)
+        return self._rows[key, since]
 
+    def _latest(self, key: Key) -> list[Point]:
+        if (key, None) not in self._rows:
+            self._rows[key, None] = self._read(_NEWEST_FIRST, key, self._count, datetime.min)[::-1]
+        return self._rows[key, None]
 
-def _earliest(connection: sa.Connection, chart_id: int, key: Key, count: int, since: datetime) -> list[Point]:
-    limits = {"count": count, "since": since, "until": datetime.max}
-    return list(connection.execute(_OLDEST_FIRST, {"chart_id": chart_id, **key._asdict(), **limits}).all())
-
-
-def _under(shift: sa.Row[Any], points: Sequence[Point]) -> Mask:
-    since, until = shift.since, shift.until or datetime.max
-    return np.array([since <= point.acquired_at < until for point in points], dtype=bool)
+    def _read(self, query: sa.Select[Any], key: Key, count: int, since: datetime) -> list[Point]:
+        limits = {"count": count, "since": since, "until": self._until}
+        return list(
+            self._connection.execute(query, {"chart_id": self._chart_id, **key._asdict(), **limits}).all()
+        )

@@ -1,18 +1,20 @@
-"""What a chart's latest exams say of it: where each measure stands and, if one has moved, since when."""
+"""What one exam, with those before it, says of its chart: where each measure stands and, if one moved, since when."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
-from reconiq.fleet.drift import ewma
+from reconiq.fleet.drift import ewma, withholding
 from reconiq.fleet.drift.points import Point, changes_among, order
+from reconiq.fleet.drift.scales import FOLLOWED
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.drift.traces import Key, Stretch
 
 LOOKBACK = 60  # exams searched for the onset of a shift
+REACH = LOOKBACK + ewma.WINDOW  # the latest exams on which a verdict depends, beside those of its baselines
 # The rest are our own choices. A severity is a distance from the baseline, with 1 at the control limit.
 _RECOVERED_SEVERITY = 0.25
 _TREND_EXAMS = 30  # drawn in the small trend line of the fleet page
@@ -35,8 +37,7 @@ class Level:
     severity: float
 
 
-@dataclass(frozen=True)
-class Shift:
+class Step(NamedTuple):
     """A lasting step in a chart.
 
     moved: each measure that moved, with a phrase such as "noise rose 48%".
@@ -47,45 +48,48 @@ class Shift:
     since: datetime
     moved: dict[str, str]
     changes: list[str]
-    traces: list[Key]
-
-
-class _Watched(NamedTuple):
-    """A trace that has a baseline."""
-
-    stretch: Stretch
-    series: ewma.Series
-    model: SizeModel
+    traces: tuple[Key, ...]
 
 
 class Verdict:
-    """`exams` are the chart's latest points, and `stretches` the traces that the last of them is on."""
+    """The verdict at the last of `exams`, on the `stretches` that judge it. Later exams in those are ignored.
+
+    levels: the measures that have a baseline and a running average.
+    severities: of every measure with enough exams. One that is being withheld has a severity but may have no level.
+    learning: the measures that cannot be judged yet.
+    """
 
     def __init__(self, exams: Sequence[Point], stretches: Sequence[Stretch]) -> None:
         self.exams = exams
         self.stretches = {stretch.key.measure: stretch for stretch in stretches}
         self.levels: dict[str, Level] = {}
-        self._watched: dict[str, _Watched] = {}
+        self.severities: dict[str, float] = {}
+        self.learning: list[str] = []
+        self._counts = {name: each.count_to(exams[-1]) for name, each in self.stretches.items()}
+        self._models: dict[str, SizeModel] = {}
+        self._withheld: dict[str, float] = {}
         for name, stretch in self.stretches.items():
-            if name not in self.learning:
-                self._follow(name, stretch)
+            repairs = stretch.past.repairs
+            if self._counts[name] <= ewma.MIN_BASELINE or (repairs and repairs[-1] > exams[-1].acquired_at):
+                self.learning.append(name)
+            else:
+                self._follow(name, stretch, self._counts[name] - 1)
 
     @property
     def severity(self) -> float | None:
-        return max((level.severity for level in self.levels.values()), default=None)
+        return max(self.severities.values(), default=None)
 
     @property
-    def learning(self) -> list[str]:
-        """The measures whose traces have too few exams to be judged."""
-        return [name for name, each in self.stretches.items() if len(each.points) <= ewma.MIN_BASELINE]
+    def withheld(self) -> dict[str, str]:
+        """The measures that have begun to be withheld, each with a phrase that says so."""
+        beyond = (name for name, severity in self._withheld.items() if severity >= 1)
+        return {name: f"{FOLLOWED[name].noun} has been withheld" for name in beyond}
 
     @property
     def baseline_exams(self) -> int:
         """The size of the largest of the traces' baselines."""
-        members = (
-            ewma.baseline_members(each.sound, len(each.points) - 1) for each in self.stretches.values()
-        )
-        return max(map(len, members), default=0)
+        sound = ((self.stretches[name].series.sound[:count], count) for name, count in self._counts.items())
+        return max((len(ewma.baseline_members(each, count - 1)) for each, count in sound), default=0)
 
     def is_beyond(self, known_changes: Mapping[str, float]) -> bool:
         """Whether one of these measures has moved a whole limit's width further than its known change."""
@@ -95,22 +99,44 @@ class Verdict:
             if name in known_changes
         )
 
+    def has_recovered(self, measures: Iterable[str]) -> bool:
+        """Whether these measures are well inside their limits, so that a marginal shift is one alert, not many."""
+        known = [self.severities[name] for name in measures if name in self.severities]
+        return bool(known) and max(known) < _RECOVERED_SEVERITY
+
+    def is_blind_to(self, traces: Collection[Key], measure: str) -> bool:
+        """Whether a shift that these traces saw is hidden from the measure's present trace."""
+        return measure in self.stretches and self.stretches[measure].key not in traces
+
+    def exams_since(self, onset: datetime, measure: str | None = None) -> int:
+        """How many of the latest exams date from `onset` on: the chart's, or those on one measure's trace."""
+        points = self.stretches[measure].points[: self._counts[measure]] if measure else self.exams
+        return sum(point.acquired_at >= onset for point in points[-REACH:])
+
     def trend(self) -> list[float]:
         """The first measure's latest values, adjusted to the typical size."""
         if not self.levels:
             return []
-        _, series, model = self._watched[next(iter(self.levels))]
-        adjusted = series.scale.back(model.typical_value + series.residuals(model)[-_TREND_EXAMS:])
+        name = next(iter(self.levels))
+        series, model = self.stretches[name].series, self._models[name]
+        residuals = series.residuals(model)[: self._counts[name]]
+        adjusted = series.scale.back(model.typical_value + residuals[-_TREND_EXAMS:])
         return [float(f"{value:.4g}") for value in adjusted[np.isfinite(adjusted)]]
 
-    def shift(self, not_before: datetime | None = None) -> Shift:
+    def step(self, not_before: datetime) -> Step:
         """The likeliest lasting step among the recent exams, for a chart that is out of its limits."""
-        stretch, series, model = self._watched[max(self.levels, key=lambda name: self.levels[name].severity)]
+        worst = max(self.severities, key=self.severities.__getitem__)
+        stretch, end = self.stretches[worst], self._counts[worst]
         points = stretch.points
-        first = max(stretch.recent.start, ewma.MIN_BASELINE)
-        while not_before and first < len(points) - 1 and points[first].acquired_at < not_before:
+        first = max(end - LOOKBACK, ewma.MIN_BASELINE)
+        while first < end - 1 and points[first].acquired_at < not_before:
             first += 1
-        evidence = ewma.step_evidence(series.standardized(model)[first:])
+        if worst in self.withheld:
+            lacking = np.isnan(stretch.series.values)
+            standardized = (lacking - lacking[: ewma.MIN_BASELINE].mean()) * _CLEAR_Z
+        else:
+            standardized = stretch.series.standardized(self._models[worst])
+        evidence = ewma.step_evidence(standardized[first:end])
         start = first + int(np.argmax(evidence))
 
         searched = [exam for exam in self.exams if order(exam) >= order(points[max(0, first - _NEAR_EXAMS)])]
@@ -121,59 +147,54 @@ class Verdict:
             start = max(fitting, key=fitting.__getitem__)
 
         onset = points[start]
-        stretches = (each.stretch for each in self._watched.values())
-        traces = [each.key for each in stretches if each.position_of(onset) >= ewma.MIN_BASELINE]
-        changes = [text for _, text in near] + _stated_dose(stretch, start)
-        return Shift(onset.acquired_at, self._moved(onset, traces), changes, traces)
+        judged = (self.stretches[name] for name in self.severities)
+        traces = tuple(each.key for each in judged if each.position_of(onset) >= ewma.MIN_BASELINE)
+        changes = [text for _, text in near] + _stated_dose(stretch, range(start, end))
+        return Step(onset.acquired_at, self._moved(onset, traces), changes, traces)
 
-    def worsening(self, known: Shift) -> Shift:
-        """A known shift that has grown, as its last few exams show it."""
+    def worsening(self, known: Step) -> Step:
+        """A known step that has grown, as its last few exams show it."""
         unseen = {name: text for name, text in known.moved.items() if self.is_blind_to(known.traces, name)}
         moved = self._moved(self.exams[-_WORSENED_EXAMS], known.traces) | unseen
         changes = [change.text for change in changes_among(self.exams[-ewma.WINDOW :])]
-        return Shift(known.since, moved, list(dict.fromkeys(known.changes + changes)), known.traces)
+        return Step(known.since, moved, list(dict.fromkeys(known.changes + changes)), known.traces)
 
-    def is_blind_to(self, traces: Sequence[Key], measure: str) -> bool:
-        """Whether a shift that these traces saw is hidden from the measure's present trace."""
-        return measure in self.stretches and self.stretches[measure].key not in traces
+    def _moved(self, onset: Point, traces: Collection[Key]) -> dict[str, str]:
+        phrases = {}
+        for name, level in self.levels.items():
+            if (stretch := self.stretches[name]).key in traces:
+                exams = range(stretch.position_of(onset), self._counts[name])
+                if phrase := _phrase(stretch.series, self._models[name], exams, sure=level.severity >= 1):
+                    phrases[name] = phrase
+        return phrases | self.withheld
 
-    def _moved(self, onset: Point, traces: Sequence[Key]) -> dict[str, str]:
-        phrases = {
-            name: _step(series, model, stretch.position_of(onset), sure=self.levels[name].severity >= 1)
-            for name, (stretch, series, model) in self._watched.items()
-            if stretch.key in traces
-        }
-        return {name: phrase for name, phrase in phrases.items() if phrase}
-
-    def _follow(self, name: str, stretch: Stretch) -> None:
-        series, last = stretch.series(), len(stretch.points) - 1
-        if model := series.baseline(last):
-            [smoothed], [limit] = ewma.smooth(series, model, range(last, last + 1))
-            if np.isfinite(smoothed):
-                value, baseline = series.scale.back(model.typical_value + np.array([smoothed, 0])).tolist()
-                severity = float(abs(smoothed) / limit)
-                self.levels[name] = Level(value, baseline, series.scale.change(float(smoothed)), severity)
-                self._watched[name] = _Watched(stretch, series, model)
-
-
-def has_recovered(levels: Mapping[str, Level], measures: Iterable[str]) -> bool:
-    """Whether these measures are well inside their limits, so that a marginal shift is one alert, not many."""
-    known = [levels[name] for name in measures if name in levels]
-    return bool(known) and all(level.severity < _RECOVERED_SEVERITY for level in known)
+    def _follow(self, name: str, stretch: Stretch, position: int) -> None:
+        series, model = stretch.series, stretch.baseline(position)
+        withheld = self._withheld[name] = withholding.severity(series, position)
+        smoothed, limit = stretch.average(position, model) if model else (np.nan, np.nan)
+        if model and np.isfinite(smoothed):
+            value, baseline = series.scale.back(model.typical_value + np.array([smoothed, 0])).tolist()
+            self.levels[name] = Level(value, baseline, series.scale.change(smoothed), abs(smoothed) / limit)
+            self.severities[name] = max(self.levels[name].severity, withheld)
+            self._models[name] = model
+        elif model or withheld >= 1:
+            self.severities[name] = withheld
+        elif np.isfinite(series.values[max(0, position + 1 - ewma.WINDOW) : position + 1]).any():
+            self.learning.append(name)  # It has values now, but its baseline has too few.
 
 
-def _stated_dose(stretch: Stretch, start: int) -> list[str]:
+def _stated_dose(stretch: Stretch, exams: range) -> list[str]:
     series = stretch.stated_dose()
-    model = series.baseline(len(stretch.points) - 1)
-    phrase = model and _step(series, model, start, sure=False)
+    model = series.baseline(exams[-1])
+    phrase = model and _phrase(series, model, exams, sure=False)
     return [f"{phrase} at equal patient size"] if phrase else []
 
 
-def _step(series: ewma.Series, model: SizeModel, start: int, *, sure: bool) -> str | None:
-    """How far the exams from `start` on lie from the baseline, if that is clear."""
-    residuals = series.residuals(model)[start:]
+def _phrase(series: ewma.Series, model: SizeModel, exams: range, *, sure: bool) -> str | None:
+    """How far the exams at these positions lie from the baseline, if that is clear."""
+    residuals = series.residuals(model)[exams.start : exams.stop]
     residuals = residuals[np.isfinite(residuals)]
     if len(residuals) == 0:
         return None
-    z = series.standardized(model)[start:].sum() / np.sqrt(len(residuals))
+    z = series.standardized(model)[exams.start : exams.stop].sum() / np.sqrt(len(residuals))
     return series.scale.phrase(float(np.median(residuals))) if sure or abs(z) >= _CLEAR_Z else None

@@ -44,12 +44,8 @@ def _payload(alert: Alert) -> dict[str, Any]:
     # Chat services show `text`, and read <...> in it as a link or a mention.
     text = html.escape(f"[{alert.status}] {alert.message}", quote=False)
     extras = {"format": FORMAT, "status": alert.status, "message": alert.message, "text": text}
-    left_out = (
-        "note",
-        "acknowledged_by",
-        "superseded",
-        "unwatched",
-    )  # a user's own text might name a patient
+    # A user's own text is left out, since it might name a patient.
+    left_out = ("note", "notes", "acknowledged_by", "superseded", "unwatched", "present_from")
     fields = {name: value for name, value in asdict(alert).items() if name not in left_out}
     return to_jsonable_python(extras | fields)
 
@@ -57,8 +53,8 @@ def _payload(alert: Alert) -> dict[str, Any]:
 def _post(alert: Alert, settings: DriftSettings) -> None:
     if settings.webhook_url is None:
         return
-    # The key includes the time of raising. An alert is raised again when its chart resumes, and the receiver must
-    # not drop that post as a duplicate.
+    # The key includes the time of raising. An alert is raised again when a reset is undone, and the receiver
+    # must not drop that post as a duplicate.
     headers = {
         "Idempotency-Key": f"reconiq-alert-{alert.id}-{alert.raised_at:%Y%m%dT%H%M%S%f}-{alert.status}"
     }

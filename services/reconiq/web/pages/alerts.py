@@ -1,10 +1,12 @@
-"""The page of open and past alerts, and the form that acknowledges one."""
+"""The page of open and past alerts, and the forms that acknowledge one or add a note to it."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from reconiq.fleet.drift.alerts import acknowledge, alerts
+from reconiq.fleet.drift.alerts import acknowledge, add_note, alerts
+from reconiq.fleet.drift.resets import edition
+from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Blank, Id, Store
 from reconiq.web.rendering import render, see
 
@@ -18,18 +20,31 @@ def all_alerts(request: Request, store: Store) -> Response:
     with store.database.read() as connection:
         active = alerts(connection, limit=MOST_OPEN)
         ended = [alert for alert in alerts(connection, active=False) if alert.ended_at or alert.superseded]
+        editions = {alert.chart_id: edition(connection, alert.chart_id) for alert in active}
     # Unacknowledged alerts come first, and within each group the live ones come before those on past exams.
     active.sort(key=lambda alert: (alert.acknowledged_at is not None, not alert.live))
-    return render(request, "alerts.html", active=active, ended=ended)
+    return render(request, "alerts.html", active=active, ended=ended, editions=editions)
 
 
 @router.post("/alerts/{alert_id}/acknowledge")
 def acknowledge_alert(
     store: Store,
     alert_id: Id,
-    by: Annotated[Blank[str], Form()] = None,
+    by: Actor,
     note: Annotated[Blank[str], Form()] = None,
     chart: Annotated[Id | None, Form()] = None,
 ) -> Response:
     acknowledge(store.database, alert_id, by, note)
+    return see(f"/charts/{chart}" if chart else "/alerts")
+
+
+@router.post("/alerts/{alert_id}/notes")
+def note_on_alert(
+    store: Store,
+    alert_id: Id,
+    by: Actor,
+    note: Annotated[str, Form()] = "",
+    chart: Annotated[Id | None, Form()] = None,
+) -> Response:
+    add_note(store.database, alert_id, by, note)
     return see(f"/charts/{chart}" if chart else "/alerts")

@@ -1,4 +1,4 @@
-"""Renaming and merging scanners and protocols."""
+"""Renaming, merging and separating scanners and protocols."""
 
 from typing import Annotated, Literal
 
@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from reconiq.fleet.catalog import Catalog
 from reconiq.fleet.store import ResultStore
+from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Id, Store
 from reconiq.web.rendering import render, see
 
@@ -31,16 +32,23 @@ def edit(request: Request, store: Store, kind: Kind, entry_id: Id) -> Response:
         for each in _catalog(store, kind).all()
         if each.modality == entry.modality and each.id != entry.id
     ]
-    return render(request, "name.html", kind=kind, entry=entry, others=others)
+    merged = _catalog(store, kind).merged_into(entry.id)
+    return render(request, "name.html", kind=kind, entry=entry, others=others, merged=merged)
 
 
 @router.post("/names/{kind}/{entry_id}/rename")
-def rename(store: Store, kind: Kind, entry_id: Id, name: Annotated[str, Form()]) -> Response:
-    _catalog(store, kind).rename(entry_id, name)
+def rename(store: Store, kind: Kind, entry_id: Id, name: Annotated[str, Form()], by: Actor) -> Response:
+    _catalog(store, kind).rename(entry_id, name, by=by)
     return see("/names")
 
 
 @router.post("/names/{kind}/{entry_id}/merge")
-def merge(store: Store, kind: Kind, entry_id: Id, into: Annotated[Id, Form()]) -> Response:
-    _catalog(store, kind).merge(entry_id, into=into)
+def merge(store: Store, kind: Kind, entry_id: Id, into: Annotated[Id, Form()], by: Actor) -> Response:
+    _catalog(store, kind).merge(entry_id, into=into, by=by)
+    return see("/names")
+
+
+@router.post("/names/{kind}/{entry_id}/unmerge")
+def unmerge(store: Store, kind: Kind, entry_id: Id, by: Actor) -> Response:
+    _catalog(store, kind).unmerge(entry_id, by=by)
     return see("/names")

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from reconiq.catalogue import in_order
 from reconiq.errors import NotFound
 from reconiq.fleet import query
-from reconiq.fleet.drift.history import chart_of
+from reconiq.fleet.drift.points import chart_of
 from reconiq.fleet.exams import Exams
 from reconiq.fleet.export import csv_chunks
 from reconiq.fleet.result import Cohort

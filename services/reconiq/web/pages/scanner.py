@@ -2,14 +2,17 @@
 
 from bisect import bisect_left
 from datetime import date, datetime, time
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.history import MOST_EXAMS, History, history
-from reconiq.fleet.drift.monitor import reset_baseline
+from reconiq.fleet.drift.resets import edition, reset_baseline
+from reconiq.fleet.drift.shifts import Outcome
+from reconiq.fleet.drift.silence import stalled_scanners
 from reconiq.fleet.query import Query as ResultQuery
+from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Blank, Id, Store
 from reconiq.web.rendering import render, see, when
 
@@ -33,6 +36,8 @@ def scanner(
         chosen = next((each for each in charts if each.id == chart), charts[0] if charts else None)
         end = datetime.combine(until, time.max) if until else None
         shown = history(connection, chosen.id, exams, end) if chosen else None
+        seen = chosen and edition(connection, chosen.id)
+        stalled = next((each for each in stalled_scanners(connection) if each.scanner_id == entry.id), None)
     return render(
         request,
         "scanner.html",
@@ -40,6 +45,8 @@ def scanner(
         charts=charts,
         history=shown,
         drawn=shown and _drawn(shown),
+        edition=seen,
+        stalled=stalled,
         span=exams,
         spans=SPANS,
         until=until,
@@ -54,9 +61,24 @@ def chart(store: Store, chart_id: Id) -> Response:
 
 
 @router.post("/charts/{chart_id}/reset")
-def reset(store: Store, chart_id: Id, since: Annotated[Blank[date], Form()] = None) -> Response:
-    reset_baseline(store.database, chart_id, datetime.combine(since, time.min) if since else None)
+def reset(
+    store: Store,
+    chart_id: Id,
+    by: Actor,
+    cause: Annotated[Literal["mended", "intended"], Form()],
+    seen: Annotated[str, Form(alias="edition")],
+    since: Annotated[Blank[date], Form()] = None,
+    note: Annotated[Blank[str], Form()] = None,
+) -> Response:
+    start = datetime.combine(since, time.min) if since else None
+    reset_baseline(store.database, chart_id, cause, start, seen=seen, by=by, note=note)
     return see(f"/charts/{chart_id}")
+
+
+@router.post("/scanners/{scanner_id}/retire")
+def retire(store: Store, scanner_id: Id, by: Actor) -> Response:
+    store.scanners.retire(scanner_id, by=by)
+    return see(f"/scanners/{scanner_id}")
 
 
 def _drawn(shown: History) -> dict[str, Any]:
@@ -66,8 +88,8 @@ def _drawn(shown: History) -> dict[str, Any]:
     spans = [
         [bisect_left(times, alert.since), bisect_left(times, alert.until) if alert.until else len(times)]
         for alert in shown.alerts
-        if alert.until
-        or not alert.ended_at  # a shift that a reset ended is the new baseline, so is not shaded
+        # An intended shift is the new baseline, so it is not shaded.
+        if alert.outcome in (None, Outcome.RECOVERED, Outcome.MENDED)
     ]
     return {
         "exams": [
