@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from reconiq.fleet.drift import ewma
+from reconiq.fleet.drift import ewma, withholding
 from reconiq.fleet.drift.scales import FOLLOWED
 from reconiq.scoring.api import default_scorer
 from reconiq.synthetic.chest import chest_volume
@@ -30,6 +30,7 @@ USUAL_WIDTH_MM, LARGER_WIDTH_MM, WIDTH_SD_MM = 330.0, 380.0, 30.0
 MODULATION = 0.7  # the share of the growth of noise variance with size that the tube current cancels
 TUBE_LIMIT_WIDTH_MM = 390.0  # past this, modulation has no more current to give
 EXTRA_SCATTER = 0.1
+WITHHELD_SHARE = 0.1
 HORIZON = 300  # exams after a change
 
 
@@ -84,6 +85,9 @@ def first_alarm(exams):
             if epoch.start < first and (model := series.baseline(epoch.start)):
                 smoothed, limit = ewma.smooth(series, model, epoch)
                 first = min([first, *(epoch.start + np.flatnonzero(np.abs(smoothed) >= limit))])
+        for position in np.flatnonzero(np.isnan(series.values)):
+            if ewma.MIN_BASELINE <= position < first and withholding.severity(series, position) >= 1:
+                first = position
     return first
 
 
@@ -110,6 +114,13 @@ def alarms_per_1000(first, start, length):
     return 1000 * np.isfinite(first).sum() / (np.minimum(first + 1, length) - start).sum()
 
 
+def withheld_at_random(rng, scores, share):
+    """The same scores for 2,000 patients, of whom this share have no d′."""
+    scores = rng.choice(scores, 2000)
+    scores[rng.random(len(scores)) < share, :, COLUMNS.index("dprime")] = np.nan
+    return scores
+
+
 def study(scores, runs):
     """Each line's figure for the worst of the three charts, and for the three together."""
     rng = np.random.default_rng(0)
@@ -131,6 +142,12 @@ def study(scores, runs):
 
     scattered = run(scores.fallen, 100, 100 + HORIZON, EXTRA_SCATTER)
     steady = (scores.usual, ewma.MIN_BASELINE)
+
+    def with_withheld():
+        patchy = withheld_at_random(rng, scores.usual, WITHHELD_SHARE)
+        first = alarms(rng, patchy, patchy, change_at=ewma.MIN_BASELINE, length=1000, runs=runs)
+        return both(first, lambda chart: alarms_per_1000(chart, ewma.MIN_BASELINE, 1000))
+
     return {
         "Median delay in exams, for a fall after 100 exams": delay(100),
         "The same, after only 30 exams": delay(30),
@@ -139,6 +156,7 @@ def study(scores, runs):
         "False alarms per 1,000 exams, over a chart's first 1,000": rate(*steady, 1000),
         "The same, with 10% extra scatter": rate(*steady, 1000, EXTRA_SCATTER),
         "The same, in 300 exams of larger patients": rate(scores.larger, 100, 100 + HORIZON),
+        "The same, over 1,000 exams, with d′ withheld from 10% at random": with_withheld(),
     }
 
 
