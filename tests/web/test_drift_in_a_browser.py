@@ -41,13 +41,13 @@ def with_alert(fleet):
     fleet.scan(range(22, 30), dose=FALL)
 
 
-def test_a_fault_is_not_hidden_by_a_clock_that_goes_back_or_is_slow(visit, fleet):
+def test_a_fault_is_not_hidden_by_a_clock_that_goes_back_is_corrected_or_is_slow(visit, fleet):
     live, today = Fleet(fleet.database, live_days=7), datetime.now()
-    for station, before, after in (("Back", 0, 12), ("Slow", 8 * 24, 8 * 24)):
+    for station, before, after in (("Back", 0, 12), ("Corrected", -20, 0), ("Slow", 8 * 24, 8 * 24)):
         for exam in range(30):
             at = today - timedelta(hours=30 - exam + (after if exam >= 22 else before))
             live.scan([exam], station=station, acquired_at=at.isoformat(), dose=1.7**-2 if exam >= 22 else 1)
-    expect(visit("/").locator("tbody tr")).to_contain_text([re.compile(r"Alert\s*Check its clock")] * 2)
+    expect(visit("/").locator("tbody tr")).to_contain_text([re.compile(r"Alert\s*Check its clock")] * 3)
     expect(visit("/scanners/1")).to_contain_text("after exams with later dates")
 
 
@@ -64,6 +64,7 @@ def test_a_mended_scanner_keeps_its_baseline_and_the_same_fault_alerts_again(pag
 
 def test_a_reset_is_refused_from_a_stale_page_or_for_2072_and_can_be_undone(page, visit, fleet):
     with_alert(fleet)
+    onset = fleet.alerts()[0].since
     stale = page.context.new_page()
     stale.on("dialog", lambda dialog: dialog.accept())
     visit("/scanners/1").get_by_label("From").fill("2072-03-02")
@@ -76,7 +77,8 @@ def test_a_reset_is_refused_from_a_stale_page_or_for_2072_and_can_be_undone(page
     fleet.scan(range(30, 44), dose=FALL)
     press(stale, "Reset baseline")
     expect(stale.locator("body")).to_contain_text("since that page was drawn")
-    assert (state(visit), fleet.charts()[0].baseline_from) == ("Stable", when(22))
+    assert (state(visit), fleet.charts()[0].baseline_from) == ("Stable", onset)
+    assert when(21) <= onset <= when(22)  # The onset is an estimate.
 
     expect(visit("/history").locator("tbody tr")).to_contain_text(
         [re.compile(r"Ann\s*Accepted a change on CT 1")]
@@ -100,8 +102,10 @@ def test_a_merge_names_both_sides_finds_the_step_and_can_be_undone(page, visit, 
     after = visit("/").locator("table").inner_text()
     assert re.sub(r"just now|\d+ minutes? ago", "", after) == re.sub(r"just now|\d+ minutes? ago", "", before)
     expect(visit("/alerts")).to_contain_text("Withdrawn")
+    visit("/names/scanners/2").locator("input[name=name]").fill("CT 2")
+    press(page, "Rename")
     expect(visit("/history").locator("tbody tr")).to_contain_text(
-        [re.compile(r"Bo\s*Separated the scanner"), re.compile(r"Bo\s*Merged the scanner")]
+        [re.compile(rf"Bo\s*{did} the scanner") for did in ("Renamed", "Separated", "Merged")]
     )
 
 
@@ -133,8 +137,9 @@ def test_a_worsened_alert_says_so_and_compare_uses_only_the_present_state(visit,
 def test_a_withheld_measure_and_a_denoiser_are_no_good_news(visit, fleet):
     fleet.scan(range(22), station="Withheld")
     fleet.scan(range(22, 30), station="Withheld", without=["dprime"])
-    fleet.scan(range(22), station="Denoised", diameter_mm=280)
-    fleet.scan(range(22, 32), station="Denoised", diameter_mm=280, dose=2)
+    denoised = {"station": "Denoised", "diameter_mm": 280, "ctdivol_mgy": None}
+    fleet.scan(range(22), **denoised)
+    fleet.scan(range(22, 32), dose=2, **denoised)
     fleet.scan(range(10), station="Sound", diameter_mm=280)
     expect(visit("/alerts").locator(".finding.firing")).to_contain_text(
         ["undeclared denoiser", "d′ has been withheld since 2 March 2026"]
@@ -142,6 +147,26 @@ def test_a_withheld_measure_and_a_denoiser_are_no_good_news(visit, fleet):
     expect(visit("/compare").locator("tbody tr").first).to_contain_text(
         re.compile("No figure.*denoiser", re.DOTALL)
     )
+
+
+def test_a_new_method_that_withholds_dprime_is_neither_drift_nor_stable(visit, fleet):
+    fleet.scan(range(22))
+    upgraded = {"method": 2, "without": ["dprime"]}
+    fleet.scan(range(22, 30), **upgraded)
+    assert state(visit) == "Partly watched"
+    fleet.scan(range(30, 44), **upgraded)
+    assert (state(visit), fleet.alerts(active=False)) == ("No d′", [])
+    fleet.scan(range(44, 50), dose=FALL, **upgraded)
+    assert state(visit) == "Alert"
+
+
+def test_compare_gives_no_dprime_from_the_few_exams_that_still_have_one(visit, fleet):
+    for exam in range(27):
+        fleet.scan([exam], station="Denoised", diameter_mm=280, dose=2, without=["dprime"] * (exam % 3))
+    fleet.scan(range(10), station="Sound", diameter_mm=280)
+    rows = visit("/compare").locator("tbody tr")
+    expect(rows).to_contain_text(["withheld", "Reference"])
+    expect(rows.first).not_to_contain_text("% dose")
 
 
 def test_a_silent_scanner_is_not_green_and_can_be_marked_as_out_of_use(page, visit, fleet, monkeypatch):

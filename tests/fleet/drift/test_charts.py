@@ -75,6 +75,20 @@ def test_spectral_images_with_one_description_have_charts_of_their_own(fleet):
     assert [technique for _, technique, _ in layout(fleet)] == ["B30f, 40 keV, 5 mm", "B30f, 70 keV, 5 mm"]
 
 
+@pytest.mark.parametrize("tracker_first", [True, False])
+def test_a_lone_slice_is_charted_only_if_its_exam_has_no_longer_series(fleet, tracker_first):
+    tracker = replace(SOFT, thickness_mm=10.0, description="Monitoring")
+    for exam in range(3):
+        both = [series(exam, tracker, slices=1), series(exam)]
+        for each in both if tracker_first else both[::-1]:
+            fleet.store.save(each)
+    fleet.scan(range(2), LUNG, station="Sampled", slices=1)
+    assert [(technique, exams) for _, technique, exams in layout(fleet)] == [
+        ("B30f, 5 mm", 3),
+        ("B70f, 1 mm", 2),
+    ]
+
+
 def test_an_exam_is_one_point_however_often_it_is_scanned_or_replaced(fleet):
     fleet.store.save(series(0, slices=10, dose=0.1))
     [full] = fleet.store.save(series(0, slices=60))

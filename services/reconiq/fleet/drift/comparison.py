@@ -36,6 +36,7 @@ class Row:
     """One chart's present state. `measures` are means with their 95% intervals, or absent for a `reason`.
 
     other_versions: the measures that are left out, because another method or model scored this chart.
+    withheld: those that are left out, because too many of its exams lack them.
     advice: how this scanner's dose would have to change to match the reference; None for the reference.
     """
 
@@ -51,6 +52,7 @@ class Row:
     measures: dict[str, Measure] = field(default_factory=dict)
     reason: str | None = None
     other_versions: list[str] = field(default_factory=list)
+    withheld: list[str] = field(default_factory=list)
     advice: DoseAdvice | None = None
 
 
@@ -65,8 +67,8 @@ class Comparison:
 
     @property
     def measures(self) -> list[str]:
-        """The measures that any row has, in the catalogue's order."""
-        return followed_among(row.measures for row in self.rows)
+        """The measures that any row has or withholds, in the catalogue's order."""
+        return followed_among([*row.measures, *row.withheld] for row in self.rows)
 
 
 def protocols(connection: sa.Connection) -> list[Protocol]:
@@ -177,15 +179,17 @@ def _row(
     row = Row(chart.scanner_id, chart.scanner, chart.id, chart.state, len(exams), kernel, thickness_mm, kvp)
     if len(exams) < FEWEST_EXAMS:
         return replace(row, reason=f"needs {FEWEST_EXAMS} exams in its present state")
-    values, measures, other_versions = defaultdict(list), {}, []
+    values, measures, other_versions, withheld = defaultdict(list), {}, [], []
     theirs = tables.chart_values.c.result_id.in_([point.result_id for point in exams])
     for value in connection.execute(sa.select(tables.chart_values).where(theirs).order_by("acquired_at")):
         values[value.measure, value.version].append(value)
     for name in followed_among([versions]):
         scored = values[name, versions[name]]
-        if name in chart.withheld:  # The values that remain are from before the change, or are a biased few.
-            continue
-        if len(scored) < FEWEST_EXAMS:
+        # Where a denoiser is recognised in most exams, the d′ of the rest is likely to be overstated.
+        suspect = name == "dprime" and 2 * sum(each.value is None for each in scored) > len(scored)
+        if name in chart.withheld or suspect:
+            withheld.append(name)
+        elif len(scored) < FEWEST_EXAMS:
             other_versions.append(name)
         elif measure := _at_size(scored, "value", FOLLOWED[name], diameter_mm):
             measures[name] = measure
@@ -195,9 +199,8 @@ def _row(
         point for point in exams if point.headers.get("ctdi_phantom_cm", phantom_cm) == phantom_cm
     ]
     dose = _at_size(on_one_phantom, "ctdivol_mgy", STATED_DOSE, diameter_mm)
-    row = replace(
-        row, measures=measures, ctdivol_mgy=dose.value if dose else None, other_versions=other_versions
-    )
+    row = replace(row, measures=measures, other_versions=other_versions, withheld=withheld)
+    row = replace(row, ctdivol_mgy=dose.value if dose else None)
     if measures:
         return row
     if len(other_versions) == len(versions):

@@ -23,6 +23,7 @@ from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, chart_values
 from reconiq.fleet.exam_tables import exams
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import results, scanners
+from reconiq.volume import Modality
 
 _points = chart_points.c
 _CHARTED = (
@@ -46,6 +47,8 @@ class Monitor:
             update.add(result, earlier.get(result.replaces_id or 0))
         for point in earlier.values():
             update.remove(point, next((each.id for each in new if each.replaces_id == point.result_id), None))
+        if new[0].study_uid:
+            update.remove_lone_slices(new[0].study_uid)
         update.finish()
 
 
@@ -93,9 +96,8 @@ class _Update:
             "headers": headers_of(acquisition, result.thickness_mm),
         }
         connection.execute(chart_points.insert(), point | place)
-        if (
-            former
-        ):  # Values from other versions stay with the point, so that their traces are whole after a rollback.
+        if former:
+            # Values from other versions stay with the point, so that their traces are whole after a rollback.
             for row in connection.execute(
                 sa.select(chart_values).where(chart_values.c.result_id == former.result_id)
             ):
@@ -123,6 +125,18 @@ class _Update:
                 connection.execute(tied.values(result_id=heir.result_id))
             self.changes.add(point.chart_id, heir.acquired_at)
         self._touch_exam(point)
+
+    def remove_lone_slices(self, exam: str) -> None:
+        """Beside a longer series, one CT slice of a patient is a bolus tracker or a key image, and is not charted.
+
+        An exam that has only lone slices keeps them, since a site may send no more than a sample of each exam.
+        """
+        its = _CHARTED.add_columns(results.c.modality, results.c.cohort).where(_points.exam == exam)
+        points = self.connection.execute(its).all()
+        if any(point.slices > 1 for point in points):
+            for point in points:
+                if (point.slices, point.modality, point.cohort) == (1, Modality.CT, Cohort.PATIENT):
+                    self.remove(point, None)
 
     def finish(self) -> None:
         for group, touched in self.touched.items():

@@ -26,6 +26,7 @@ class State(StrEnum):
     WATCH = "watch"  # near a limit, past one in backfilled exams only, or dated by a doubtful clock
     PARTIAL = "partial"  # some measures are learning, or changed exams are still to be judged
     STABLE = "stable"
+    NO_DPRIME = "no_dprime"  # its exams have no d′, and the other measures are inside their limits
     LEARNING = "learning"
     RETIRED = "retired"  # its scanner is silent, and is marked as out of use
     SUPERSEDED = "superseded"  # left behind when release 0.1.0 began new charts for a model
@@ -100,6 +101,8 @@ _STATES = {
     State.WATCH: _alert.id.is_not(None) | (_chart.severity >= WATCH_SEVERITY) | _chart.clock.is_not(None),
     State.LEARNING: _chart.severity.is_(None),
     State.PARTIAL: (sa.cast(_chart.learning, sa.Text) != "[]") | _STALE,
+    # A denoiser can hold the noise steady while the dose falls, so without d′ a chart cannot be called stable.
+    State.NO_DPRIME: sa.cast(_chart.withheld, sa.Text).contains('"dprime"'),
 }
 _RANK = sa.case(
     *((holds, list(State).index(state)) for state, holds in _STATES.items()),

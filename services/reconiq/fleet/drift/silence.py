@@ -68,9 +68,8 @@ def silent_scanners(connection: sa.Connection) -> list[Stall]:
         retired.where(decisions.c.scanner_id == scanners.c.id).scalar_subquery().label("retired_at"),
     )
     rows = {row.id: row for row in connection.execute(query.order_by(scanners.c.id))}
-    machines: dict[
-        int, dict[int, datetime]
-    ] = {}  # for each scanner, when each machine merged into it last sent
+    # For each scanner, this holds when each machine that is merged into it last sent an exam.
+    machines: dict[int, dict[int, datetime]] = {}
     for row in (row for row in rows.values() if row.last_at):
         heir = row
         while heir.merged_into:
