@@ -95,6 +95,7 @@ class Acquisition:
     effective_mas: float | None = None  # mA × rotation time / pitch, as a mean over the slices
     enteric_contrast_only: bool = False  # the agent was given by mouth or rectum, and none was injected
     spectral: str | None = None  # what was computed from two energies, as in "70 keV"
+    compression_ratio: float | None = None  # of lossy images: from 16 bits a pixel, as a mean over the slices
 
 
 class SliceLabel(NamedTuple):

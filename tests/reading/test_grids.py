@@ -53,6 +53,24 @@ def test_a_4d_nifti_is_a_volume_for_each_time():
     assert_array_equal([each.volume.voxels() for each in found], both)
 
 
+def test_a_scanners_matrix_with_pixels_of_1_mm_has_lost_its_spacing():
+    def read_with(hu, **given):
+        image = nibabel.Nifti1Image(hu.T, np.diag([-1, -1, 1, 1]))
+        image.header.set_xyzt_units("mm")
+        return read_volume(Blob.of(image.to_bytes()), **given)
+
+    full = np.resize(HU, (3, 512, 512))
+    assert read_with(full).spacing is None
+    assert read_with(full, spacing=(2, 0.7, 0.9)).spacing == SPACING
+    assert read_with(full[:, :400, :400]).spacing.row_mm == 1
+
+
+def test_the_spacing_of_scattered_slices_is_not_taken_for_their_thickness():
+    image = Blob.of(nibabel.Nifti1Image(HU.T, np.diag([-0.9, -0.7, 30, 1])).to_bytes())
+    assert read_volume(image).thickness_mm is None
+    assert read_volume(image, spacing=(3, 0.7, 0.9)).thickness_mm == 3
+
+
 def test_a_nifti_without_spacing_gets_none():
     image = nibabel.Nifti1Image(HU.T, None)
     assert read_volume(Blob.of(image.to_bytes())).spacing is None

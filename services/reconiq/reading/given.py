@@ -12,6 +12,8 @@ from reconiq.volume import Modality, Spacing
 
 SpacingLike = Spacing | Sequence[float] | float
 
+_THICKEST_SLICE_MM = 10.5  # Scanners reconstruct slices of up to 10 mm.
+
 
 @dataclass(frozen=True)
 class Given:
@@ -50,6 +52,18 @@ class Given:
             )
         return replace(stated, slice_mm=stated.slice_mm or self.spacing.slice_mm)
 
+    def thickness_from(self, spacing: Spacing | None, warnings: list[str]) -> float | None:
+        """The stand-in for a CT slice thickness that is not stated."""
+        if spacing is None or spacing.slice_mm is None:
+            return None
+        given_mm = self.spacing.slice_mm if self.spacing else None
+        if spacing.slice_mm > _THICKEST_SLICE_MM:
+            return given_mm  # The slices were picked from a series, so their spacing says nothing of it.
+        warnings.append(
+            f"no slice thickness is stated, so the slice spacing of {spacing.slice_mm:.3g} mm was taken"
+        )
+        return spacing.slice_mm
+
 
 def _spacing(numbers: Sequence[float] | float) -> Spacing:
     try:
@@ -64,13 +78,3 @@ def _spacing(numbers: Sequence[float] | float) -> Spacing:
         case [slice_mm, row_mm, column_mm]:
             return Spacing(slice_mm, row_mm, column_mm)
     raise InvalidInput("spacing is one, two or three numbers of millimetres: [[slice,] row,] column")
-
-
-def thickness_from(spacing: Spacing | None, warnings: list[str]) -> float | None:
-    """The stand-in for a CT slice thickness that is not stated."""
-    if spacing is None or spacing.slice_mm is None:
-        return None
-    warnings.append(
-        f"no slice thickness is stated, so the slice spacing of {spacing.slice_mm:.3g} mm was taken"
-    )
-    return spacing.slice_mm

@@ -525,6 +525,7 @@ class Acquisition(_message.Message):
     STRENGTH_FIELD_NUMBER: _builtins.int
     CTDI_PHANTOM_CM_FIELD_NUMBER: _builtins.int
     EFFECTIVE_MAS_FIELD_NUMBER: _builtins.int
+    COMPRESSION_RATIO_FIELD_NUMBER: _builtins.int
     manufacturer: _builtins.str
     model: _builtins.str
     body_part: _builtins.str
@@ -552,6 +553,8 @@ class Acquisition(_message.Message):
     """The diameter of the phantom that `ctdivol_mgy` refers to: 16 or 32."""
     effective_mas: _builtins.float
     """Tube current times rotation time over pitch."""
+    compression_ratio: _builtins.float
+    """The ratio of the lossy compression, from 16 bits a pixel. Lossy CT without it gets no noise or d′."""
     @_builtins.property
     def image_type(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -579,15 +582,18 @@ class Acquisition(_message.Message):
         strength: _builtins.str | None = ...,
         ctdi_phantom_cm: _builtins.int | None = ...,
         effective_mas: _builtins.float | None = ...,
+        compression_ratio: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "algorithm", b"algorithm", "body_part", b"body_part", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "manufacturer", b"manufacturer", "model", b"model", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_compression_ratio", b"_compression_ratio", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "algorithm", b"algorithm", "body_part", b"body_part", "compression_ratio", b"compression_ratio", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "manufacturer", b"manufacturer", "model", b"model", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "algorithm", b"algorithm", "body_part", b"body_part", "burned_in_text", b"burned_in_text", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "image_type", b"image_type", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "lossy", b"lossy", "manufacturer", b"manufacturer", "model", b"model", "quality_control", b"quality_control", "reformatted", b"reformatted", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_compression_ratio", b"_compression_ratio", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "algorithm", b"algorithm", "body_part", b"body_part", "burned_in_text", b"burned_in_text", "compression_ratio", b"compression_ratio", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "image_type", b"image_type", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "lossy", b"lossy", "manufacturer", b"manufacturer", "model", b"model", "quality_control", b"quality_control", "reformatted", b"reformatted", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__algorithm: _TypeAlias = _typing.Literal["algorithm"]  # noqa: Y015
     _WhichOneofArgType__algorithm: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm"]  # noqa: Y015
     _WhichOneofReturnType__body_part: _TypeAlias = _typing.Literal["body_part"]  # noqa: Y015
     _WhichOneofArgType__body_part: _TypeAlias = _typing.Literal["_body_part", b"_body_part"]  # noqa: Y015
+    _WhichOneofReturnType__compression_ratio: _TypeAlias = _typing.Literal["compression_ratio"]  # noqa: Y015
+    _WhichOneofArgType__compression_ratio: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio"]  # noqa: Y015
     _WhichOneofReturnType__ctdi_phantom_cm: _TypeAlias = _typing.Literal["ctdi_phantom_cm"]  # noqa: Y015
     _WhichOneofArgType__ctdi_phantom_cm: _TypeAlias = _typing.Literal["_ctdi_phantom_cm", b"_ctdi_phantom_cm"]  # noqa: Y015
     _WhichOneofReturnType__ctdivol_mgy: _TypeAlias = _typing.Literal["ctdivol_mgy"]  # noqa: Y015
@@ -622,6 +628,8 @@ class Acquisition(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__algorithm) -> _WhichOneofReturnType__algorithm | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__body_part) -> _WhichOneofReturnType__body_part | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__compression_ratio) -> _WhichOneofReturnType__compression_ratio | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ctdi_phantom_cm) -> _WhichOneofReturnType__ctdi_phantom_cm | None: ...
     @_typing.overload

@@ -15,6 +15,7 @@ import numpy as np
 from reconiq.cores import map_slices
 from reconiq.measures.ct import findings
 from reconiq.measures.ct.clipping import check_headroom, with_clipped_marked
+from reconiq.measures.ct.compression import check_noise_survived
 from reconiq.measures.ct.evidence import profile, sites
 from reconiq.measures.ct.noise import NoiseSpectrum, measure_noise
 from reconiq.measures.ct.scan import SAMPLED_SLICES, CtScan
@@ -34,6 +35,7 @@ def noise_in_any_plane(scan: CtScan) -> Finding:
         return findings.noise_hu(scan)
     slices, noise = _reformat_noise(scan)
     measure = noise.noise_hu
+    check_noise_survived(scan.volume.acquisition, noise.kurtosis)
     check_headroom(scan.ceiling_hu, measure.value, len(slices))
     positions, levels = zip(*noise.level.by_slice.items(), strict=True)
     evidence = Evidence(

@@ -9,6 +9,7 @@ from reconiq.measures.common.scan import Scan, once_per_scan
 from reconiq.measures.common.survey import Background
 from reconiq.measures.ct.anatomy import classify
 from reconiq.measures.ct.clipping import ceiling_hu, check_headroom, with_clipped_marked
+from reconiq.measures.ct.compression import check_noise_survived, check_ratio
 from reconiq.measures.ct.diameter import slice_diameter_mm
 from reconiq.measures.ct.edges import Outline, is_cut_off, trace_outlines
 from reconiq.measures.ct.faint import EDGE_PRESERVING_KURTOSIS, faint_resolution
@@ -135,6 +136,7 @@ class CtScan(Scan):
     @once_per_scan
     def own_resolution(self) -> Resolution:
         """The MTF of the skin's edge in this series."""
+        check_ratio(self.volume.acquisition)
         skin = measure_resolution(self.outlines, max(self.pixel_mm), self._next_slices())
         try:
             return checked_against_noise(skin, self.noise)
@@ -165,8 +167,10 @@ class CtScan(Scan):
     @once_per_scan
     def noise(self) -> NoiseSpectrum:
         """The NPS in lean tissue."""
+        check_ratio(self.volume.acquisition)
         cut_off = is_cut_off([outline for each in self.outlines for outline in each])
         noise = measure_noise(self.slices, cut_off)
+        check_noise_survived(self.volume.acquisition, noise.kurtosis)
         check_headroom(self.ceiling_hu, noise.noise_hu.value, len(self.slices))
         return noise
 

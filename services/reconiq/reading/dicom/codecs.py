@@ -27,6 +27,7 @@ _CODECS = {
     for end in ends.split()
 }
 ALWAYS_LOSSY = {_ROOT + end for end in ("4.50", "4.51", "4.53", "4.55", "4.81", "4.111")}
+MAY_BE_LOSSY = ALWAYS_LOSSY | {_ROOT + end for end in ("4.91", "4.93", "4.112", "4.203")}
 _START_OF_FRAME = {
     0xC0,
     0xC1,

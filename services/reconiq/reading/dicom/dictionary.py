@@ -107,6 +107,7 @@ ATTRIBUTES = {
     "RescaleSlope": 0x00281053,
     "RescaleType": 0x00281054,
     "LossyImageCompression": 0x00282110,
+    "LossyImageCompressionRatio": 0x00282112,
 }
 
 # Sequences whose first item is read as though its attributes stood beside the sequence.

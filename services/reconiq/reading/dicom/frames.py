@@ -39,7 +39,7 @@ _OF_ONE_FRAME = {
     *("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient", "SliceLocation", "NumberOfFrames"),
     *("RescaleSlope", "RescaleIntercept", "CTDIvol", "Exposure", "ExposureInmAs", "XRayTubeCurrent"),
     *("ExposureTime", "ExposureInuAs", "XRayTubeCurrentInmA", "ExposureTimeInms"),
-    *("SiemensImageHeader", "AccessionNumber", "PatientID"),
+    *("SiemensImageHeader", "AccessionNumber", "PatientID", "LossyImageCompressionRatio"),
 }
 
 
@@ -90,6 +90,7 @@ class Frame:
     times: tuple[bytes, ...]
     ctdivol_mgy: float | None
     exposure: Exposure
+    compression_ratio: float | None
     corner: tuple[int, int] | None = None  # the first row and column of its tile, in a tiled image
 
     def stored(self) -> NDArray[Any]:
@@ -161,4 +162,9 @@ def _frame(tags: Tags, kind: Kind, pixels: PixelData, index: int) -> Frame:
         times=tuple([tags.get(keyword, b"") for keyword in _TIMES]),
         ctdivol_mgy=tags.positive("CTDIvol"),
         exposure=kind.scan_mode.exposure(tags) if kind.modality != "MR" else _NO_EXPOSURE,
+        compression_ratio=(
+            pixels.compression_ratio(tags.numbers("LossyImageCompressionRatio"))
+            if kind.acquisition.lossy
+            else None
+        ),
     )

@@ -93,6 +93,15 @@ class PixelData:
     def __len__(self) -> int:
         return self._count
 
+    def compression_ratio(self, stated: tuple[float, ...]) -> float | None:
+        """From 16 bits a pixel, by the harshest of the `stated` steps, or else by the size of a lossy stream."""
+        layout = self._layout
+        if max(stated, default=0) >= 1:
+            return max(stated) * 2 / layout.item_bytes
+        if self._codec and layout.syntax in codecs.MAY_BE_LOSSY:
+            return 2 * self._count * layout.rows * layout.columns / (self.blob.size - self._offset)
+        return None
+
     def frame(self, index: int) -> NDArray[Any]:
         layout = self._layout
         shape = layout.rows, layout.columns

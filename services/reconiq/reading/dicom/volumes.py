@@ -17,7 +17,7 @@ from reconiq.reading.dicom.frames import Frame, Kind
 from reconiq.reading.dicom.positions import slice_step_mm
 from reconiq.reading.dicom.stacks import Stack
 from reconiq.reading.found import NotAnImage
-from reconiq.reading.given import Given, thickness_from
+from reconiq.reading.given import Given
 from reconiq.reading.hounsfield import (
     is_airless_hounsfield,
     is_hounsfield,
@@ -96,9 +96,11 @@ def volume_of(stack: Stack, given: Given, limits: Limits) -> Volume:
         spacing = replace(spacing, slice_mm=step_mm)
     acquisition = _acquisition(frames, kind)
     if acquisition.lossy:
-        warnings.append("the images have been through lossy compression, which alters noise and resolution")
+        warnings.append(
+            "the images have been through lossy compression, which can alter noise and resolution"
+        )
     thickness_mm = kind.thickness_mm or (
-        thickness_from(spacing, warnings) if modality is Modality.CT else None
+        given.thickness_from(spacing, warnings) if modality is Modality.CT else None
     )
     return Volume(
         slices=slices,
@@ -217,6 +219,7 @@ def _acquisition(frames: list[Frame], kind: Kind) -> Acquisition:
         contrast_agent=contrast.contrast_agent,
         enteric_contrast_only=contrast.enteric_contrast_only,
         lossy=any(each.lossy for each in made),
+        compression_ratio=_mean(frame.compression_ratio for frame in frames),
         burned_in_text=any(each.burned_in_text for each in made),
     )
 

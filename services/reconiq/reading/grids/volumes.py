@@ -7,13 +7,15 @@ import numpy as np
 
 from reconiq.errors import InvalidInput
 from reconiq.reading.found import Found, NotAnImage
-from reconiq.reading.given import Given, thickness_from
+from reconiq.reading.given import Given
 from reconiq.reading.grids.grid import Grid
 from reconiq.reading.grids.slices import GridSlices, arranged
 from reconiq.reading.hounsfield import is_hounsfield, offset_advice, sample_values, share
 from reconiq.reading.limits import Limits
 from reconiq.reading.magnitude import is_phase
 from reconiq.volume import Modality, Units, Volume
+
+_SCANNERS_MATRIX = 512
 
 
 def found_in(source: str | None, grid: Grid, given: Given, limits: Limits) -> Iterator[Found]:
@@ -33,7 +35,10 @@ def found_in(source: str | None, grid: Grid, given: Given, limits: Limits) -> It
             warnings.append(
                 "a pixel spacing of exactly 1 mm is often a placeholder; if it is, give --spacing"
             )
-        thickness_mm = thickness_from(spacing, warnings)
+            # Resampling to 1 mm changes the matrix, and scanners' fields end at 500 mm.
+            if rows == columns == _SCANNERS_MATRIX:
+                spacing = None
+        thickness_mm = given.thickness_from(spacing, warnings)
     units = Units.DISPLAY if grid.displayed else Units.HU if slices.hounsfield else Units.ARBITRARY
     for number in range(grid.shape[0]):
         volume = Volume(
