@@ -104,9 +104,10 @@ def enter(
     run = _run(recent[behind:] if late else recent, new)
     in_order = [each for each in recent[:behind][-_STEADY_OF:] if each.standing == Standing.NEWEST]
     steady = len(in_order) >= _RUN
+    orderly = late and steady and not _is_shuffled(run, recent)
     if (late or old) and (
         any(each.standing == Standing.REDATED for each in run)
-        or (len(run) >= _RUN and (_keeps_time(run) or (late and steady and _follows_on(run, in_order))))
+        or (len(run) >= _RUN and (_keeps_time(run) or (orderly and _follows_on(run, in_order))))
     ):
         *changed, new = _redated(run, max(newest, last_redated))
     elif old and standing is Standing.NEWEST and steady and new.age <= 2 * live_for:
@@ -146,6 +147,13 @@ def _follows_on(run: Sequence[Arrival], before: Sequence[Arrival]) -> bool:
     return run[-1].stated_at > run[-_RUN].stated_at and max(gaps) <= 2 * max(usual)
 
 
+def _is_shuffled(run: Sequence[Arrival], recent: Sequence[Arrival]) -> bool:
+    """Whether other exams of the run's own days came late too. Some dates in a shuffled batch rise by chance."""
+    first, last = run[0].stated_at - _LONGEST_GAP, run[-1].stated_at + _LONGEST_GAP
+    others = (each for each in recent if each.standing == Standing.LATE and each not in run)
+    return any(first <= each.stated_at <= last for each in others)
+
+
 def _redated(run: Sequence[Arrival], front: datetime) -> list[Arrival]:
     """Those of a run that are not yet redated, placed after `front`.
 
@@ -176,7 +184,7 @@ def _restored(
     believed = arrivals.c.standing.in_([Standing.NEWEST, Standing.NEAR])
     last_believed = connection.scalar(latest.with_only_columns(arrivals.c.id).where(believed).limit(1)) or 0
     since = latest.where(arrivals.c.id > last_believed, arrivals.c.standing == Standing.REDATED)
-    run = [Arrival(*row) for row in connection.execute(since)][::-1]
+    run = [Arrival(**row._asdict()) for row in connection.execute(since)][::-1]
     *gaps, leap = (later.stated_at - earlier.stated_at for earlier, later in pairwise([*run, new]))
     if _keeps_time(run) or leap <= 2 * max(gaps, default=leap):
         return []
