@@ -15,7 +15,7 @@ from reconiq.fleet.decisions import Action, decisions, record
 from reconiq.fleet.drift import points, tables
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.judging import judge
-from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE
+from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, followed_among
 from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.tables import protocols, scanners
 
@@ -120,10 +120,10 @@ def alert_from_row(row: sa.Row[Any], made: Sequence[sa.Row[Any]] = ()) -> Alert:
     others = (each for each in own if (each.action, each.at) != (Action.ACKNOWLEDGE, row.acknowledged_at))
     values = {
         **row._mapping,
-        "moved": list(row.moved.values()),
+        "moved": [row.moved[name] for name in followed_among([row.moved])],
         "present_from": row.found_at if row.worse else row.since,
         "outcome": row.outcome and Outcome(row.outcome),
-        "unwatched": [FOLLOWED[name].noun for name in row.unwatched],
+        "unwatched": [FOLLOWED[name].noun for name in followed_among([row.unwatched])],
         "inherited": bool(row.unwatched),
         "notes": [Note(each.at, each.actor, Action(each.action), each.note) for each in others],
     }
