@@ -40,6 +40,11 @@ class Pose:
             posed = cv2.flip(posed, -1 if self.flip_rows and self.flip_columns else int(self.flip_columns))
         return np.asarray(cv2.transpose(posed) if self.transpose else posed, np.float32)
 
+    def view(self, stored: np.ndarray) -> np.ndarray:
+        """The same as `image` without a copy, which is quicker if few of the pixels are needed."""
+        flipped = stored[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
+        return flipped.T if self.transpose else flipped
+
     def pixel_mm(self, spacing: Spacing) -> tuple[float, float]:
         """The (row, column) spacing in the standard pose, rounded because its last digits vary with the format."""
         row_mm, column_mm = round(spacing.row_mm, 5), round(spacing.column_mm, 5)

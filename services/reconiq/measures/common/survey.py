@@ -12,6 +12,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from reconiq.cores import map_slices, usable_cores
 from reconiq.errors import DamagedSlice
@@ -88,6 +89,11 @@ class Survey:
         if index not in self._images:
             self._images[index] = self.volume.image(index)
         return self._images[index]
+
+    def upright_pixels(self, index: int, pixels: NDArray[np.int32]) -> Image:
+        """Some pixels of a slice, by their flat indices in the standard pose. The slice is not posed or kept."""
+        stored = self._images[index] if index in self._images else np.asarray(self.volume.slices[index])
+        return self.pose.view(stored).flat[pixels.clip(0, stored.size - 1)].astype(np.float32)
 
     def upright(self, image: Image) -> Image:
         """Bring a stored slice to the standard pose, which is one of the eight flips and transpositions."""

@@ -29,8 +29,13 @@ def _steps_hu(hu: Image, distance_mm: Image, within_mm: float, until_mm: float) 
 
     It is 0 if that step is not within `within_mm` of the surface.
     """
+    steps_hu = np.zeros(hu.shape[:2], np.float32)
     seen = distance_mm < until_mm
-    above_hu = (hu - np.take_along_axis(hu, seen.sum(axis=2, keepdims=True) - 1, 2)) * seen
-    last = hu.shape[2] - 1 - (above_hu[:, :, ::-1] != 0).argmax(axis=2, keepdims=True)
-    step_hu, step_mm = (np.take_along_axis(each, last, 2)[:, :, 0] for each in (above_hu, distance_mm))
-    return np.abs(step_hu) * (step_mm < within_mm)
+    # In noisy air nearly every line still varies beyond `within_mm`, and needs no closer look.
+    varies = (hu[:, :, 1:] != hu[:, :, :-1]) & seen[:, :, 1:] & (distance_mm[:, :, :-1] >= within_mm)
+    even = ~varies.any(axis=2)
+    hu, distance_mm, seen, lines = hu[even], distance_mm[even], seen[even], np.arange(np.count_nonzero(even))
+    above_hu = (hu - hu[lines, seen.sum(axis=1) - 1, None]) * seen
+    last = hu.shape[1] - 1 - (above_hu[:, ::-1] != 0).argmax(axis=1)
+    steps_hu[even] = np.abs(above_hu[lines, last]) * (distance_mm[lines, last] < within_mm)
+    return steps_hu

@@ -22,7 +22,7 @@ from reconiq.measures.ct.segmentation import segment
 from reconiq.measures.ct.skin_slope import NextSlices
 from reconiq.measures.ct.slices import FLOOR_HU, CtSlice
 from reconiq.report import Anatomy
-from reconiq.volume import FloatArray, Plane, Units
+from reconiq.volume import FloatArray, Image, Plane, Units
 
 SAMPLED_SLICES = 16  # This number is our choice, which trades the width of the intervals against time.
 # The threshold for tissue is halfway from air to water.
@@ -207,9 +207,15 @@ class CtScan(Scan):
         if len(order) < 2 or not thickness_mm or not step_mm or step_mm > _FURTHEST_NEXT_SLICE_MM:
             return None
         following = dict(zip(order, [*order[1:], order[-2]], strict=True))
-        indices = [following[ct_slice.index] for ct_slice in self.slices]
-        images = map_slices(lambda index: self.survey.upright(self.survey.image(index)), indices)
-        return NextSlices(images, round(thickness_mm / step_mm, 3))
+
+        def beside_skin(position: int) -> list[Image]:
+            pixels = [outline.pixels[outline.skin] for outline in outlines[position]]
+            index = following[self.slices[position].index]
+            return [self.survey.upright_pixels(index, np.concatenate(pixels))] if pixels else []
+
+        outlines = self.outlines
+        hu = [each for found in map_slices(beside_skin, range(len(outlines))) for each in found]
+        return NextSlices(hu, round(thickness_mm / step_mm, 3))
 
     def _segmented(self, indices: list[int]) -> list[CtSlice]:
         _ = self.pixel_mm  # A volume that is not axial CT is refused here, and not once on each thread.

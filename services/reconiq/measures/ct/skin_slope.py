@@ -15,10 +15,8 @@ from reconiq.volume import FloatArray, Image
 # The variance of a sensitivity profile, as a share of its squared width at half maximum, is 1/12 if the profile
 # is a rectangle and 0.18 if it is a Gaussian. Those of helical scans lie between the two.
 _PROFILE_VARIANCE = 0.125
-_SURFACE_BAND_HU = (
-    -850.0,
-    -200.0,
-)  # Cloth lies below this band and fat above it, so only the skin crosses it.
+# Cloth lies below this band and fat above it, so only the skin crosses it.
+_SURFACE_BAND_HU = (-850.0, -200.0)
 _FURTHEST_MOVE_MM = 5.0
 _STEP_HU = 1000.0
 _STRIPS_PER_SAMPLE = 4  # Neighbouring strips are alike, so this many count as one sample. It is our choice.
@@ -27,7 +25,7 @@ _STRIPS_PER_SAMPLE = 4  # Neighbouring strips are alike, so this many count as o
 class NextSlices(NamedTuple):
     """The slice that lies next to each sampled one.
 
-    hu: a (row, column) image for each sampled slice, in the standard pose.
+    hu: for each sampled slice with an outline, the (strip of skin, pixel) values in the next slice.
     thickness_per_step: the slice thickness, divided by the distance between neighbouring slices.
     """
 
@@ -46,29 +44,27 @@ def slope_variance_mm2(
     The stated geometry predicts how fast the blur grows with the skin's movement. The strips themselves may
     lower that rate, so that a stack whose slices are further apart than it says is not sharpened wrongly.
     """
-    pairs = [
-        (outline, hu) for each, hu in zip(outlines_by_slice, next_slices.hu, strict=True) for outline in each
-    ]
-    skin = np.concatenate([outline.skin for outline, _ in pairs])
+    outlines = [outline for each in outlines_by_slice for outline in each]
+    skin = np.concatenate([outline.skin for outline in outlines])
+    pairs = zip(filter(None, outlines_by_slice), next_slices.hu, strict=True)
     moves_mm2 = np.concatenate([_movement_mm(*pair) for pair in pairs]) ** 2
     # A Gaussian edge's steepness is its step over √(2π) σ. The window that measures it adds a constant to σ².
-    steepness = np.concatenate([outline.steepness for outline, _ in pairs])[skin]
+    steepness = np.concatenate([outline.steepness for outline in outlines])[skin]
     variances_mm2 = (_STEP_HU / steepness.clip(min=1)) ** 2 / (2 * np.pi)
     predicted = _PROFILE_VARIANCE * next_slices.thickness_per_step**2
     move_mm2 = float(np.median(moves_mm2[np.flatnonzero(skin).searchsorted(chosen)]))
-    if (
-        predicted * move_mm2 > whole_mm2
-    ):  # No edge is sharper than its slope allows, so these are no neighbours.
+    # No edge is sharper than its slope allows, so slices that would make it so are not neighbours.
+    if predicted * move_mm2 > whole_mm2:
         return 0.0
     return move_mm2 * float(np.clip(_fitted_rate(moves_mm2, variances_mm2, predicted), 0, predicted))
 
 
-def _movement_mm(outline: Outline, next_hu: Image) -> FloatArray:
+def _movement_mm(outlines: list[Outline], next_hu: Image) -> FloatArray:
     """(strip of skin,): how far the surface lies further out in the next slice."""
     low_hu, high_hu = _SURFACE_BAND_HU
-    near = np.abs(outline.distance_mm[outline.skin]) < _FURTHEST_MOVE_MM
-    theirs = next_hu.take(outline.pixels[outline.skin], mode="clip").clip(low_hu, high_hu)
-    gained = (theirs - outline.hu[outline.skin].clip(low_hu, high_hu)) * near / (high_hu - low_hu)
+    near = np.abs(np.concatenate([each.distance_mm[each.skin] for each in outlines])) < _FURTHEST_MOVE_MM
+    own_hu = np.concatenate([each.hu[each.skin] for each in outlines])
+    gained = (next_hu.clip(low_hu, high_hu) - own_hu.clip(low_hu, high_hu)) * near / (high_hu - low_hu)
     return 2 * _FURTHEST_MOVE_MM * gained.sum(axis=1) / near.sum(axis=1)
 
 

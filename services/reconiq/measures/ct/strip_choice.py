@@ -48,8 +48,10 @@ def choose_strips(outlines: list[Outline], pixel_mm: float) -> ChosenStrips:
     if sum(outline.masked.sum() for outline in outlines) > sum(outline.skin.sum() for outline in outlines):
         raise Unmeasurable(MASKED)
     indices = _steepest(outlines)
-    hu = np.concatenate([outline.hu for outline in outlines])[indices]
-    distance_mm = np.concatenate([outline.distance_mm for outline in outlines])[indices]
+    starts = np.cumsum([0, *(len(outline.hu) for outline in outlines[:-1])])
+    chosen = list(zip(outlines, starts, np.split(indices, indices.searchsorted(starts[1:])), strict=True))
+    hu = np.concatenate([outline.hu[own - start] for outline, start, own in chosen])
+    distance_mm = np.concatenate([outline.distance_mm[own - start] for outline, start, own in chosen])
     bare = _has_clear_air(hu, distance_mm, pixel_mm)
     return ChosenStrips(indices[bare], hu[bare], distance_mm[bare])
 
