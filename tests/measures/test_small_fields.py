@@ -67,6 +67,7 @@ def test_a_small_uniform_phantom_is_not_flattered_by_small_rois(diameter_mm, spe
 
 
 def cropped(volume, field_mm):
+    """The central square of a 512 × 512 scan."""
     half = int(field_mm / volume.spacing.row_mm / 2)
     return with_voxels(volume, volume.slices[:, 256 - half : 256 + half, 256 - half : 256 + half])
 

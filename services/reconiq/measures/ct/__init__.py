@@ -3,6 +3,7 @@
 Start at `findings`, `skin_findings` and `aucs`, which hold the measures, and at `scan`, which holds their shared work:
 
     scale          refuses values that are not HU, and `clipping` those that were cut off by a window
+    compression    withholds what a lossy codec has spoilt
     segmentation   finds the body and the lungs in each sampled slice, on a grid of cells about 3 mm wide
     noise          estimates the noise power spectrum (NPS) from regions of interest (ROIs) in soft tissue
     reformats      gives the noise of slices that are not axial
