@@ -48,6 +48,18 @@ def test_a_fault_behind_a_wrong_clock_raises_a_live_alert_even_among_priors(send
     assert "charted in its order of arrival" in chart.clock
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_clock_that_goes_back_is_found_in_whatever_order_the_workers_finish(send, seed):
+    rng = random.Random(seed)
+    for exam in sorted(range(30), key=lambda exam: exam + rng.uniform(0, 2 + seed)):
+        at, faulty = MONDAY + exam * timedelta(seconds=1), exam >= 22
+        send(at, (exam - 30 - 12 * faulty) * HOUR, dose=NOISIER if faulty else 1)
+    [alert], [chart] = send.fleet.alerts(), send.fleet.charts()
+    assert (alert.live, chart.state) == (True, State.ALERT)
+    assert chart.levels["noise_hu"].change == pytest.approx(0.7, abs=0.15)
+    assert "charted in its order of arrival" in chart.clock
+
+
 def test_a_wrong_clock_keeps_a_sound_chart_from_green_until_it_is_right_again(send):
     states = []
     for exam in range(30):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,6 +21,7 @@ from reconiq.fleet.drift.tables import arrivals
 _RUN = 4  # exams in a run that shows a clock to be wrong
 _STEADY_OF = 6  # a scanner was sending in order if `_RUN` of this many exams were each its newest
 _RECALLED = 14  # earlier arrivals that are searched for a run
+_MOST_OVERTAKING = 50  # an exam that is scored after more later arrivals than this counts as the latest
 _JITTER = timedelta(hours=1)  # exams may overtake one another by this much, and summer time ends by this much
 _LONGEST_GAP = timedelta(days=3)  # between the dates in a run, beyond the time between their arrivals
 _ZONES = timedelta(hours=15)  # no time zone is this far ahead of a node that runs in UTC
@@ -73,7 +74,45 @@ def enter(
     arrived_at: datetime,
     live_for: timedelta,
 ) -> tuple[Arrival, list[Arrival]]:
-    """Record a new exam. Return it, and the earlier exams whose time on the charts it has changed."""
+    """Record a new exam. Return it, and the other exams whose time on the charts it has changed.
+
+    Workers finish in any order, so the exams that arrived later but were scored sooner are entered again after it.
+    """
+    latest = sa.select(arrivals).where(arrivals.c.scanner_id == scanner_id).order_by(arrivals.c.id.desc())
+    recorded = [Arrival(*row) for row in connection.execute(latest.limit(_MOST_OVERTAKING + 1))]
+    overtaking = list(takewhile(lambda each: each.arrived_at > arrived_at, recorded))[::-1]
+    if len(overtaking) > _MOST_OVERTAKING:
+        overtaking = []
+    if overtaking:
+        connection.execute(arrivals.delete().where(arrivals.c.id.in_([each.id for each in overtaking])))
+
+    ahead = stated_at and stated_at > _local(arrived_at) + _ZONES
+    doubt = _doubt(stated_at, arrived_at, "before it was made") if stated_at and ahead else None
+    entries = [(exam, plausible(stated_at, arrived_at), arrived_at, doubt)]
+    for each in overtaking:
+        # Only the doubt about a date in the future is kept. Any other follows from the order, and is found again.
+        early = each.age <= timedelta(0) and each.standing != Standing.REDATED
+        entries.append((each.exam, each.stated_at, each.arrived_at, each.doubt if early else None))
+    entered: dict[str, Arrival] = {}
+    for entry in entries:
+        new, changed = _append(connection, scanner_id, *entry, live_for)
+        entered |= {each.exam: each for each in (*changed, new)}
+    for each in overtaking:
+        if replace(entered[each.exam], id=each.id) == each:
+            del entered[each.exam]
+    return entered.pop(exam), list(entered.values())
+
+
+def _append(
+    connection: sa.Connection,
+    scanner_id: int,
+    exam: str,
+    at: datetime,
+    arrived_at: datetime,
+    doubt: str | None,
+    live_for: timedelta,
+) -> tuple[Arrival, list[Arrival]]:
+    """Record an exam that is dated `at` as the scanner's latest arrival. Return it, and those that it redated."""
     its = arrivals.c.scanner_id == scanner_id
     latest = sa.select(arrivals).where(its).order_by(arrivals.c.id.desc())
     recent = [Arrival(*row) for row in connection.execute(latest.limit(_RECALLED))][::-1]
@@ -89,15 +128,12 @@ def enter(
         behind -= 1
     redating = any(each.standing == Standing.REDATED for each in recent[behind:])
 
-    at = plausible(stated_at, arrived_at)
     standing = Standing.NEWEST if at >= newest else Standing.LATE
     if standing is Standing.LATE and newest - at <= _JITTER and not redating:
         standing = Standing.NEAR
     # Exams with one and the same time are kept in their order of arrival.
     placed_at = max([at, *(each.placed_at + _NEXT / 1000 for each in recent if each.stated_at == at)])
     old = _local(arrived_at) - at > live_for
-    ahead = stated_at and stated_at > _local(arrived_at) + _ZONES
-    doubt = _doubt(stated_at, arrived_at, "before it was made") if stated_at and ahead else None
     new = Arrival(0, scanner_id, exam, arrived_at, at, placed_at, standing, not old, doubt)
 
     late, changed = standing is Standing.LATE, []
