@@ -55,6 +55,7 @@ def test_a_mended_scanner_keeps_its_baseline_and_the_same_fault_alerts_again(pag
     with_alert(fleet)
     visit("/alerts")
     press(page, "It was mended")
+    expect(page.locator(".card header .pill").first).to_have_text("Waiting for the next exam")
     expect(visit("/alerts")).to_contain_text("Ended as mended")
     fleet.scan(range(30, 36))
     assert state(visit) == "Stable"
@@ -85,6 +86,9 @@ def test_a_reset_is_refused_from_a_stale_page_or_for_2072_and_can_be_undone(page
     )
     press(page, "Undo")
     assert (state(visit), [alert.id for alert in fleet.alerts()]) == ("Alert", [1])
+    expect(visit("/alerts")).to_contain_text(re.compile("Marked as intended.*Reset undone by Ann", re.DOTALL))
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert visit("/history").locator(".scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
 
 
 def test_a_merge_names_both_sides_finds_the_step_and_can_be_undone(page, visit, fleet):
@@ -177,6 +181,18 @@ def test_a_silent_scanner_is_not_green_and_can_be_marked_as_out_of_use(page, vis
     visit("/scanners/1")
     press(page, "Mark as out of use")
     assert (state(visit), fleet.read(silence.stalled_scanners)) == ("Out of use", [])
+    visit("/history")
+    press(page, "Undo")
+    assert state(visit) == "Silent"
+
+
+def test_a_stable_chart_hides_neither_one_without_dprime_nor_one_that_is_learning(visit, fleet):
+    fleet.scan(range(22))
+    fleet.scan(range(22, 26), protocol="Chest renamed", dose=FALL)
+    expect(visit("/").locator("tbody tr")).to_contain_text(re.compile(r"Stable\s*1 chart not yet watched"))
+    fleet.scan(range(26, 48), protocol="Denoised", without=["dprime"])
+    assert state(visit) == "No d′"
+    expect(visit("/").locator(".tile").nth(1)).to_contain_text("0 of 1")
 
 
 @pytest.mark.parametrize(("path", "menu"), [("/scanners/1", "chart"), ("/compare", "reference")])

@@ -23,11 +23,12 @@ class Action(StrEnum):
     NOTE = "note"
     MENDED = "mended"  # a reset that keeps the baseline
     INTENDED = "intended"  # a reset that learns a new baseline
-    UNDO = "undo"  # of a reset
+    UNDO = "undo"  # of one of `UNDOABLE`
     HANDOVER = "handover"  # release 0.1.0 passed an open alert on to a new chart; no person did this
 
 
 RESETS = (Action.MENDED, Action.INTENDED)
+UNDOABLE = (*RESETS, Action.RETIRE)
 
 decisions = sa.Table(
     "decisions",

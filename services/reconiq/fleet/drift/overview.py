@@ -25,8 +25,8 @@ class State(StrEnum):
     SILENT = "silent"  # its scanner has stalled
     WATCH = "watch"  # near a limit, past one in backfilled exams only, or dated by a doubtful clock
     PARTIAL = "partial"  # some measures are learning, or changed exams are still to be judged
-    STABLE = "stable"
     NO_DPRIME = "no_dprime"  # its exams have no d′, and the other measures are inside their limits
+    STABLE = "stable"
     LEARNING = "learning"
     RETIRED = "retired"  # its scanner is silent, and is marked as out of use
     SUPERSEDED = "superseded"  # left behind when release 0.1.0 began new charts for a model
@@ -76,7 +76,11 @@ class ChartSummary:
 
 @dataclass(frozen=True)
 class ScannerSummary:
-    """`exams` counts those on its longest chart, and `open_alerts` all that have not ended, as on the Alerts page."""
+    """`exams` counts those on its longest chart, and `open_alerts` all that have not ended, as on the Alerts page.
+
+    `learning_charts` counts the charts that can raise no alert yet. They do not set the state, since a scanner
+    nearly always has a protocol that is too rare for a baseline.
+    """
 
     id: int
     name: str
@@ -86,6 +90,7 @@ class ScannerSummary:
     last_at: datetime
     charts: int
     open_alerts: int
+    learning_charts: int
     worst: ChartSummary
 
 
@@ -133,6 +138,7 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
         "latest": sa.func.max(_chart.last_at),
         "chart_count": sa.func.count(),
         "open_alerts": sa.func.count(_alert.id),
+        "learning_charts": sa.func.count(sa.case((_RANK.in_([list(State).index(State.LEARNING)]), 1))),
     }
     ranked = sa.select(
         _chart.id,
@@ -144,7 +150,7 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
     found, silences = [], _silences(connection)
     for row in connection.execute(query.add_columns(*(worst.c[name] for name in totals))):
         chart = _summary(row, silences)
-        counts = (row.most_exams, row.latest, row.chart_count, row.open_alerts)
+        counts = (row.most_exams, row.latest, row.chart_count, row.open_alerts, row.learning_charts)
         found.append(ScannerSummary(row.scanner_id, row.scanner, chart.state, row.severity, *counts, chart))
     return sorted(found, key=lambda scanner: list(State).index(scanner.state))
 

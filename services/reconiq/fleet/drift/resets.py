@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from reconiq.database.engine import Database, row_by_id
 from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet.catalog import LOCK
-from reconiq.fleet.decisions import RESETS, Action, decisions, record
+from reconiq.fleet.decisions import RESETS, UNDOABLE, Action, decisions, record
 from reconiq.fleet.drift import ledger, overview, points
 from reconiq.fleet.drift.alerts import alerts
 from reconiq.fleet.drift.headers import day
@@ -69,12 +69,15 @@ def reset_baseline(
 
 
 def undo_reset(database: Database, decision_id: int, *, by: str | None = None) -> None:
-    """Judge the chart as if this reset had never been made. An alert that it ended is open again if it would be."""
+    """Judge the chart as if this reset had never been made. An alert that it ended is open again if it would be.
+
+    Marking a scanner as out of use is undone in the same way, and its silence is then a stall again.
+    """
     with database.write(lock=LOCK) as connection:
         query = sa.select(decisions, chart_points.c.chart_id, chart_points.c.acquired_at)
         query = query.outerjoin(chart_points, chart_points.c.result_id == decisions.c.result_id)
         reset = row_by_id(
-            connection, query.where(decisions.c.action.in_(RESETS)), decisions.c.id, decision_id
+            connection, query.where(decisions.c.action.in_(UNDOABLE)), decisions.c.id, decision_id
         )
         if reset is None:
             raise NotFound(f"there is no reset {decision_id}")

@@ -59,7 +59,9 @@ def stalled_scanners(connection: sa.Connection) -> list[Stall]:
 
 def silent_scanners(connection: sa.Connection) -> list[Stall]:
     live = sa.select(arrivals.c.arrived_at).where(arrivals.c.live).order_by(arrivals.c.id.desc())
-    retired = sa.select(sa.func.max(decisions.c.at)).where(decisions.c.action == Action.RETIRE)
+    retired = sa.select(sa.func.max(decisions.c.at)).where(
+        decisions.c.action == Action.RETIRE, ~decisions.c.undone
+    )
     query = sa.select(
         scanners.c.id,
         scanners.c.merged_into,

@@ -17,7 +17,9 @@ router = APIRouter()
 def history(request: Request, store: Store, before: Id | None = None) -> Response:
     with store.database.read() as connection:
         made = decisions.history(connection, PAGE + 1, before)
-    return render(request, "history.html", made=made[:PAGE], more=len(made) > PAGE, resets=decisions.RESETS)
+    return render(
+        request, "history.html", made=made[:PAGE], more=len(made) > PAGE, undoable=decisions.UNDOABLE
+    )
 
 
 @router.post("/history/{decision_id}/undo")
