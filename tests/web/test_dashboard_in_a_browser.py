@@ -97,6 +97,8 @@ def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_p
     page.get_by_role("button", name="Retry").click()
     expect(page.get_by_text("Nothing is in quarantine")).to_be_visible()
     assert Backlog(fleet.database).entry(series_uid).state == "waiting"
+    page.get_by_role("link", name="History").click()
+    expect(page.locator("tbody tr").first).to_contain_text(f"Retried the quarantined series {series_uid}")
 
     page.get_by_role("button", name="Log out").click()
     page.wait_for_url("**/login")

@@ -1,4 +1,4 @@
-"""The history of what people decided: who renamed, merged, reset or acknowledged what, and their notes.
+"""The history of what people decided: who renamed, merged, reset, acknowledged or discarded what, and their notes.
 
 Nothing is ever removed from it. Together with the exams, it determines every chart's verdict.
 """
@@ -24,6 +24,8 @@ class Action(StrEnum):
     MENDED = "mended"  # a reset that keeps the baseline
     INTENDED = "intended"  # a reset that learns a new baseline
     UNDO = "undo"  # of one of `UNDOABLE`
+    RETRY = "retry"  # of a quarantined series
+    DISCARD = "discard"
     HANDOVER = "handover"  # release 0.1.0 passed an open alert on to a new chart; no person did this
 
 

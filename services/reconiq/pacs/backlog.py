@@ -20,6 +20,7 @@ import sqlalchemy as sa
 from reconiq.database.engine import Database
 from reconiq.database.schema import UtcTime, now
 from reconiq.errors import NotFound
+from reconiq.fleet.decisions import Action, record
 from reconiq.pacs.tables import dropped, series
 
 LEASE = timedelta(seconds=12)
@@ -123,13 +124,13 @@ class Backlog:
     def quarantine(self, claim: Claim, images: int, reason: str) -> None:
         self._release(claim, State.QUARANTINED, due_at=now(), images=images, reason=reason)
 
-    def retry(self, series_uid: str) -> None:
+    def retry(self, series_uid: str, *, by: str | None = None) -> None:
         """Give a quarantined series a fresh set of attempts."""
-        self._leave_quarantine(series_uid, state=State.WAITING, attempts=0, reason=None)
+        self._leave_quarantine(series_uid, Action.RETRY, by, state=State.WAITING, attempts=0, reason=None)
 
-    def discard(self, series_uid: str) -> None:
+    def discard(self, series_uid: str, *, by: str | None = None) -> None:
         """Give up on a quarantined series. Its reason stays, and its images go at the retention time."""
-        self._leave_quarantine(series_uid, state=State.DONE)
+        self._leave_quarantine(series_uid, Action.DISCARD, by, state=State.DONE)
 
     def quarantined(self, limit: int = 200) -> list[Entry]:
         """The series in quarantine, starting with the one that was put there last."""
@@ -172,11 +173,15 @@ class Backlog:
     def _release(self, claim: Claim, state: State, **values: object) -> None:
         self._update(_held(claim), state=state, claim=None, **values)
 
-    def _leave_quarantine(self, series_uid: str, **values: object) -> None:
+    def _leave_quarantine(self, series_uid: str, action: Action, by: str | None, **values: object) -> None:
         this = (series.c.series_uid == series_uid) & (series.c.state == State.QUARANTINED)
         moment = now()
-        if not (series_uid.isprintable() and self._update(this, due_at=moment, complete_at=moment, **values)):
-            raise NotFound("that series is not in quarantine")
+        leave = series.update().where(this).values(due_at=moment, complete_at=moment, **values)
+        with self._database.write() as connection:
+            if not (series_uid.isprintable() and connection.execute(leave).rowcount):
+                raise NotFound("that series is not in quarantine")
+            verb = "Retried" if action is Action.RETRY else "Discarded"
+            record(connection, action, f"{verb} the quarantined series {series_uid}", by)
 
     def _update(self, where: sa.ColumnElement[bool], **values: object) -> bool:
         with self._database.write() as connection:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.reports.undelivered import UndeliveredReports
+from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Store
 from reconiq.web.rendering import render, see
 
@@ -27,12 +28,12 @@ def queue(request: Request, store: Store) -> Response:
 
 
 @router.post("/queue/retry")
-def retry(store: Store, series_uid: Annotated[str, Form()]) -> Response:
-    Backlog(store.database).retry(series_uid)
+def retry(store: Store, series_uid: Annotated[str, Form()], by: Actor) -> Response:
+    Backlog(store.database).retry(series_uid, by=by)
     return see("/queue")
 
 
 @router.post("/queue/discard")
-def discard(store: Store, series_uid: Annotated[str, Form()]) -> Response:
-    Backlog(store.database).discard(series_uid)
+def discard(store: Store, series_uid: Annotated[str, Form()], by: Actor) -> Response:
+    Backlog(store.database).discard(series_uid, by=by)
     return see("/queue")
