@@ -7,10 +7,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
+
+from reconiq.abandon import stop_if_abandoned
 
 # Our own threads already fill the cores. The thread pools of BLAS and OpenCV would compete with them, and
 # would ignore a container's CPU quota. These variables take effect if set before the libraries are loaded.
@@ -68,12 +71,22 @@ def map_slices(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
     While there is a series at work for every core, the items are done on the calling thread, because more
     threads would only queue for the interpreter lock. `work` must not call `map_slices`, or it may deadlock.
+    Work that has been abandoned stops before its next item.
     """
+    context = copy_context()
+
+    def checked(item: Item) -> Result:
+        stop_if_abandoned()
+        return work(item)
+
     results: list[Result] = []
     for done, item in enumerate(items):  # checked before each item, because other series may have ended
         if len(items) - done > 1 and max(1, len(_SERIES)) < usable_cores():
-            return [*results, *_slice_pool().map(work, items[done:])]
-        results.append(work(item))
+            return [
+                *results,
+                *_slice_pool().map(lambda each: context.copy().run(checked, each), items[done:]),
+            ]
+        results.append(checked(item))
     return results
 
 

@@ -16,11 +16,16 @@ class Limits:
     stacks: int = 2_000  # under one series UID, or in one 4D file
     header_bytes: int = 128 * MIB
     sequence_depth: int = 32
-    resliced_bytes: int = 2048 * MIB  # of a volume stored across its slices, which must be held whole
+    resliced_bytes: int = (
+        2048 * MIB
+    )  # of a volume stored across its slices, which is turned in a temporary file
     zip_depth: int = 3
     zip_members: int = 500_000
     expansion_ratio: int = 100  # unpacked size over packed size; real scans compress by 2 to 10
     expansion_floor_bytes: int = 512 * MIB  # allowed at any ratio, since noiseless phantoms compress far more
+    images: int = 250_000  # in one DICOM series, such as 3,400 volumes of 72 slices
+    settings: int = 25_000  # images among those that differ in more than their position, time and exposure
+    count_together: bool = False  # whether those two limits hold for all the series of one `read` together
 
     def check_shape(self, slices: int, rows: int, columns: int) -> None:
         if min(slices, rows, columns) < 1:

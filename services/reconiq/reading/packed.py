@@ -27,7 +27,7 @@ def unpacked(name: str, size: int, chunks: Callable[[int], Chunks]) -> Blob:
     A header or a lone image is unpacked for each read. Anything deeper is unpacked once and kept for a
     while, or reading a volume slice by slice would take time in proportion to its square.
     """
-    return Blob(name, size, functools.partial(_read, size, chunks, Kept(lambda: _Copy(size, chunks))))
+    return Blob(name, size, functools.partial(_read, size, chunks, Kept(lambda: Copy(size, chunks))))
 
 
 def inflated(blob: Blob, offset: int, size: int, wbits: int = ZLIB_OR_GZIP) -> Blob:
@@ -58,9 +58,7 @@ def inflate(blob: Blob, offset: int, wbits: int, chunk_bytes: int) -> Chunks:
             yield chunk
 
 
-def _read(
-    size: int, chunks: Callable[[int], Chunks], whole: Kept["_Copy"], offset: int, length: int
-) -> bytes:
+def _read(size: int, chunks: Callable[[int], Chunks], whole: Kept["Copy"], offset: int, length: int) -> bytes:
     end = min(offset + length, size)
     try:
         if end <= offset:
@@ -84,7 +82,7 @@ def _until(end: int, size: int, chunks: Callable[[int], Chunks]) -> Chunks:
         raise InvalidInput("its compressed data is damaged") from error
 
 
-class _Copy:
+class Copy:
     """An unpacked stream, held in memory or, if it is large, in a temporary file that goes with this object."""
 
     def __init__(self, size: int, chunks: Callable[[int], Chunks]) -> None:

@@ -1,17 +1,18 @@
 """Turn paths, blobs or an array into volumes, with a reason for each file that gives none."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reconiq.errors import InvalidInput
+from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob
 from reconiq.reading.dicom.header import is_dicom, read_header
 from reconiq.reading.dicom.series import Series, series_key
+from reconiq.reading.dicom.tally import Tally
 from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
 from reconiq.reading.given import Given, SpacingLike
 from reconiq.reading.grids.arrays import array_grid
@@ -83,6 +84,7 @@ def catalogue(source: Source, limits: Limits) -> Iterable[Entry]:
 
 def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Iterator[Entry]:
     images: dict[Hashable, Any] = {}
+    tallies: dict[Hashable, Tally] = defaultdict(lambda: Tally(limits))
     neighbours, refused, strangers, unreadable = Neighbours(), [], [], []
     for entry in files:
         if isinstance(entry, Found):
@@ -94,7 +96,17 @@ def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Ite
                 header = read_header(blob, head, limits)
                 if (key := series_key(header)) not in images:
                     images[key] = Series(limits)
-                images[key].add(header)
+                if not isinstance(series := images[key], Series):
+                    continue  # The series has already been refused.
+                try:
+                    tallies[None if limits.count_together else key].add(header, series)
+                except LimitExceeded as error:
+                    images[key] = Found.refused(
+                        blob.name, error, series_uid=series.uid, modality=series.modality
+                    )
+                    if limits.count_together:
+                        yield images[key]
+                        return
             elif opener := grid_opener(blob, head, neighbours, limits):
                 images[blob] = GridFile(blob.name or None, opener)
             else:
@@ -112,6 +124,7 @@ def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Ite
         if name.endswith((".dcm", ".ima")) and not name.startswith("._")
     ]
     _count_against_their_series(unreadable, [each for each in images.values() if isinstance(each, Series)])
+    tallies.clear()
     for key in list(images):
         yield images.pop(key)
     yield from refused

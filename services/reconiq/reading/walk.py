@@ -15,10 +15,11 @@ from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob, anchored, unreadable
 from reconiq.reading.dicom.header import is_dicom
 from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
-from reconiq.reading.limits import Limits
+from reconiq.reading.limits import MIB, Limits
 from reconiq.reading.packed import GZIP, Chunks, gzipped_size, inflated, unpacked
 
 HEAD_BYTES = 16384  # holds most DICOM headers whole
+_LISTING_BYTES = 256  # for each file in a zip's directory, which allows for long paths
 
 
 @dataclass
@@ -103,15 +104,23 @@ def _gunzipped(blob: Blob, head: bytes, limits: Limits, allowance: _Allowance) -
 
 
 def _members(blob: Blob, limits: Limits, allowance: _Allowance) -> list[Blob]:
+    too_many = f"the zip holds more than the limit of {limits.zip_members} files"
+
+    def read(offset: int, length: int) -> bytes:
+        # Python reads the whole list of files at once, and makes an object of each before they can be counted.
+        if length > 8 * MIB + _LISTING_BYTES * limits.zip_members:
+            raise LimitExceeded(too_many)
+        return blob.read(offset, length)
+
     try:
-        archive = zipfile.ZipFile(blob.open())
+        archive = zipfile.ZipFile(Blob(blob.name, blob.size, read).open())
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error) as error:
         raise InvalidInput("the zip is damaged or cut short") from error
     entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
     allowance.members += len(entries)
     allowance.expanded_bytes += sum(entry.file_size for entry in entries)
     if allowance.members > limits.zip_members:
-        raise LimitExceeded(f"the zip holds more than the limit of {limits.zip_members} files")
+        raise LimitExceeded(too_many)
     limits.check_expansion(allowance.packed_bytes, allowance.expanded_bytes)
     if not entries:
         raise InvalidInput("the zip is empty")

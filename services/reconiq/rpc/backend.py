@@ -1,7 +1,7 @@
 """What the servicers of one server share: the models, the threads that run them, and room for uploads."""
 
 import asyncio
-import contextvars
+import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from prometheus_client import Gauge
 
+from reconiq.abandon import until
 from reconiq.cores import usable_cores
 from reconiq.errors import InvalidInput
 from reconiq.rpc.batcher import Batcher
@@ -20,6 +21,15 @@ from reconiq.scoring.live import LiveScorer
 T = TypeVar("T")
 Upload = TypeVar("Upload", VolumeUpload, FileUpload)
 UPLOADS = Gauge("reconiq_grpc_uploads_in_progress", "Series that are arriving, waiting or being scored.")
+_FEWEST_CATALOGUES = 4
+
+
+def _on(pool: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    """If its call ends first, work that waits is dropped, and work that runs stops at its next check."""
+    abandoned = threading.Event()
+    outcome = asyncio.get_running_loop().run_in_executor(pool, until(abandoned).run, work, *arguments)
+    outcome.add_done_callback(lambda _: abandoned.set())
+    return outcome
 
 
 class Backend:
@@ -33,16 +43,17 @@ class Backend:
         # Short requests have a pool of their own, so that a few patches never queue behind whole series.
         self._series_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="series")
         self._request_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="requests")
+        # The headers of uploaded files stay in memory until the last of their series has been scored.
+        self.catalogues = asyncio.Semaphore(max(_FEWEST_CATALOGUES, usable_cores()))
         self.batcher = Batcher(self.run, usable_cores(), alone)
 
     def run(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        """Queue a short piece of work. It is dropped if it is cancelled before its turn."""
-        return asyncio.get_running_loop().run_in_executor(self._request_pool, work, *arguments)
+        """Queue a short piece of work."""
+        return _on(self._request_pool, work, *arguments)
 
     async def in_turn(self, work: Callable[[], T]) -> T:
-        """Queue work on a whole series. It is dropped if its call ends first."""
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._series_pool, contextvars.copy_context().run, work)
+        """Queue work on a whole series."""
+        return await _on(self._series_pool, work)
 
     @asynccontextmanager
     async def received(self, kind: type[Upload], chunks: AsyncIterator[Any]) -> AsyncIterator[Upload]:

@@ -30,6 +30,8 @@ SECONDS = Histogram(
 RUNNING = Gauge("reconiq_grpc_calls_in_progress", "Calls begun and not yet finished.")
 Context = aio.ServicerContext[bytes, bytes]
 _STREAMING_CALL: ContextVar[Context] = ContextVar("streaming_call")
+_MOST_HELD_MIB = 256  # of the messages being worked on, each of which is copied about three times
+_SMALL_MESSAGE_BYTES = 2**17  # Smaller messages are bounded well enough by the number of calls.
 _RETRY_AFTER_MS = 250  # how long a caller is asked to wait when the server is busy
 _DEADLINE_MARGIN_S = 0.05  # a caller's deadline passes slightly before the server's copy of it
 _HANDLERS: dict[tuple[bool, bool], Any] = {
@@ -47,6 +49,7 @@ class Gate:
         self.running = 0
         self._settings = settings
         self._second, self._begun = 0, 0
+        self._held: dict[Context, int] = {}  # the size of each call's latest message, if it is large
         RUNNING.set_function(lambda: self.running)
 
     def route(self, server: aio.Server, service: ServiceDescriptor, servicer: object) -> None:
@@ -63,17 +66,29 @@ class Gate:
         if self.running > self._settings.max_calls:
             raise Busy(f"the server already has {self._settings.max_calls} calls in progress; try again")
 
+    def _hold(self, context: Context, message: bytes) -> bytes:
+        """Count a message against the server's memory, until the call's next message or its end."""
+        self._held.pop(context, None)
+        if len(message) > _SMALL_MESSAGE_BYTES:
+            if self._held and sum(self._held.values()) + len(message) > _MOST_HELD_MIB << 20:
+                raise Busy(f"the server already has {_MOST_HELD_MIB} MiB of messages in hand; try again")
+            self._held[context] = len(message)
+        return message
+
     def _handler(self, method: MethodDescriptor, serve: Callable[[Any], Any]) -> Any:
         name = f"{method.containing_service.name}/{method.name}"
-        parse = GetMessageClass(method.input_type).FromString
+        from_bytes = GetMessageClass(method.input_type).FromString
         succeeded, seconds = CALLS.labels(name, "OK"), SECONDS.labels(name)
 
-        async def unary(request: bytes, _: Context) -> bytes | None:
-            return (await serve(parse(request))).SerializeToString()
+        def parse(context: Context, message: bytes) -> Message:
+            return from_bytes(self._hold(context, message))
+
+        async def unary(request: bytes, context: Context) -> bytes | None:
+            return (await serve(parse(context, request))).SerializeToString()
 
         async def streaming(request: bytes, context: Context) -> bytes | None:
             _STREAMING_CALL.set(context)
-            given = _requests(context, parse) if method.client_streaming else parse(request)
+            given = _requests(context, parse) if method.client_streaming else parse(context, request)
             with logs.request(_header(context, logs.REQUEST_ID_HEADER)):
                 if not method.server_streaming:
                     return (await serve(given)).SerializeToString()
@@ -99,15 +114,16 @@ class Gate:
                 raise
             finally:
                 self.running -= 1
+                self._held.pop(context, None)
                 seconds.observe(time.monotonic() - start)
 
         return _HANDLERS[method.client_streaming, method.server_streaming](handle)
 
 
-async def _requests(context: Context, parse: Callable[[bytes], Message]) -> AsyncIterator[Message]:
+async def _requests(context: Context, parse: Callable[[Context, bytes], Message]) -> AsyncIterator[Message]:
     """Each message is read only when it is wanted, so that HTTP/2's flow control slows a fast sender."""
     while isinstance(request := await context.read(), bytes):
-        yield parse(request)
+        yield parse(context, request)
 
 
 def request_header(name: str) -> str | None:

@@ -6,6 +6,7 @@ from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.perception.findings import preference
 from reconiq.perception.model import bundle_name
 from reconiq.reading import Limits
+from reconiq.room import room_for
 from reconiq.rpc.pixels import images_from_proto
 from reconiq.rpc.servicers import ScoringServicer
 from reconiq.rpc.uploads import VolumeUpload
@@ -32,12 +33,14 @@ class PerceptualServicer(ScoringServicer):
             if others:
                 raise InvalidInput("the reference must be one image, of the same size as the others")
         model = self._backend.scorer.models.assessors["perceptual"].models[bundle_name(modality)]
-        scores = await self._backend.run(model.score_displayed, [*images], reference)
+        score = room_for(request.rows, request.columns)(model.score_displayed)
+        scores = await self._backend.run(score, [*images], reference)
         return pb.ScoreImagesResponse(scores=scores, model_version=model.version)
 
     async def Compare(self, chunks: AsyncIterator[volume_pb2.VolumeChunk]) -> pb.CompareResponse:
         async with self._backend.received(VolumeUpload, chunks) as upload:
             (first, second), reference = upload.finish(2)
             model = self._backend.scorer.models.assessors["perceptual"].models[bundle_name(first.modality)]
-            probability = await self._backend.in_turn(lambda: preference(model, first, second, reference))
+            compare = room_for(max(first.rows, second.rows), max(first.columns, second.columns))(preference)
+            probability = await self._backend.in_turn(lambda: compare(model, first, second, reference))
         return pb.CompareResponse(first_preferred=probability, model_version=model.version)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from reconiq import logs
 from reconiq.catalogue import CATALOGUE, methods_for
 from reconiq.measures.common.scan import Scan
-from reconiq.reading import read
+from reconiq.reading import Limits, read
 from reconiq.report import Report
 from reconiq.rpc.backend import Backend
 from reconiq.rpc.calls import request_header
@@ -19,7 +19,7 @@ from reconiq.rpc.reports import (
     task_from_proto,
 )
 from reconiq.rpc.routing import FAMILIES_HEADER
-from reconiq.rpc.uploads import FileUpload, VolumeUpload
+from reconiq.rpc.uploads import MAX_FILES, FileUpload, VolumeUpload
 from reconiq.rpc.volumes import modality_from_proto, spacing_from_proto
 from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import LocalScorer
@@ -27,6 +27,7 @@ from reconiq.v1 import report_pb2, volume_pb2
 from reconiq.v1 import services_pb2 as pb
 
 log = logs.get_logger(__name__)
+_UPLOAD_LIMITS = Limits(zip_members=MAX_FILES, count_together=True)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class ScoringServicer:
     async def ScoreFiles(
         self, chunks: AsyncIterator[volume_pb2.FileChunk]
     ) -> AsyncIterator[report_pb2.Report]:
-        async with self._backend.received(FileUpload, chunks) as upload:
+        async with self._backend.received(FileUpload, chunks) as upload, self._backend.catalogues:
             options, scorer = upload.options or volume_pb2.FileOptions(), self._scorer()
             task = task_from_proto(optional(options, "task"))
             founds = read(
@@ -68,6 +69,7 @@ class ScoringServicer:
                 modality=modality_from_proto(options.modality),
                 spacing=spacing_from_proto(optional(options, "spacing")),
                 hu_offset=optional(options, "hu_offset"),
+                limits=_UPLOAD_LIMITS,
             )
             reports = (score_found(found, scorer, task=task) for found in founds)
             while report := await self._backend.in_turn(lambda: next(reports, None)):

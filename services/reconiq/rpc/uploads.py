@@ -21,6 +21,8 @@ from reconiq.v1 import volume_pb2 as pb
 from reconiq.volume import Volume
 
 MAX_FILES = 100_000
+_MOST_HEADER_MIB = 2  # The positions and labels of 20,000 slices take under 1 MiB.
+_LONGEST_REASON = 500
 
 
 class Scratch:
@@ -128,7 +130,7 @@ class VolumeUpload:
         elif part == "pixels":
             self._arriving.add(chunk.pixels)
         else:
-            self._arriving.add_damaged(chunk.damaged_slice)
+            self._arriving.add_damaged(chunk.damaged_slice[:_LONGEST_REASON])
 
     def finish(self, count: int) -> tuple[list[Volume], Volume | None]:
         """The one volume to score or the two to compare, and the reference."""
@@ -146,6 +148,8 @@ class VolumeUpload:
             self._arriving.require_complete()
         if header.role in self._volumes or header.role not in pb.Role.values():
             raise InvalidInput("each header of an upload needs a known role of its own")
+        if header.ByteSize() > _MOST_HEADER_MIB << 20:
+            raise LimitExceeded(f"the volume's header is over the limit of {_MOST_HEADER_MIB} MiB")
         Limits().check_shape(header.slices, header.rows, header.columns)
         self._scratch.require_room(header.slices * header.rows * header.columns)
         if header.role == pb.ROLE_UNSPECIFIED:

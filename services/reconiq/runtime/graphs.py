@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reconiq.abandon import stop_if_abandoned
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.runtime.bundle import Bundle
 from reconiq.runtime.session import Session, open_session
@@ -47,15 +48,14 @@ class Graph:
         if item_values > MOST_ITEM_VALUES:
             raise LimitExceeded(f"one item of a batch may have {MOST_ITEM_VALUES} values, not {item_values}")
         step = max(1, _PIECE_VALUES // item_values)
-        try:
-            pieces = [
-                self._session.run(
-                    outputs, {name: each[start : start + step] for name, each in inputs.items()}
-                )
-                for start in range(0, count, step)
-            ]
-        except Exception as error:  # ONNX Runtime's errors share no base class, and quote only shapes
-            raise InvalidInput(f"the inputs do not fit the model's {self.inputs}: {error}") from error
+        pieces = []
+        for start in range(0, count, step):
+            stop_if_abandoned()
+            piece = {name: each[start : start + step] for name, each in inputs.items()}
+            try:
+                pieces.append(self._session.run(outputs, piece))
+            except Exception as error:  # ONNX Runtime's errors share no base class, and quote only shapes
+                raise InvalidInput(f"the inputs do not fit the model's {self.inputs}: {error}") from error
         return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
+from reconiq.abandon import stop_if_abandoned
 from reconiq.catalogue import CATALOGUE, Definition, Method, methods_for
 from reconiq.cores import map_slices
 from reconiq.errors import InvalidBundle, ReconiqError, Unmeasurable
@@ -44,6 +45,7 @@ class FamilyAssessor:
         report = Report()
         for entry, method in methods_for(scan.volume.modality, scan.anatomy):
             if method in self._functions:
+                stop_if_abandoned()
                 taken = self._take(entry, method, scan)
                 report = report.merged(replace(taken, task=scan.task if entry.uses_task else None))
         return report

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reconiq.abandon import stop_if_abandoned
 from reconiq.errors import InvalidBundle, InvalidInput
 from reconiq.measures.ct.patches import INPUT_SPEC, PATCH_PIXELS
 from reconiq.runtime.bundle import Bundle
@@ -28,6 +29,7 @@ class LearnedObserver:
         """(patch, 2) decision values for the round and the elliptical nodule; higher means present."""
         if patches_hu.shape[1:] != (PATCH_PIXELS, PATCH_PIXELS) or not len(patches_hu):
             raise InvalidInput(f"patches must be n × {PATCH_PIXELS} × {PATCH_PIXELS}, not {patches_hu.shape}")
+        stop_if_abandoned()
         patches_hu = np.asarray(patches_hu, np.float32)
         if len(patches_hu) <= self._batch:
             return self._session.run(["decisions"], {"patches_hu": patches_hu})[0]

@@ -8,6 +8,7 @@ from reconiq.cores import series_at_work
 from reconiq.measures.common.scan import Scan
 from reconiq.measures.scans import scan_of
 from reconiq.report import Report, Task
+from reconiq.room import room_for
 from reconiq.volume import Volume
 
 
@@ -43,7 +44,11 @@ class LocalScorer:
         reference: Volume | None = None,
         borrowed: Borrowed | None = None,
     ) -> Report:
-        scan = scan_of(volume, task, reference, borrowed)
+        with room_for(volume.rows, volume.columns):
+            return self._report(scan_of(volume, task, reference, borrowed))
+
+    def _report(self, scan: Scan) -> Report:
+        volume = scan.volume
         report = Report(
             series_uid=volume.series_uid,
             modality=volume.modality,

@@ -68,7 +68,7 @@ def ruined_slices(thumbnails: Image, roughness: FloatArray, image: Callable[[int
         elif size > _LEAST_GRAIN_CHANGE and not is_pattern:
             runs.append((size, places, _reason(change, sign)))
     if unsmeared:
-        runs.append((0, [place for place in range(len(shown)) if place not in unsmeared], SMEARED))
+        runs.append((0, sorted({*range(len(shown))} - {*unsmeared}), SMEARED))
     for _, places, reason in sorted(runs, key=lambda run: -run[0]):
         faults |= dict.fromkeys(shown[places].tolist(), reason)
     for place in _displaced(images, changes):

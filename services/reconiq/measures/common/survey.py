@@ -24,6 +24,7 @@ _THUMBNAIL_PIXELS = 32
 _SAMPLED_PIXELS = 2**15  # So many pixels are sampled from a series, or from each 64 slices of a longer one.
 _SLICES_PER_JOB = 10  # Jobs are small, so that a core which comes free is soon put to use.
 _MOST_CACHED_PIXELS = 2**24  # A volume up to this size, which is 64 slices of 512 × 512, stays decoded.
+_MOST_KEPT_PIXELS = 2**25  # Of a larger volume, the slices that are asked for stay decoded, up to this size.
 _LARGEST_VALUE = 1e15  # The square of a pixel value must still fit in float32.
 
 # Without a fixed scale, the patient is whatever exceeds this share of the brightest thumbnail pixel.
@@ -85,10 +86,12 @@ class Survey:
         return [among[pick] for pick in dict.fromkeys(picks.tolist())]
 
     def image(self, index: int) -> Image:
-        """A (row, column) slice as it was stored. It is kept, so that later calls need not decode it."""
-        if index not in self._images:
-            self._images[index] = self.volume.image(index)
-        return self._images[index]
+        """A (row, column) slice as it was stored. The first few are kept, to save decoding them again."""
+        if (image := self._images.get(index)) is None:
+            image = self.volume.image(index)
+            if (len(self._images) + 1) * image.size <= _MOST_KEPT_PIXELS:
+                self._images[index] = image
+        return image
 
     def upright_pixels(self, index: int, pixels: NDArray[np.int32]) -> Image:
         """Some pixels of a slice, by their flat indices in the standard pose. The slice is not posed or kept."""

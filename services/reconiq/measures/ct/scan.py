@@ -31,6 +31,7 @@ _AIR = Background(floor=FLOOR_HU, tissue_above=FLOOR_HU + 500, off_scale=off_sca
 _SMALLEST_MATRIX = 32
 _SMALLEST_PIXEL_MM, _LARGEST_PIXEL_MM = 0.05, 4
 _THICKEST_SLICE_MM = 40
+_WIDEST_FIELD_MM = 2500  # A reformat of the whole body is shorter, and the work grows with the field's area.
 _FURTHEST_NEXT_SLICE_MM = 10  # A slice that is further away says little of how the skin slopes.
 
 
@@ -96,6 +97,9 @@ class CtScan(Scan):
             raise Unmeasurable(
                 f"needs pixels of {_SMALLEST_PIXEL_MM} to {_LARGEST_PIXEL_MM} mm; check the spacing and its unit"
             )
+        field_mm = max(volume.rows * volume.spacing.row_mm, volume.columns * volume.spacing.column_mm)
+        if field_mm > _WIDEST_FIELD_MM:
+            raise Unmeasurable(f"a field of {field_mm:.0f} mm is too wide; check the spacing and its unit")
         if (volume.thickness_mm or 0) > _THICKEST_SLICE_MM:
             raise Unmeasurable(f"a slab of {volume.thickness_mm:g} mm is too thick to measure as a slice")
         return pixel_mm

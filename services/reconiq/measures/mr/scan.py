@@ -11,6 +11,7 @@ from reconiq.volume import Image
 # many pixels apart, and there must be at least this many of them. Both limits are our choice.
 _LONGEST_STEP_PIXELS = 1.6
 _FEWEST_SLICES = 64
+_MOST_SLICES = 4096  # A longer reformat would be over the limit on an image's side.
 
 
 class Reformat(NamedTuple):
@@ -33,7 +34,7 @@ class MrScan(Scan):
         if not (volume.spacing and (step_mm := volume.spacing.slice_mm)):
             return []
         pixel_mm = survey.pose.pixel_mm(volume.spacing)
-        whole = _FEWEST_SLICES <= len(survey.indices) == len(volume)
+        whole = _FEWEST_SLICES <= len(survey.indices) == len(volume) <= _MOST_SLICES
         if step_mm > _LONGEST_STEP_PIXELS * min(pixel_mm) or not whole:
             return []
         signal = sum(np.maximum(survey.upright(survey.image(index)), 0) for index in guides)

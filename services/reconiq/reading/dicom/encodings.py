@@ -96,7 +96,11 @@ def with_creator(roles: Roles, encoding: Encoding, creator_tag: int, creator: by
     assumed = {encoding.swapped(tag) for tag in _PRIVATE_TAGS if tag >> 8 == group << 8 | block}
     if assumed == claimed.keys():
         return roles
-    return Roles({tag: role for tag, role in roles.table.items() if tag not in assumed} | claimed)
+    table = roles.table.copy()
+    for tag in assumed:
+        table.pop(tag, None)
+    table.update(claimed)
+    return Roles(table)
 
 
 @functools.lru_cache(maxsize=16)

@@ -6,7 +6,9 @@ benchmarks/header_parser.py times the two.
 """
 
 import struct
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,6 +20,9 @@ from reconiq.reading.limits import MIB, Limits
 from reconiq.reading.packed import RAW_DEFLATE, inflated
 
 _DEFLATED = "1.2.840.10008.1.2.1.99"
+# Long headers are parsed one at a time, however many senders there are. Parsing holds the interpreter lock,
+# so they would be no quicker together.
+_SHORT_BYTES, _LONG_HEADER = MIB, threading.RLock()
 
 
 @dataclass
@@ -63,19 +68,22 @@ def _parsed(
     if header.tags.code("TransferSyntaxUID") == _DEFLATED:
         header.blob = inflated(blob, start, limits.expanded_bytes(blob.size), RAW_DEFLATE)
         head, start = header.blob.read(0, len(head)), 0
-    while True:
-        try:
-            parser(header, head, limits).data_set(start)
-            if header.pixels:
-                return header
-            whole = True
-        except struct.error:
-            whole = False
-        if len(head) >= limits.header_bytes:
-            raise LimitExceeded(f"the DICOM header is over the limit of {limits.header_bytes // MIB} MiB")
-        longer = header.blob.read(0, min(8 * len(head), header.blob.size, limits.header_bytes))
-        if len(longer) <= len(head):
-            if whole:
-                return header
-            raise InvalidInput("the DICOM header is damaged or cut short")
-        head = longer
+    with ExitStack() as turn:
+        while True:
+            try:
+                parser(header, head, limits).data_set(start)
+                if header.pixels:
+                    return header
+                whole = True
+            except struct.error:
+                whole = False
+            if len(head) >= limits.header_bytes:
+                raise LimitExceeded(f"the DICOM header is over the limit of {limits.header_bytes // MIB} MiB")
+            if len(head) <= _SHORT_BYTES < min(8 * len(head), header.blob.size):
+                turn.enter_context(_LONG_HEADER)
+            longer = header.blob.read(0, min(8 * len(head), header.blob.size, limits.header_bytes))
+            if len(longer) <= len(head):
+                if whole:
+                    return header
+                raise InvalidInput("the DICOM header is damaged or cut short")
+            head = longer

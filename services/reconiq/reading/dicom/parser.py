@@ -21,6 +21,10 @@ from reconiq.reading.limits import Limits
 
 UNDEFINED = 0xFFFFFFFF
 _LONGEST_CREATOR = 64  # the limit of its VR, LO
+# Only the start of a long value is kept. `Tags` reads 256 bytes, and must still see that there were more.
+_KEPT_BYTES, _KEPT_CSA_BYTES = 264, 2**20
+_MOST_CREATORS = 500_000  # Each may change the table of roles, which costs as much as 100 other elements.
+_MOST_FOUND, _LONGEST_FOUND = 1024, 4096  # distinct values that a search finds in a file, and bytes in one
 _ITEM_OPENINGS = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")  # an item's tag in either byte order
 _KEYWORDS = {tag: keyword for keyword, tag in (ATTRIBUTES | CODE_SEQUENCES).items()}
 _MACRO, _CODES, _FRAMES, _TILES, _CREATOR, _WANTED, _PIXELS, _ITEM_END = (
@@ -44,13 +48,20 @@ class Parsed:
     big_endian: bool = False
 
 
+def _kept(keyword: str, length: int) -> int:
+    """How many bytes to keep of a long value. Only Siemens' CSA header is read as a whole."""
+    return min(length, _KEPT_CSA_BYTES) if keyword == "SiemensImageHeader" else _KEPT_BYTES
+
+
 class Parser:
     """Fills `header` from `data`, and raises `struct.error` on running out of bytes."""
 
     _wanted: frozenset[int] | None = None  # set by `Search`
 
     def __init__(self, header: Parsed, data: bytes, limits: Limits) -> None:
-        self._header, self._data, self._limits = header, data, limits
+        self._header, self._limits, self._creators = header, limits, 0
+        self._whole = data
+        self._data: bytes | memoryview = data  # A search narrows this to the part that it is in.
 
     def file_meta(self, at: int) -> int:
         while self._data[at : at + 2] == b"\2\0":  # the group's stated length is often wrong
@@ -59,7 +70,7 @@ class Parser:
 
     def data_set(self, at: int) -> None:
         # Archives change a file's transfer syntax without re-encoding it, so the first element decides.
-        first = self._data[at : at + 6]
+        first = bytes(self._data[at : at + 6])
         explicit = first[4:].isalpha() and first[4:].isupper()
         header = self._header
         header.big_endian = explicit and first[0] == 0 and first[1] != 0
@@ -75,6 +86,7 @@ class Parser:
     def _elements(self, at: int, end: int, encoding: Encoding, tags: Tags | None, depth: int) -> int:
         """Read up to `end` or the end of the item, into `tags` if given, and return where that was."""
         data, element, plain_vrs = self._data, encoding.element, encoding.plain_vrs
+        whole = self._whole  # A search keeps no value by its keyword, so it never reads this.
         searching = self._wanted is not None
         roles = encoding.roles if self._wanted is None else search_roles(self._wanted, encoding)
         table = roles.table
@@ -95,7 +107,7 @@ class Parser:
             elif vr in encoding.long_vrs:
                 length = encoding.item(data, at + 4)[1]
                 at += 12
-            elif encoding.explicit and data[at + 4 : at + 6].isalpha():  # a VR that is not in the standard
+            elif encoding.explicit and bytes(data[at + 4 : at + 6]).isalpha():  # a VR of no standard
                 at += 8
             elif tag or vr or length:
                 length = encoding.item(data, at)[1]
@@ -110,10 +122,11 @@ class Parser:
                 at += length
             elif type(role) is str and length != UNDEFINED:
                 if length and tags is not None:
-                    tags[role] = data[at : at + length]
+                    tags[role] = whole[at : at + (length if length <= _KEPT_BYTES else _kept(role, length))]
                 at += length
             elif role is _CREATOR and length != UNDEFINED:
-                roles = with_creator(roles, encoding, tag, data[at : at + min(length, _LONGEST_CREATOR)])
+                self._count_creator()
+                roles = with_creator(roles, encoding, tag, whole[at : at + min(length, _LONGEST_CREATOR)])
                 table = roles.table
                 at += length
             elif role is _WANTED and length != UNDEFINED:
@@ -178,6 +191,11 @@ class Parser:
             tags.update(entry)
         return end
 
+    def _count_creator(self) -> None:
+        self._creators += 1
+        if self._creators > _MOST_CREATORS:
+            raise LimitExceeded(f"the DICOM header is over the limit of {_MOST_CREATORS:,} private blocks")
+
     def _keep(self, tag: int, at: int, length: int, depth: int) -> None:
         """Called in a search with each element that is wanted."""
 
@@ -204,7 +222,9 @@ class Search(Parser):
     def _keep(self, tag: int, at: int, length: int, depth: int) -> None:
         # A value that is cut off is met again once more of the file has been read.
         if length and at + length <= len(self._data):
-            self._found.add((tag, value := self._data[at : at + length]))
+            if length > _LONGEST_FOUND or len(self._found) > _MOST_FOUND:
+                raise LimitExceeded("the DICOM header names too many people, or at too great a length")
+            self._found.add((tag, value := bytes(self._data[at : at + length])))
             if not depth and tag in _KEYWORDS:
                 self._header.tags[_KEYWORDS[tag]] = value
 
@@ -212,8 +232,9 @@ class Search(Parser):
         self, at: int, length: int, encoding: Encoding, depth: int, *, is_item: bool = False
     ) -> None:
         # Damage in a part that the reader steps over must not hide the names after it. The part is
-        # cut out, so that a wrong length inside it cannot lead beyond it.
-        whole, self._data = self._data, self._data[at : at + length]
+        # cut out, so that a wrong length inside it cannot lead beyond it. It is a view, since a copy
+        # at each depth would multiply the header's size.
+        whole, self._data = self._data, memoryview(self._data)[at : at + length]
         try:
             with suppress(InvalidInput, struct.error):
                 if is_item:

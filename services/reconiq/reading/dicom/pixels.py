@@ -20,6 +20,7 @@ from reconiq.reading.dicom.tags import Tags
 _ITEM = struct.Struct("<II")
 _ITEM_TAG = 0xE000FFFE
 _MOST_FILLER = 4096  # some writers round the pixel data up with zeros
+_MOST_FRAGMENTS = 500_000  # in a file. Writers make one for each frame, or cut it in pieces of 1 KiB or more.
 _STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51")  # of a JPEG and of a JPEG 2000 stream
 
 
@@ -118,15 +119,18 @@ class PixelData:
         return layout.values(words, bits, bits - 1)
 
     def _compressed(self, index: int) -> bytes:
+        most = 4 * self._layout.frame_bytes + 2**16
         if self._count == 1:  # read once, since each read may be a request to an object store
-            most = min(self.blob.size - self._offset, 4 * self._layout.frame_bytes + 2**16)
-            blob = Blob.of(self.blob.read(self._offset, most))
+            blob = Blob.of(self.blob.read(self._offset, min(self.blob.size - self._offset, most)))
             fragments = _items(blob, 0)[1:]
         else:
-            blob, self._fragments = self.blob, self._fragments or self._sorted_into_frames()
+            if self._fragments is None:
+                self._fragments = self._sorted_into_frames()
             if index >= len(self._fragments):
                 raise InvalidInput("the file holds fewer frames than its header states")
-            fragments = self._fragments[index]
+            blob, fragments = self.blob, self._fragments[index]
+            if sum(length for _, length in fragments) > most:
+                raise InvalidInput("its compressed pixels are far larger than the image that they stand for")
         return b"".join(itertools.starmap(blob.exactly, fragments))
 
     def _sorted_into_frames(self) -> list[list[tuple[int, int]]]:
@@ -145,11 +149,11 @@ class PixelData:
 
 
 def _items(blob: Blob, at: int) -> list[tuple[int, int]]:
-    """The offset and length of the offset table and of each fragment after it."""
+    """The offset and length of the offset table and of each fragment after it, up to `_MOST_FRAGMENTS`."""
     items: list[tuple[int, int]] = []
     while len(opening := blob.read(at, _ITEM.size) if at < blob.size else b"") == _ITEM.size:
         tag, length = _ITEM.unpack(opening)
-        if tag != _ITEM_TAG or (items and not length):
+        if tag != _ITEM_TAG or (items and not length) or len(items) > _MOST_FRAGMENTS:
             break
         items.append((at + _ITEM.size, length))
         at += _ITEM.size + length

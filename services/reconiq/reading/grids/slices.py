@@ -9,22 +9,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reconiq.errors import DamagedSlice, InvalidInput
+from reconiq.reading.blob import unreadable
 from reconiq.reading.given import Given
 from reconiq.reading.grids.grid import Grid
 from reconiq.reading.hounsfield import mark_padding, rescaled
 from reconiq.reading.kept import Kept
-from reconiq.reading.limits import Limits
+from reconiq.reading.limits import MIB, Limits
 from reconiq.reading.orientation import Pose
+from reconiq.reading.packed import Chunks, Copy
 from reconiq.volume import Spacing
 
+_SLAB_BYTES = 16 * MIB
 
-def _resliced(grid: Grid, volume: int, axis: int) -> NDArray[Any] | str:
-    """One volume with `axis` first, or the reason it cannot be read, which is kept to save retrying."""
-    try:
-        planes = np.stack([grid.plane(volume * grid.shape[1] + index) for index in range(grid.shape[1])])
-    except InvalidInput as error:
-        return str(error)
-    return np.ascontiguousarray(np.moveaxis(planes, axis, 0))
+
+class _Resliced:
+    """One volume that is stored across its slices. It is turned a slab at a time, into a temporary file."""
+
+    def __init__(self, grid: Grid, volume: int, axis: int) -> None:
+        planes, self._dtype = grid.shape[1], grid.dtype
+        self._slices, self._columns = grid.shape[1 + axis], grid.shape[4 - axis]
+        plane_bytes = self._slices * self._columns * grid.dtype.itemsize
+        step = max(1, _SLAB_BYTES // plane_bytes)
+        self._slabs = [range(planes)[first : first + step] for first in range(0, planes, step)]
+
+        def turned(_: int) -> Chunks:
+            for slab in self._slabs:
+                stack = np.stack([grid.plane(volume * planes + index) for index in slab])
+                yield np.moveaxis(stack, axis, 0).astype(grid.dtype, copy=False).tobytes()
+
+        try:
+            self._copy = Copy(planes * plane_bytes, turned)
+        except OSError as error:
+            raise unreadable(error) from error
+
+    def slice(self, index: int) -> NDArray[Any]:
+        row_bytes = self._columns * self._dtype.itemsize
+        data = b"".join(
+            self._copy.read(
+                (slab.start * self._slices + index * len(slab)) * row_bytes, len(slab) * row_bytes
+            )
+            for slab in self._slabs
+        )
+        return np.frombuffer(data, self._dtype).reshape(-1, self._columns)
 
 
 @dataclass(frozen=True)
@@ -36,11 +62,11 @@ class GridSlices:
     pose: Pose = field(default_factory=Pose)
     hu_offset: float = 0
     hounsfield: bool = False
-    _whole: Kept[NDArray[Any] | str] = field(init=False)
+    _whole: Kept[_Resliced] = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(
-            self, "_whole", Kept(functools.partial(_resliced, self.grid, self.volume, self.axis))
+            self, "_whole", Kept(functools.partial(_Resliced, self.grid, self.volume, self.axis))
         )
 
     def __len__(self) -> int:
@@ -48,15 +74,12 @@ class GridSlices:
 
     def __getitem__(self, index: int) -> NDArray[Any]:
         grid, index = self.grid, range(len(self))[:: -1 if self.reverse else 1][index]
-        if self.axis == 0:
-            try:
-                stored = grid.plane(self.volume * len(self) + index)
-            except InvalidInput as error:
-                raise DamagedSlice(str(error)) from error
-        elif isinstance(whole := self._whole.get(), str):
-            raise DamagedSlice(whole)
-        else:
-            stored = whole[index]
+        try:
+            stored = (
+                self._whole.get().slice(index) if self.axis else grid.plane(self.volume * len(self) + index)
+            )
+        except InvalidInput as error:
+            raise DamagedSlice(str(error)) from error
         values = rescaled(stored, grid.rescale[0], grid.rescale[1] - self.hu_offset)
         return self.pose.image(mark_padding(values) if self.hounsfield else values)
 
