@@ -31,7 +31,7 @@ def run(folder: Path, images: int = 300) -> dict:
     chest = chest_volume(slices=images, thickness_mm=1.0)
     voxels = chest.voxels()
     with ExitStack() as stack:
-        fleet = _start(folder, stack)
+        fleet = start_fleet(folder, stack)
         database = Database(fleet["postgresql"].url)
         stack.callback(database.close)
 
@@ -64,7 +64,7 @@ def run(folder: Path, images: int = 300) -> dict:
         return {"images": images, "processes": processes, "database_kib_per_series": grown_kib}
 
 
-def _start(folder, stack):
+def start_fleet(folder, stack):
     stores = {
         "postgresql": stack.enter_context(postgresql()),
         "redis": stack.enter_context(redis_server(folder)),
