@@ -12,6 +12,6 @@ cd secrets
 for name in accession-key database-password grafana-password grpc-tokens metrics-token orthanc-password redis-password; do
   [ -s "$name" ] || openssl rand -hex 32 >"$name"
 done
-[ -s http-tokens ] || { openssl rand -hex 32 && cat metrics-token; } >http-tokens
+[ -s http-tokens ] || { openssl rand -hex 32 && echo "$(cat metrics-token) viewer Prometheus"; } >http-tokens
 echo "redis://:$(cat redis-password)@redis:6379/0" >redis-url
 echo "{\"RegisteredUsers\": {\"admin\": \"$(cat orthanc-password)\"}}" >orthanc-users.json

@@ -65,6 +65,8 @@ def test_default_values_score_promote_and_restore(tmp_path):
         http = stack.enter_context(httpx.Client(trust_env=False, timeout=60))
         assert http.get("http://127.0.0.1:8080/").status_code == 401
         assert http.get("http://127.0.0.1:8080/", headers=bearer(secret["http-tokens"])).status_code == 200
+        discard = http.post("http://127.0.0.1:8080/queue/discard", headers=bearer(secret["metrics-token"]))
+        assert discard.status_code == 403
 
         def serves(version):
             metrics = http.get("http://127.0.0.1:8084/metrics", headers=bearer(secret["metrics-token"]))

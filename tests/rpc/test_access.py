@@ -7,7 +7,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from reconiq.errors import Misconfigured, Unavailable
-from reconiq.rpc.access import Credentials, Tokens
+from reconiq.rpc.access import Credentials
 from reconiq.rpc.client import Client
 from reconiq.rpc.server import GrpcServer
 from reconiq.rpc.settings import GrpcSettings
@@ -81,27 +81,7 @@ def test_only_health_is_open_without_a_token_and_tokens_rotate(serve, tmp_path):
         assert client.versions()
 
 
-def test_a_token_file_works_as_editors_save_it_and_admits_nobody_once_gone(tmp_path):
-    (tmp_path / "tokens").write_bytes(f"\ufeff{OLD} \r\n\r\n# the research group's token\r\n{NEW}".encode())
-    tokens = Tokens(tmp_path / "tokens")
-    assert tokens.allows(f"Bearer {OLD}")
-    assert tokens.allows(f"bearer {NEW}")
-    wrong = [
-        None,
-        "",
-        "Bearer ",
-        OLD,
-        f"Basic {OLD}",
-        f"Bearer {OLD[:-1]}",
-        "Bearer # the research group's token",
-        "Bearer é",
-    ]
-    assert not any(map(tokens.allows, wrong))
-    (tmp_path / "tokens").unlink()
-    assert not tokens.allows(f"Bearer {OLD}")
-
-
-@pytest.mark.parametrize("content", [b"", b"secret", OLD.encode("utf-16")])
+@pytest.mark.parametrize("content", [b"", b"secret", f"{OLD} ratter Ann".encode()])
 def test_a_useless_token_file_is_a_failed_start(serve, tmp_path, content):
     (tmp_path / "tokens").write_bytes(content)
     with pytest.raises(Misconfigured, match="token"):

@@ -13,6 +13,7 @@ from reconiq.web.server import WebServer
 from reconiq.web.settings import WebSettings
 from tests.fleet.drift.exams import Fleet
 from tests.programs import program
+from tests.web.people import LINES
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -39,6 +40,12 @@ def serve(fleet):
             return stack.enter_context(httpx.Client(base_url=web.url, timeout=60, verify=False))
 
         yield start
+
+
+@pytest.fixture
+def people(tmp_path):
+    (tmp_path / "people").write_text("\n".join(LINES))
+    return tmp_path / "people"
 
 
 @pytest.fixture

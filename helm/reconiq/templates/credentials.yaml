@@ -18,7 +18,7 @@ metadata:
   annotations:
     helm.sh/hook: pre-install
 stringData:
-  http-tokens: {{ printf "%s\n%s\n" (randAlphaNum 43) $metrics | quote }}
+  http-tokens: {{ printf "%s\n%s viewer Prometheus\n" (randAlphaNum 43) $metrics | quote }}
   metrics-token: {{ quote $metrics }}
   {{- range list "grpc-tokens" "accession-key" "database-password" "redis-password" }}
   {{ . }}: {{ randAlphaNum 43 | quote }}

@@ -107,7 +107,7 @@ def _fetched(
 ) -> Iterator["Retrieved"]:
     from reconiq.pacs.retrieve import dicomweb, query
     from reconiq.pacs.spool import SCRATCH
-    from reconiq.rpc.access import read_tokens
+    from reconiq.rpc.tokens import read_tokens
 
     scratch = settings.spool_folder / SCRATCH  # If this run is killed, the node clears this folder.
     if url:

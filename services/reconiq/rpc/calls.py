@@ -1,8 +1,8 @@
-"""What surrounds every call: tokens, limits of load, decoding, the error map, metrics and logs."""
+"""What surrounds every call: limits of load, decoding, the error map, metrics and logs."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,7 +15,6 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from reconiq import logs
 from reconiq.errors import InvalidInput
-from reconiq.rpc.access import Tokens
 from reconiq.rpc.settings import GrpcSettings
 from reconiq.rpc.status import RETRY_AFTER_HEADER, Busy, status_of
 
@@ -158,24 +157,3 @@ async def _fail(method: str, error: Exception, context: Context, *, cut_off: boo
             log.info("call refused", method=method, code=code.name, reason=details)
     retry = ((RETRY_AFTER_HEADER, str(_RETRY_AFTER_MS)),) if isinstance(error, Busy) else ()
     await context.abort(code, details, ((logs.REQUEST_ID_HEADER, request_id), *retry))
-
-
-class TokenCheck(aio.ServerInterceptor):
-    """Refuses a call without a listed token before any of its messages is read. Health checks are exempt."""
-
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
-
-    async def intercept_service(
-        self,
-        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
-        details: grpc.HandlerCallDetails,
-    ) -> Any:
-        offered = dict(details.invocation_metadata or ()).get("authorization", "")
-        if details.method.startswith("/grpc.health.v1.Health/") or self._tokens.allows(str(offered)):
-            return await continuation(details)
-        return grpc.stream_stream_rpc_method_handler(self._refuse)
-
-    async def _refuse(self, _: object, context: Context) -> None:
-        CALLS.labels("any", StatusCode.UNAUTHENTICATED.name).inc()
-        await context.abort(StatusCode.UNAUTHENTICATED, "the server needs a valid bearer token")

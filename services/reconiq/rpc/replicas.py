@@ -15,8 +15,9 @@ import tenacity
 
 from reconiq import logs
 from reconiq.errors import Misconfigured, Unavailable
-from reconiq.rpc.access import read_secret, read_tokens
+from reconiq.rpc.access import read_secret
 from reconiq.rpc.status import RETRY_AFTER_HEADER, Busy, error_of
+from reconiq.rpc.tokens import read_tokens
 
 T = TypeVar("T")
 Header = tuple[str, str]

@@ -20,12 +20,14 @@ from reconiq import logs
 from reconiq.errors import Misconfigured
 from reconiq.families import FAMILIES
 from reconiq.inference import open_inference_pb2
-from reconiq.rpc.access import Tokens, is_loopback, read_secret
+from reconiq.rpc.access import is_loopback, read_secret
 from reconiq.rpc.backend import Backend
-from reconiq.rpc.calls import Gate, TokenCheck
+from reconiq.rpc.calls import Gate
 from reconiq.rpc.open_inference import InferenceServicer
+from reconiq.rpc.permissions import TokenCheck, require_stated
 from reconiq.rpc.servicers import ScoringServicer
 from reconiq.rpc.settings import GrpcSettings
+from reconiq.rpc.tokens import Tokens
 from reconiq.scoring.live import LiveScorer
 from reconiq.v1 import services_pb2
 
@@ -93,6 +95,8 @@ class GrpcServer:
         if self._scorer:
             self._backend = Backend(settings, self._scorer, alone=lambda: gate.running == 1)
             servicers |= _scoring_servicers(self._backend)
+        for service in servicers:
+            require_stated(service)
         options = _OPTIONS | {"grpc.max_receive_message_length": settings.max_message_mib << 20}
         server = aio.server(
             interceptors=[TokenCheck(Tokens(settings.tokens_file))] if settings.tokens_file else None,

@@ -11,6 +11,7 @@ from reconiq.errors import (
     Unavailable,
     Unmeasurable,
 )
+from reconiq.rpc.people import Forbidden, Unauthenticated
 
 RETRY_AFTER_HEADER = "grpc-retry-pushback-ms"  # gRPC's own name, which other clients' retry policies obey
 
@@ -23,6 +24,8 @@ _CODES: dict[type[ReconiqError], StatusCode] = {
     InvalidInput: StatusCode.INVALID_ARGUMENT,
     Unmeasurable: StatusCode.FAILED_PRECONDITION,
     NotFound: StatusCode.NOT_FOUND,
+    Unauthenticated: StatusCode.UNAUTHENTICATED,
+    Forbidden: StatusCode.PERMISSION_DENIED,
     Busy: StatusCode.RESOURCE_EXHAUSTED,
     LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,
     Unavailable: StatusCode.UNAVAILABLE,
@@ -31,6 +34,7 @@ _ERRORS = {code: kind for kind, code in _CODES.items()} | {
     StatusCode.DEADLINE_EXCEEDED: Unavailable,
     StatusCode.CANCELLED: Unavailable,  # by a server that stopped
     StatusCode.UNAUTHENTICATED: Misconfigured,
+    StatusCode.PERMISSION_DENIED: Misconfigured,
     StatusCode.UNIMPLEMENTED: Misconfigured,
 }
 

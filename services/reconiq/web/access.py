@@ -1,25 +1,39 @@
 """Whether a request may be answered: its host name, its origin and its credentials."""
 
-import hashlib
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from itsdangerous import TimestampSigner
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from reconiq.errors import Misconfigured
-from reconiq.rpc.access import Tokens, is_loopback, read_tokens
+from reconiq.rpc.access import is_loopback
+from reconiq.rpc.people import Person, Role, Unauthenticated
+from reconiq.rpc.tokens import Tokens, bearer
 from reconiq.web.settings import WebSettings
 
+if TYPE_CHECKING:
+    from reconiq.database.engine import Database
+
 SESSION_COOKIE = "reconiq_session"
-CERTIFIED = "certified"  # the key in a connection's state that says if its client certificate was verified
+# These are keys in a request's state.
+CERTIFICATE = (
+    "certificate"  # the common name of its verified client certificate, or None if it has no certificate
+)
+PERSON = "person"  # who made it, once `Guard` knows
 
 
 class Access:
-    def __init__(self, settings: WebSettings) -> None:
+    """Without a database nobody can log in, because the server could not learn that a session had been ended."""
+
+    def __init__(self, settings: WebSettings, database: "Database | None" = None) -> None:
         self.settings = settings
         self.has_credentials = bool(settings.tokens_file or settings.client_ca)
-        self.session_seconds = round(settings.session_hours * 3600)
-        self._tokens = Tokens(settings.tokens_file) if settings.tokens_file else None
+        self.tokens = Tokens(settings.tokens_file) if settings.tokens_file else None
+        self.sessions = None
+        if database:
+            from reconiq.web.sessions import Sessions
+
+            self.sessions = Sessions(database, round(settings.session_hours * 3600))
 
     def knows_host(self, request: Request) -> bool:
         """Whether the request's Host header names this server.
@@ -37,29 +51,31 @@ class Access:
         return is_loopback(name) or name in map(str.lower, settings.allowed_hosts)
 
     def has_certificate(self, request: Request) -> bool:
-        return not self.settings.client_ca or request.scope["state"].get(CERTIFIED, False)
+        return not self.settings.client_ca or request.scope["state"].get(CERTIFICATE) is not None
 
-    def has_token(self, request: Request) -> bool:
-        """Whether the request has a listed token, or a session cookie made from one. True if no token is required."""
-        if not (self._tokens and self.settings.tokens_file):
-            return True
-        if self._tokens.allows(request.headers.get("authorization")):
-            return True
-        try:
-            signer = _signer(read_tokens(self.settings.tokens_file))
-        except Misconfigured:
-            return False
-        return signer.validate(request.cookies.get(SESSION_COOKIE, ""), max_age=self.session_seconds)
+    async def identify(self, request: Request) -> Person:
+        """Whose token or session cookie the request bears. Where no token is required, all are administrators.
 
-    def session_for(self, token: str) -> str | None:
-        """The session cookie for a login with this token, or None if the token is not listed.
-
-        The token itself signs the cookie, so every replica can check it, and withdrawing the token ends the
-        session.
+        Raises `Unauthenticated` if it is nobody's, and `Unavailable` if the server cannot tell.
         """
-        if self._tokens and self._tokens.allows(f"Bearer {token}"):
-            return _signer([token.strip()]).sign("session").decode()
-        return None
+        if not self.tokens:
+            return Person(Role.ADMINISTRATOR)
+        token = bearer(request.headers.get("authorization", ""))
+        cookie = request.cookies.get(SESSION_COOKIE)
+        # A proxy may add a bearer token of its own to a browser's request, so an unknown one does not hide a cookie.
+        try:
+            return self.tokens.holder(token)
+        except Unauthenticated:
+            if not (self.sessions and cookie):
+                raise
+            if person := await run_in_threadpool(self.sessions.holder, cookie, self.tokens.listing()):
+                return person
+            raise
+
+
+def person_of(request: Request) -> Person | None:
+    """Who made the request. This is None for someone who has not logged in, and for probes and assets."""
+    return request.scope["state"].get(PERSON)
 
 
 def is_forged(request: Request) -> bool:
@@ -74,7 +90,3 @@ def is_forged(request: Request) -> bool:
         return site not in {"same-origin", "none"}
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")
-
-
-def _signer(tokens: list[str]) -> TimestampSigner:
-    return TimestampSigner(tokens, salt=SESSION_COOKIE, digest_method=hashlib.sha256)

@@ -17,6 +17,7 @@ from reconiq.fleet.store import ResultStore
 from reconiq.pacs.health import DatabaseHealth
 from reconiq.ranking.store import RankingStore
 from reconiq.ranking.uncertainty import Uncertainty
+from reconiq.rpc.people import Forbidden
 from reconiq.scoring.scorer import Scorer
 from reconiq.web.access import Access
 from reconiq.web.pages import (
@@ -31,16 +32,23 @@ from reconiq.web.pages import (
     results,
     scanner,
 )
-from reconiq.web.rendering import PLOTLY_URL, render
+from reconiq.web.rendering import PLOTLY_URL, render, see
 from reconiq.web.stalls import stalls
 
-STATUS = {InvalidInput: 400, NotFound: 404, LimitExceeded: 413, Misconfigured: 501, Unavailable: 503}
+STATUS = {
+    InvalidInput: 400,
+    Forbidden: 403,
+    NotFound: 404,
+    LimitExceeded: 413,
+    Misconfigured: 501,
+    Unavailable: 503,
+}
 
 
 def create_app(
     store: ResultStore, access: Access, scorer: Scorer | None = None, health: DatabaseHealth | None = None
 ) -> FastAPI:
-    """The dashboard's application. It checks no credentials, so serve it behind a `Guard`, as `WebServer` does."""
+    """The dashboard's application. It checks no credentials or roles: `WebServer` adds `Guard` and `Protected`."""
     # FastAPI's telemetry is off, because nothing may leave the site and a trace would hold what users typed.
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
     app.state.store, app.state.access = store, access
@@ -48,8 +56,9 @@ def create_app(
     app.state.ranking = RankingStore(store.database)
     app.state.uncertainty = scorer and Uncertainty(app.state.ranking, scorer)
     for page in (fleet, scanner, alerts, compare, results, backlog, catalog, history, ranking, login):
-        app.include_router(page.router)
-    app.add_route(PLOTLY_URL, _plotly)
+        # `include_router` would nest the routes, and `Protected` has to see each one's own path.
+        app.router.routes += page.router.routes
+    app.add_route("/static/plotly-{version}.js", _plotly)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (ReconiqError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
@@ -67,12 +76,16 @@ def _explain(request: Request, error: Exception) -> Response:
         # The error's own text is not used, because it repeats the input, which may name a patient.
         status, text = 400, "; ".join(f"{each['loc'][-1]}: {each['msg'].lower()}" for each in error.errors())
     if "text/html" in request.headers.get("accept", ""):
+        if isinstance(error, Forbidden) and request.url.path == "/":
+            return see("/rank")  # a rater's front page
         return render(request, "error.html", status=status, problem=text)
     return JSONResponse({"error": text}, status)
 
 
 def _plotly(request: Request) -> Response:
     """Serve plotly.js from the installed package. Its URL holds its version, so browsers may cache it for a year."""
+    if request.url.path != PLOTLY_URL:
+        raise HTTPException(404)
     compressed = "gzip" in request.headers.get("accept-encoding", "")
     headers = {"cache-control": "max-age=31536000, immutable", "vary": "accept-encoding"}
     headers |= {"content-encoding": "gzip"} if compressed else {}

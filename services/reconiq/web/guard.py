@@ -12,7 +12,9 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reconiq import logs
-from reconiq.web.access import Access, is_forged
+from reconiq.errors import Unavailable
+from reconiq.rpc.people import Unauthenticated
+from reconiq.web.access import PERSON, Access, is_forged
 
 PROBES = {"/healthz", "/readyz"}
 MAX_TARGET_BYTES = 4096  # our limit on the path and query of a URL together
@@ -68,12 +70,12 @@ class Guard:
 
         with logs.request(request.headers.get(logs.REQUEST_ID_HEADER)) as request_id:
             try:
-                await (self._refusal(request) or self._app)(scope, receive, with_headers)
+                await (await self._refusal(request) or self._app)(scope, receive, with_headers)
             # The exception stops here, because uvicorn would log its text, which may name a patient.
             except Exception:  # Starlette has already answered with status 500
                 log.exception("request failed", method=request.method)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         """The response that refuses this request, or None if the request may go on."""
         access, path, query = self._access, request.scope["path"], request.scope["query_string"]
         if not self._admits(request.client.host if request.client else ""):
@@ -88,9 +90,26 @@ class Guard:
             return PlainTextResponse("A client certificate is needed.", 403)
         if is_forged(request):
             return PlainTextResponse("Requests from other sites may change nothing here.", 403)
-        if path == "/login" or path.startswith("/static/") or access.has_token(request):
-            return None
-        if "text/html" in request.headers.get("accept", ""):
-            target = f"{path}?{query.decode('latin-1')}".rstrip("?") if request.method == "GET" else "/"
-            return RedirectResponse(f"/login?{urlencode({'next': target})}", 303)
-        return PlainTextResponse("A bearer token is needed.", 401, {"www-authenticate": "Bearer"})
+        return None if path.startswith("/static/") else await self._identify(request)
+
+    async def _identify(self, request: Request) -> Response | None:
+        """Note who made the request, for its route to check their role, or return the response that refuses it."""
+        path, query = request.scope["path"], request.scope["query_string"]
+        try:
+            request.scope["state"][PERSON] = await self._access.identify(request)
+        except (Unauthenticated, Unavailable) as error:
+            # Logging out must clear the browser's cookie even when the session cannot be checked.
+            if path in {"/login", "/logout"}:
+                return None
+            if isinstance(error, Unavailable):
+                return PlainTextResponse(sentence(error), 503)
+            if "text/html" in request.headers.get("accept", ""):
+                target = f"{path}?{query.decode('latin-1')}".rstrip("?") if request.method == "GET" else "/"
+                return RedirectResponse(f"/login?{urlencode({'next': target})}", 303)
+            return PlainTextResponse(sentence(error), 401, {"www-authenticate": "Bearer"})
+        return None
+
+
+def sentence(error: Exception) -> str:
+    text = str(error)
+    return f"{text[:1].upper()}{text[1:]}."

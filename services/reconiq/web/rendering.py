@@ -12,17 +12,27 @@ from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.scales import FOLLOWED, followed_among
 from reconiq.presentation import labels
+from reconiq.rpc.people import Right
+from reconiq.web.access import person_of
 
 PLOTLY_URL = f"/static/plotly-{version('plotly')}.js"
 NONE = "–"  # shown in place of a missing value
 
 
 def render(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
-    access = request.app.state.access
-    has_login = access.settings.tokens_file is not None
-    # Someone who has not logged in can reach an error page, and must not learn the scanners' names from it.
-    stalls = request.app.state.stalls if access.has_token(request) else list
-    page = _templates.get_template(template).render(values, status=status, has_login=has_login, stalls=stalls)
+    """Render a page. In its template, `may.decide` and the like say whether the person has each `Right`."""
+    person, tokens = person_of(request), request.app.state.access.tokens
+    may = {right.value: bool(person and person.may(right)) for right in Right}
+    page = _templates.get_template(template).render(
+        values,
+        status=status,
+        person=person,
+        may=may,
+        has_login=tokens is not None,
+        # Stalls name scanners, which neither a rater nor someone who has not logged in may learn.
+        stalls=request.app.state.stalls if may[Right.VIEW] else list,
+        token_faults=tokens.faults if tokens and may[Right.ADMINISTER] else [],
+    )
     return HTMLResponse(page, status)
 
 

@@ -16,9 +16,11 @@ from starlette.routing import BaseRoute, Mount, Route
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from reconiq.errors import Misconfigured
+from reconiq.rpc.people import Forbidden
 from reconiq.sockets import listen
-from reconiq.web.access import CERTIFIED, Access
-from reconiq.web.guard import Guard
+from reconiq.web.access import CERTIFICATE, Access
+from reconiq.web.guard import Guard, sentence
+from reconiq.web.permissions import Protected
 from reconiq.web.settings import WebSettings
 
 if TYPE_CHECKING:
@@ -50,14 +52,19 @@ class WebServer:
         health: "DatabaseHealth | None" = None,
     ) -> None:
         settings.check(settings.host, "HTTP")
-        access = Access(settings)
-        routes = _probes(ready)
+        access = Access(settings, store.database if store else None)
+        routes: list[BaseRoute] = [*map(Protected, _probes(ready))]
         if store is not None:
             from reconiq.web.app import create_app
 
-            routes.append(Mount("", create_app(store, access, scorer, health)))
+            pages = create_app(store, access, scorer, health)
+            pages.router.routes = [*map(Protected, pages.router.routes)]
+            routes.append(Mount("", pages))
+        self.app = Starlette(
+            routes=routes, exception_handlers={Forbidden: _forbid}, max_body_size=MAX_BODY_BYTES
+        )
         config = uvicorn.Config(
-            Guard(Starlette(routes=routes, max_body_size=MAX_BODY_BYTES), access),
+            Guard(self.app, access),
             http=_Protocol,
             ws="none",
             lifespan="off",
@@ -104,19 +111,25 @@ class WebServer:
 class _Protocol(H11Protocol):
     """uvicorn's HTTP/1.1 protocol, with two things that it lacks.
 
-    It tells the application whether the client gave a verified certificate, and it closes a connection that never
+    It tells the application which verified certificate the client gave, and it closes a connection that never
     sends a request.
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.app_state = {CERTIFIED: bool(transport.get_extra_info("peercert"))}
+        certificate = transport.get_extra_info("peercert") or {}
+        subject = dict(pair for part in certificate.get("subject", ()) for pair in part)
+        self.app_state = {CERTIFICATE: subject.get("commonName", "") if certificate else None}
         self.loop.call_later(FIRST_REQUEST_SECONDS, self._drop_if_silent)
 
     def _drop_if_silent(self) -> None:
         if self.cycle is None:
             self.transport.close()
+
+
+def _forbid(_: Request, error: Exception) -> Response:
+    return PlainTextResponse(sentence(error), 403)
 
 
 def _probes(ready: Callable[[], list[str]]) -> list[BaseRoute]:

@@ -13,7 +13,9 @@ from reconiq.ranking.exchange import write_votes
 from reconiq.ranking.sampling import Ballot, next_ballots
 from reconiq.ranking.store import RankingStore
 from reconiq.ranking.vote import Choice, Vote, rater_name
+from reconiq.rpc.people import Forbidden
 from reconiq.volume import Modality
+from reconiq.web.access import person_of
 from reconiq.web.rendering import render
 
 router = APIRouter(prefix="/rank")
@@ -28,7 +30,7 @@ Digest = Annotated[str, Field(pattern=r"^[a-z][0-9a-f]{24}$")]
 
 
 class ByRater(BaseModel):
-    rater: str
+    rater: str = ""
 
 
 class Wanted(ByRater):
@@ -51,6 +53,7 @@ def rank(
     rater: str = "",
     modality: Modality | None = None,
 ) -> Response:
+    rater = _own_name(request) or rater
     if rater and modality:
         name = rater_name(rater)
         return render(request, "rank.html", rater=name, modality=modality, votes=ranking.vote_count(name))
@@ -63,23 +66,21 @@ def rank(
 def ballots(request: Request, ranking: Ranking, tasks: BackgroundTasks, wanted: Wanted) -> list[Ballot]:
     _score_later(request, tasks, wanted.modality)
     with ranking.database.read() as connection:
-        rater = rater_name(wanted.rater)
+        rater = _rater(request, wanted)
         return next_ballots(connection, rater, wanted.modality, wanted.count, waiting=wanted.waiting)
 
 
 @router.put("/votes/{ballot}")
-def vote(ranking: Ranking, ballot: Digest, cast: Cast) -> None:
+def vote(request: Request, ranking: Ranking, ballot: Digest, cast: Cast) -> None:
     pair = ranking.pair(cast.pair)
     if cast.left not in (pair.first, pair.second):
         raise InvalidInput("the left image is not one of this pair's")
-    ranking.cast(
-        [Vote(ballot, pair.id, rater_name(cast.rater), cast.left == pair.second, cast.choice, now())]
-    )
+    ranking.cast([Vote(ballot, pair.id, _rater(request, cast), cast.left == pair.second, cast.choice, now())])
 
 
 @router.delete("/votes/{ballot}")
-def undo(ranking: Ranking, ballot: Digest, by: ByRater) -> None:
-    ranking.withdraw(rater_name(by.rater), ballot)
+def undo(request: Request, ranking: Ranking, ballot: Digest, by: ByRater) -> None:
+    ranking.withdraw(_rater(request, by), ballot)
 
 
 @router.get("/images/{image}.png")
@@ -99,6 +100,24 @@ def votes_csv(ranking: Ranking) -> Response:
     write_votes(ranking, stream)
     headers = {"content-disposition": 'attachment; filename="votes.csv"'}
     return Response(stream.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
+
+
+def _own_name(request: Request) -> str | None:
+    person = person_of(request)
+    return person.name if person else None
+
+
+def _rater(request: Request, claim: ByRater) -> str:
+    """The name on the token or, if it has none, the name that the rater typed.
+
+    Another name is refused rather than replaced, because a page may still hold unsent votes of whoever was logged
+    in before.
+    """
+    own = _own_name(request)
+    name = rater_name(claim.rater or own or "")
+    if own and name != rater_name(own):
+        raise Forbidden(f"you are logged in as {own}, and may vote only under that name")
+    return name
 
 
 def _score_later(request: Request, tasks: BackgroundTasks, *modalities: Modality) -> None:

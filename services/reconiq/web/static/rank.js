@@ -20,6 +20,7 @@ let [filling, exhausted, wantsReference, shown] = [false, false, false, null];
 async function call(method, path, body) {
   const response = await fetch(path, { method, headers: { "content-type": "application/json" }, body: JSON.stringify({ rater, ...body }) });
   if (response.status === 404 && method === "PUT") return null; // the pair has been removed
+  if (response.status === 403) throw new Error((await response.json().catch(() => ({}))).error ?? "the server refused");
   if (!response.ok) throw new Error(response.status === 401 ? "log in again in another tab" : `the server answered ${response.status}`);
   return response.json();
 }
