@@ -98,9 +98,9 @@ def test_an_exam_is_found_by_an_accession_number_that_is_never_shown(client, fle
 
 
 def test_a_formula_in_a_station_name_stays_text_in_the_csv(client, fleet):
-    fleet.scan(range(1), station="=1+1", protocol="@SUM(A1)")
+    fleet.scan(range(1), station="=1+1", protocol="@MAX(A1)")
     [row] = csv.DictReader(io.StringIO(client.get("/results.csv").text))
-    assert (row["scanner"], row["protocol"]) == ("'=1+1", "'@SUM(A1)")
+    assert (row["scanner"], row["protocol"]) == ("'=1+1", "'@MAX(A1)")
 
 
 def test_a_series_page_explains_a_skipped_or_replaced_result(client, fleet):

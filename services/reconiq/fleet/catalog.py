@@ -14,6 +14,7 @@ from reconiq.fleet import names
 from reconiq.fleet.decisions import Action, record
 from reconiq.fleet.drift.merging import follow_merges
 from reconiq.fleet.tables import SCANNER_TAGS, protocols, results, scanners
+from reconiq.fleet.words import revealed
 from reconiq.volume import Acquisition
 
 LOCK = "results"
@@ -210,4 +211,4 @@ class Protocols(Catalog):
     def identify(self, connection: sa.Connection, modality: str, acquisition: Acquisition) -> int:
         """The id of a series' protocol. It is matched by name across the fleet, so that scanners can be compared."""
         [name] = self._identity(modality, vars(acquisition))
-        return self._enter(connection, modality, acquisition, name=name)
+        return self._enter(connection, modality, acquisition, name=revealed(connection, name))

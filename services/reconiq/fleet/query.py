@@ -10,6 +10,7 @@ from reconiq.catalogue import in_order
 from reconiq.errors import NotFound
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import protocols, result_values, results, scanners
+from reconiq.fleet.words import revealed
 from reconiq.report import Measure, Report, Status
 from reconiq.volume import Acquisition, Plane
 
@@ -86,26 +87,35 @@ def _leading(connection: sa.Connection, matches: dict[str, sa.ColumnElement[bool
     return {rarest} if found[rarest] < _MANY else {"scanner_id", "protocol_id"} & set(matches) or {rarest}
 
 
-def read_results(connection: sa.Connection, query: sa.Select[Any]) -> list[Result]:
-    """The results that a selection from `NAMED_RESULTS` gives, each with its measures."""
+def read_results(connection: sa.Connection, query: sa.Select[Any], *, reveal: bool = True) -> list[Result]:
+    """The results that a selection from `NAMED_RESULTS` gives, each with its measures.
+
+    Without `reveal`, typed text is given as it is stored, which is the same before and after a word is admitted.
+    """
     rows = connection.execute(query).all()
     measures: dict[int, dict[str, Measure]] = {row.id: {} for row in rows}
     values = sa.select(result_values).where(result_values.c.result_id.in_(measures))
     for result_id, name, *numbers in connection.execute(values).all():
         measures[result_id][name] = Measure(*numbers)
-    return [_result(row, measures[row.id]) for row in rows]
+    texts = [[row.acquisition, row.report.get("borrowed", {})] for row in rows]
+    texts = revealed(connection, texts) if reveal else texts
+    return [_result(row, measures[row.id], *text) for row, text in zip(rows, texts, strict=True)]
 
 
-def load_results(connection: sa.Connection, ids: list[int]) -> list[Result]:
-    return read_results(connection, NAMED_RESULTS.where(results.c.id.in_(ids)).order_by(results.c.id))
+def load_results(connection: sa.Connection, ids: list[int], *, reveal: bool = True) -> list[Result]:
+    return read_results(
+        connection, NAMED_RESULTS.where(results.c.id.in_(ids)).order_by(results.c.id), reveal=reveal
+    )
 
 
-def _result(row: sa.Row[Any], measures: dict[str, Measure]) -> Result:
-    values = {field.name: getattr(row, field.name) for field in fields(Result)}
+def _result(
+    row: sa.Row[Any], measures: dict[str, Measure], made: dict[str, Any], borrowed: dict[str, str]
+) -> Result:
+    values = {field.name: getattr(row, field.name) for field in fields(Result) if field.name != "typed"}
     image_type = tuple(row.acquisition["image_type"])
-    values["report"] = Report.from_json(row.report | {"measures": {}})
+    values["report"] = Report.from_json(row.report | {"measures": {}, "borrowed": borrowed})
     values["report"].measures.update(in_order(measures))
-    values["acquisition"] = Acquisition(**row.acquisition | {"image_type": image_type})
+    values["acquisition"] = Acquisition(**made | {"image_type": image_type})
     values["origin"], values["cohort"] = Origin(row.origin), Cohort(row.cohort)
     values["plane"] = Plane(row.plane)
     return Result(**values)

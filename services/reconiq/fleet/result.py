@@ -78,6 +78,8 @@ class ScoredSeries:
     origin: Origin = Origin.RECEIVED
     study_uid: str | None = None
     accession_number: str | None = field(default=None, repr=False)  # only its keyed hash is stored
+    # The patient's IDs and the parts of their name, by which `Words` counts patients. They are not stored.
+    marks: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 def acquired_at(acquisition: Acquisition) -> datetime | None:
@@ -114,6 +116,7 @@ class Result:
     stack: the index of the stack within its series, which `label` names for people.
     version: rises each time that the series' results are replaced. Only the latest version is `current`.
     acquired_at: the scanner's local time, without a time zone.
+    typed: the acquisition before unknown words were masked. Only a follower of the store is given it.
     """
 
     id: int
@@ -138,6 +141,12 @@ class Result:
     plane: Plane
     thickness_mm: float | None
     pixel_mm: float | None
+    typed: Acquisition | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def as_typed(self) -> Acquisition:
+        """What a contrast phase or a kind of sequence is read from, since a masked word may name one."""
+        return self.typed or self.acquisition
 
     def context(self) -> dict[str, Any]:
         """The fields named in `CONTEXT`, as plain data: where, when and how the series was made and scored."""

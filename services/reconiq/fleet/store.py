@@ -16,6 +16,7 @@ from reconiq.fleet.lending import records
 from reconiq.fleet.query import Query, load_results, read_results, select_page
 from reconiq.fleet.result import Result, ScoredSeries, Stack, acquired_at, dated_at
 from reconiq.fleet.tables import HEADERS, result_details, result_values, results
+from reconiq.fleet.words import Words, with_texts
 from reconiq.report import Evidence, Status
 from reconiq.volume import Acquisition
 
@@ -31,6 +32,7 @@ class ResultStore:
         self.database = database
         self.scanners = Scanners(database)
         self.protocols = Protocols(database)
+        self.words = Words(database, accession_key)
         self._accession_key = accession_key
         self._followers = followers
 
@@ -40,7 +42,7 @@ class ResultStore:
         They replace results that scored fewer slices, or as many from fewer images. Equally complete
         results are replaced only with `rescore`, so storing the same series twice changes nothing.
         """
-        with self.database.write(lock=LOCK) as connection:
+        with self.words.writing(LOCK) as connection:
             old = _current(connection, series.series_uid)
             if old:
                 before = _fullness(old[0].images, ((row.status, row.report["slices"]) for row in old))
@@ -52,10 +54,18 @@ class ResultStore:
             retired = results.c.id.in_([row.id for row in old])
             connection.execute(results.update().where(retired).values(current=False))
             exams.enter(connection, exams.ExamSeries(series.study_uid, series.series_uid))
+            typed = [stack.acquisition for stack in series.stacks]
+            forms = self.words.mask(connection, typed, series.marks)
+            stacks = [
+                replace(each, acquisition=with_texts(each.acquisition, forms)) for each in series.stacks
+            ]
+            series = replace(series, stacks=stacks)
             ids = [self._insert(connection, series, index, old) for index in range(len(series.stacks))]
             new = [
-                _with_evidence(result, stack.report.evidence)
-                for result, stack in zip(load_results(connection, ids), series.stacks, strict=True)
+                replace(_with_evidence(result, stack.report.evidence), typed=made)
+                for result, stack, made in zip(
+                    load_results(connection, ids, reveal=False), stacks, typed, strict=True
+                )
             ]
             for follow in self._followers:
                 follow(connection, new, [row.id for row in old])

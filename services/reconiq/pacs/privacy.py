@@ -1,6 +1,7 @@
 """Keeping a patient's identifiers, and anyone's name, out of the header text that is stored.
 
-Operators do type names and numbers into descriptions and protocol names.
+Operators do type names and numbers into descriptions and protocol names. This removes those that the series' own
+tags hold. Whatever else is not known radiology is masked when it is stored: see `fleet.words`.
 """
 
 import calendar
@@ -10,31 +11,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from reconiq.acquisition.typed import TYPED_FIELDS, folded, is_known
 from reconiq.fleet.result import Stack
-from reconiq.pacs.people import people_in
+from reconiq.pacs.people import People, people_in
 from reconiq.reading import Blob
 
 REMOVED = "[removed]"
-_TYPED_FIELDS = ("protocol", "description", "contrast_agent", "body_part")
 _SHORTEST = 3  # an ID of "1" or "CT" identifies nobody, and would maul every description
 _UNMISTAKABLE = 6  # this long, an ID or a name is removed even from the middle of a word
 
-# These protocol words are kept even if the patient is named after one, as phantoms often are. Removing
-# them would merge protocols, and "[removed] routine" would reveal more of such a name than "Head routine".
-_VOCABULARY = re.compile(
-    r"head|brain|neck|chest|thorax|lung|heart|cardiac|abdomen|liver|pancreas|pelvis|spine|hand|foot|knee|body"
-    r"|bone|soft|sharp|low|dose|routine|contrast|stroke|perfusion|pet|mri|phantom|water|test|\d+",
-    re.IGNORECASE,
-)
-
-
-# Staff tags also hold shared logins, departments and initials, which may be any word of a protocol's name.
-_NOT_STAFF = re.compile(
-    r"ct|mr|unknown|none|self|admin|service|user|operator|tech|emergency|trauma|adult|child|ortho|neuro|cardio|onco"
-    r"|standard|abd|cap|cta|mra|mip|mpr|axial|tra|cor|sag|thin|thick|dwi|dti|adc|epi|swi|tof|tse|flair|stir"
-    r"|with|without|non|pre|post|con|native|art|arterial|angio|portal|venous|delay|delayed",
-    re.IGNORECASE,
-)
+# Letters that Unicode does not build from a plain letter and an accent.
+_PLAIN_LETTERS = str.maketrans("łøđðıæœþ", "loddiaot")
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +32,7 @@ class Identifiers:
     whole: list[str]  # patterns of the patient's IDs and full names
     staff: list[str]  # of everyone else's full names
     parts: list[str]  # of anyone's single names
+    marks: frozenset[str]  # which tell this patient from others
 
     @classmethod
     def read(cls, blobs: Iterable[Blob]) -> Self:
@@ -55,21 +43,17 @@ class Identifiers:
             *_numbers(people.numbers),
             *(pattern for birth in people.births for pattern in _dates(birth)),
         ]
-        whole += [
-            _name(order) for words in patients for order in _orders(words) if _is_telling("".join(order))
-        ]
+        whole += [_name(order) for words in patients for order in _orders(words) if _is_full_name(order)]
         staff = [
             _name(order)
             for words in others
             for order in _orders(words)
-            if len(order) > 1 and _is_telling("".join(order)) and not all(map(_is_jargon, order))
+            if len(order) > 1 and _is_full_name(order)
         ]
-        singles = [word for words in patients for word in words]
-        singles += [word for words in others for word in words if not _is_jargon(word)]
-        parts = [_name([word]) for word in singles if _is_telling(word)]
+        parts = [_name([word]) for words in patients + others for word in words if _is_telling(word)]
         if not people.complete:  # some names may be unknown, so no typed text is kept
             parts = [".+"]
-        return cls(people.accession_number, whole, staff, parts)
+        return cls(people.accession_number, whole, staff, parts, _marks(people))
 
     def scrubbed(self, stack: Stack) -> Stack:
         """The stack without identifiers. Single names and staff are removed only from fields that operators type.
@@ -79,7 +63,7 @@ class Identifiers:
         """
         typed = self.whole + self.staff + self.parts
         fields: dict[str, Any] = {
-            name: self._cleaned(value, typed if name in _TYPED_FIELDS else self.whole)
+            name: self._cleaned(value, typed if name in TYPED_FIELDS else self.whole)
             for name, value in vars(stack.acquisition).items()
             if isinstance(value, str) and name != "acquired_at"
         }
@@ -106,7 +90,8 @@ class Identifiers:
     def _cleaned(text: str, patterns: list[str]) -> str:
         """Remove the patterns, and also control characters, which PostgreSQL refuses and terminals obey."""
         text = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
-        spans = [match.span() for each in patterns for match in re.finditer(each, text, re.IGNORECASE)]
+        plain = _plain(text)
+        spans = [match.span() for each in patterns for match in re.finditer(each, plain, re.IGNORECASE)]
         kept, at = [], 0
         # The longest first, or a name that begins another would leave the rest of that one standing.
         for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
@@ -122,18 +107,47 @@ def _words_of(names: Iterable[str]) -> list[list[str]]:
 
 
 def _numbers(stored: Iterable[str]) -> list[str]:
-    numbers = [n for n in stored if len(n) >= _SHORTEST and (n.isdecimal() or _is_telling(n))]
-    whole = [re.escape(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(n)) for n in numbers]
+    numbers = [n for n in stored if len(n) >= _SHORTEST and not (n.isalpha() and _is_jargon(n))]
+    whole = [_with_gaps(n) if len(n) >= _UNMISTAKABLE else _word(re.escape(_plain(n))) for n in numbers]
     # An ID is often typed without its letters and leading zeros.
-    return whole + [digits for number in numbers for digits in re.findall(r"[1-9]\d{4,}", number)]
+    return whole + [_with_gaps(digits) for number in numbers for digits in re.findall(r"[1-9]\d{4,}", number)]
+
+
+def _with_gaps(number: str) -> str:
+    """A pattern for an ID with any spaces, hyphens or dots in it."""
+    return r"[\W_]{0,3}".join(re.findall(r"[^\W_]", _plain(number))) or re.escape(number)
+
+
+def _marks(people: People) -> frozenset[str]:
+    """The patient's IDs and the parts of their name, each in a form that most of its spellings share."""
+    ids = {
+        re.sub(r"^\D*0*(?=\d{3})|[\W_]", "", folded(number))
+        for number in people.numbers - {people.accession_number or ""}
+    }
+    names = (word for words in _words_of(people.patients) for word in words if _is_telling(word, shortest=2))
+    return frozenset(ids | {re.sub("(?<=[aou])e", "", _plain(word)) for word in names}) - {""}
 
 
 def _is_jargon(word: str) -> bool:
-    return bool(_VOCABULARY.fullmatch(word) or _NOT_STAFF.fullmatch(word))
+    """A name that is also a protocol word stays, as phantoms, logins and unknown patients are named with them.
+
+    "[removed] routine" would merge protocols, and reveal more of such a name than "Head routine" does.
+    """
+    return word.isdecimal() or is_known(folded(word))
 
 
-def _is_telling(word: str) -> bool:
-    return len(word) >= (2 if _is_wide(word) else _SHORTEST) and not _VOCABULARY.fullmatch(word)
+def _is_telling(word: str, shortest: int = _SHORTEST) -> bool:
+    return len(word) >= (2 if _is_wide(word) else shortest) and not _is_jargon(word)
+
+
+def _is_full_name(words: list[str]) -> bool:
+    return _is_telling("".join(words)) and not all(map(_is_jargon, words))
+
+
+def _plain(text: str) -> str:
+    """The text in lower case and without accents, with each character in its place."""
+    letters = (unicodedata.normalize("NFD", each.lower())[0] if not _is_wide(each) else each for each in text)
+    return "".join(letters).translate(_PLAIN_LETTERS)
 
 
 def _orders(words: list[str]) -> list[list[str]]:
@@ -149,11 +163,11 @@ def _is_wide(word: str) -> bool:
 def _name(words: list[str]) -> str:
     """A pattern for a name, with or without its accents, and with any umlaut spelt out."""
 
-    def spellings(letter: str) -> str:
-        plain = unicodedata.normalize("NFD", letter)[0]
-        return letter if plain == letter else f"(?:{letter}|{plain}e?)"
+    def spellings(word: str) -> str:
+        umlauts = re.sub("[äöüø]", lambda letter: f"{letter[0]}e", word.lower())
+        return re.sub("(?<=[aou])e", "e?", _plain(umlauts))
 
-    pattern, letters = r"[\W_]*".join("".join(map(spellings, word)) for word in words), "".join(words)
+    pattern, letters = r"[\W_]*".join(map(spellings, words)), "".join(words)
     return pattern if len(letters) >= _UNMISTAKABLE or _is_wide(letters) else _word(pattern)
 
 
@@ -161,7 +175,7 @@ def _dates(stored: str) -> list[str]:
     """A DICOM date in each order that people write one, with any separator."""
     if not (match := re.fullmatch(r"(\d\d)(\d\d)(0[1-9]|1[0-2])(\d\d)", stored)):
         return [re.escape(stored)] if len(stored) >= _UNMISTAKABLE else []
-    year, day = f"(?:{match[1]})?{match[2]}", f"0?{int(match[4])}"
+    year, day = f"(?:{match[1]})?{match[2]}", f"0?{int(match[4])}(?:st|nd|rd|th)?"
     month = f"(?:0?{int(match[3])}|{calendar.month_abbr[int(match[3])]}[a-z]*)"
     orders = ((year, month, day), (day, month, year), (month, day, year))
     return [r"(?<!\d)" + r"[\W_年月]{0,2}".join(order) + r"(?!\d)" for order in orders]

@@ -69,7 +69,9 @@ def score_series(
         return replace(stack, standing=borrower.standing if stack.report.status is Status.SCORED else None)
 
     stacks = [identifiers.scrubbed(stack_of(found)) for found in _folded(read(blobs))]
-    return ScoredSeries(series_uid, stacks, len(files), origin, study_uid, identifiers.accession_number)
+    return ScoredSeries(
+        series_uid, stacks, len(files), origin, study_uid, identifiers.accession_number, identifiers.marks
+    )
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from reconiq.fleet.drift.judging import judge
 from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, followed_among
 from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.tables import protocols, scanners
+from reconiq.fleet.words import revealed
 
 _INHERITED = (
     "The method or model for {} has changed since, and the new one cannot tell when this is over: "
@@ -114,12 +115,13 @@ class Alert:
         return " ".join([_SMOOTHED] * self.looks_smoothed + [inherited] * self.inherited) or None
 
 
-def alert_from_row(row: sa.Row[Any], made: Sequence[sa.Row[Any]] = ()) -> Alert:
+def alert_from_row(connection: sa.Connection, row: sa.Row[Any], made: Sequence[sa.Row[Any]] = ()) -> Alert:
     """`row` is from `NAMED_ALERTS`, and `made` holds rows of `decisions`."""
     own = (each for each in made if each.alert_id == row.id)
     others = (each for each in own if (each.action, each.at) != (Action.ACKNOWLEDGE, row.acknowledged_at))
     values = {
         **row._mapping,
+        **revealed(connection, {"changes": row.changes, "role": row.role}),
         "moved": [row.moved[name] for name in followed_among([row.moved])],
         "present_from": row.found_at if row.worse else row.since,
         "outcome": row.outcome and Outcome(row.outcome),
@@ -153,7 +155,7 @@ def alerts(
     rows = connection.execute(query).all()
     on_these = sa.select(decisions).where(decisions.c.alert_id.in_([row.id for row in rows]))
     made = connection.execute(on_these.order_by(decisions.c.id)).all() if rows else []
-    return [alert_from_row(row, made) for row in rows]
+    return [alert_from_row(connection, row, made) for row in rows]
 
 
 def acknowledge(database: Database, alert_id: int, by: str | None = None, note: str | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -13,6 +13,7 @@ from reconiq.fleet.drift.alerts import Alert, alerts
 from reconiq.fleet.drift.headers import HeaderChange, day
 from reconiq.fleet.drift.scales import STATED_DOSE
 from reconiq.fleet.drift.shifts import past_of
+from reconiq.fleet.words import revealed
 from reconiq.volume import FloatArray
 
 MOST_EXAMS = 2000
@@ -77,7 +78,7 @@ def history(
         diameter_mm,
         [Exam(point.result_id, point.acquired_at, point.diameter_mm, point.live) for point in shown],
         {name: trace for name, trace in drawn.items() if any(each is not None for each in trace.measured)},
-        _changes(shown, raised),
+        _changes(connection, shown, raised),
         raised,
     )
 
@@ -89,9 +90,10 @@ def stretches_of(connection: sa.Connection, chart_id: int, exams: list[points.Po
     return traces.Traces(connection, chart_id, exams, ewma.WINDOW).of(exams[-1], past)
 
 
-def _changes(shown: list[points.Point], raised: list[Alert]) -> list[HeaderChange]:
+def _changes(connection: sa.Connection, shown: list[points.Point], raised: list[Alert]) -> list[HeaderChange]:
     """The changes in these exams' headers, and any that only an alert names, such as a step in CTDIvol."""
-    changes = {change.text: change for change in points.changes_among(shown)}
+    found = (replace(each, text=revealed(connection, each.text)) for each in points.changes_among(shown))
+    changes = {change.text: change for change in found}
     times = [point.acquired_at for point in shown]
     for alert in raised:
         if times and times[0] <= alert.since <= times[-1]:

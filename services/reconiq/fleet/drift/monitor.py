@@ -82,7 +82,7 @@ class _Update:
             return
         exam = result.study_uid or result.series_uid
         acquired_at, live = self._date(result, exam, former)
-        group = (result.scanner_id, result.protocol_id, roles.family(result), phase_of(acquisition))
+        group = (result.scanner_id, result.protocol_id, roles.family(result), phase_of(result.as_typed))
         reconstruction = placing.enter(connection, dict(zip(GROUP, group, strict=True)), result)
         place = {"result_id": result.id, "chart_id": reconstruction.chart_id, "acquired_at": acquired_at}
         point = {

@@ -13,6 +13,7 @@ from reconiq.fleet.drift import tables
 from reconiq.fleet.drift.points import chart_row
 from reconiq.fleet.drift.silence import silent_scanners
 from reconiq.fleet.drift.verdict import Level
+from reconiq.fleet.words import revealed
 
 WATCH_SEVERITY = 0.8
 
@@ -149,7 +150,7 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
     query = _SUMMARIES.join(worst, worst.c.id == _chart.id).where(worst.c.place == 1)
     found, silences = [], _silences(connection)
     for row in connection.execute(query.add_columns(*(worst.c[name] for name in totals))):
-        chart = _summary(row, silences)
+        chart = _summary(connection, row, silences)
         counts = (row.most_exams, row.latest, row.chart_count, row.open_alerts, row.learning_charts)
         found.append(ScannerSummary(row.scanner_id, row.scanner, chart.state, row.severity, *counts, chart))
     return sorted(found, key=lambda scanner: list(State).index(scanner.state))
@@ -168,12 +169,12 @@ def charts(
         if wanted is not None:
             query = query.where(column == wanted)
     silences = _silences(connection)
-    return [_summary(row, silences) for row in connection.execute(query)]
+    return [_summary(connection, row, silences) for row in connection.execute(query)]
 
 
 def chart(connection: sa.Connection, chart_id: int) -> ChartSummary:
     row = connection.execute(_SUMMARIES.where(_chart.id == chart_row(connection, chart_id).id)).one()
-    return _summary(row, _silences(connection))
+    return _summary(connection, row, _silences(connection))
 
 
 def _silences(connection: sa.Connection) -> dict[int, State]:
@@ -183,10 +184,11 @@ def _silences(connection: sa.Connection) -> dict[int, State]:
     }
 
 
-def _summary(row: sa.Row[Any], silences: dict[int, State]) -> ChartSummary:
+def _summary(connection: sa.Connection, row: sa.Row[Any], silences: dict[int, State]) -> ChartSummary:
     state = list(State)[row.rank]
     if state not in (State.ALERT, State.ACKNOWLEDGED, State.SUPERSEDED):
         state = silences.get(row.scanner_id, state)
     levels = {name: Level(**level) for name, level in row.levels.items()}
     values = {**row._mapping, "state": state, "levels": levels, "stale": bool(row.stale)}
+    values |= revealed(connection, {"role": row.role, "anatomy": row.anatomy})
     return ChartSummary(**{field.name: values[field.name] for field in fields(ChartSummary)})

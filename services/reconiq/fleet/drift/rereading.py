@@ -22,7 +22,7 @@ def as_first_read(result: Result) -> Result:
 
 def earlier_phases(result: Result) -> Iterator[str]:
     """The phases that this series may have been charted under, its true one first."""
-    made = result.acquisition
+    made = result.as_typed
     yield phase_of(made)
     if made.contrast_agent == UNNAMED_AGENT:
         yield phase_of(replace(made, contrast_agent=None))

@@ -76,7 +76,10 @@ def family(result: Result) -> str:
     phantom = result.cohort is Cohort.PHANTOM
     if result.report.modality == Modality.CT:
         return Anatomy.PHANTOM if phantom else result.report.anatomy or Anatomy.UNKNOWN
-    words = [kind_of(result.acquisition), result.plane, Anatomy.PHANTOM if phantom else Plane.UNKNOWN]
+    kind = kind_of(result.as_typed)
+    if kind == result.as_typed.description:
+        kind = str(result.acquisition.description)
+    words = [kind, result.plane, Anatomy.PHANTOM if phantom else Plane.UNKNOWN]
     return " ".join(word for word in words if word != Plane.UNKNOWN)
 
 

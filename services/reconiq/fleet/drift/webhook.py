@@ -32,7 +32,8 @@ def notify_next(database: Database, settings: DriftSettings) -> bool:
         this = alerts.c.id == alert_id
         with database.read() as connection:
             row = connection.execute(NAMED_ALERTS.where(this)).first()
-        if row and (alert := alert_from_row(row)).status != row.notified:
+            alert = row and alert_from_row(connection, row)
+        if row and alert and alert.status != row.notified:
             _post(alert, settings)
             with database.write() as connection:
                 connection.execute(alerts.update().where(this).values(notified=alert.status))

@@ -1,14 +1,17 @@
 """Writing and reading standings."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from reconiq.acquisition.typed import TYPED_FIELDS
 from reconiq.fleet.lending.standing import Member, Standing, Whose
 from reconiq.fleet.lending.tables import standings
 from reconiq.fleet.tables import SCANNER_TAGS, results, scanners
+from reconiq.fleet.words import revealed
 from reconiq.volume import Acquisition, Modality
 
 _HISTORY = 12  # This many results of a scanner's history are lent from.
@@ -17,6 +20,7 @@ _JSON = TypeAdapter(Standing)
 _MEMBERS = (
     sa.select(
         *(results.c[name] for name in ("id", "series_uid", "stack", "label", "images", "scanner_id")),
+        results.c.description,
         standings.c.standing,
     )
     .join_from(standings, results)
@@ -73,22 +77,29 @@ def history(
 
 
 def _members(connection: sa.Connection, query: sa.Select[Any]) -> list[Member]:
-    rows = connection.execute(query)
+    rows = connection.execute(query).all()
+    descriptions = revealed(connection, [row.description for row in rows])
     return [
         Member(
             row.id,
             Whose(row.series_uid, row.label, row.images),
             row.stack,
             row.scanner_id,
-            _JSON.validate_python(row.standing),
+            _described(_JSON.validate_python(row.standing), description),
         )
-        for row in rows
+        for row, description in zip(rows, descriptions, strict=True)
     ]
+
+
+def _described(standing: Standing, description: str | None) -> Standing:
+    """A standing is stored without typed text, and is named by its result's description when it is read."""
+    typed: dict[str, Any] = dict.fromkeys(TYPED_FIELDS) | {"description": description}
+    return replace(standing, acquisition=replace(standing.acquisition, **typed))
 
 
 def _columns(standing: Standing) -> dict[str, Any]:
     return {
         "resolution_key": standing.resolution and standing.resolution_key,
         "transfer_key": standing.pair and standing.transfer_key,
-        "standing": _JSON.dump_python(standing, mode="json"),
+        "standing": _JSON.dump_python(_described(standing, None), mode="json"),
     }

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from reconiq.fleet import decisions
 from reconiq.fleet.drift.resets import undo_reset
+from reconiq.fleet.words import revealed
 from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Id, Store
 from reconiq.web.rendering import render, see
@@ -16,7 +17,8 @@ router = APIRouter()
 @router.get("/history")
 def history(request: Request, store: Store, before: Id | None = None) -> Response:
     with store.database.read() as connection:
-        made = decisions.history(connection, PAGE + 1, before)
+        rows = decisions.history(connection, PAGE + 1, before)
+        made = revealed(connection, [row._asdict() for row in rows])
     return render(
         request, "history.html", made=made[:PAGE], more=len(made) > PAGE, undoable=decisions.UNDOABLE
     )
