@@ -17,8 +17,8 @@ from alembic import op
 from reconiq.acquisition.typed import TYPED_FIELDS, Piece, masked
 from reconiq.acquisition.words import plain
 
-revision = "0012"
-down_revision = "0011"
+revision = "0013"
+down_revision = "0012"
 
 _BATCH = 1000  # rows
 _CHANGE = re.compile(r"(protocol|series description) (.*) became (.*)( on \d+ \w+ \d+)")
