@@ -26,7 +26,8 @@ def series(voxels=None, modality=Modality.CT, **tags):
     voxels = phantom() if voxels is None else voxels
     units = Units.HU if modality is Modality.CT else Units.ARBITRARY
     volume = Volume(voxels, *voxels.shape[1:], modality, units, SPACING, thickness_mm=2.5)
-    return list(datasets(volume, **{"SeriesInstanceUID": "1.2.3", "AcquisitionTime": "120000"} | tags))
+    usual = {"StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.2.3", "AcquisitionTime": "120000"}
+    return list(datasets(volume, **usual | tags))
 
 
 def encoded(image, **options):

@@ -144,3 +144,39 @@ def test_a_mosaic_is_cut_into_its_slices():
     assert "number of slices" in refusal([image])
     image.add_new(0x0019100A, "US", 3)
     assert_array_equal(volume([image]).voxels(), signal)
+
+
+@pytest.mark.parametrize("other", [{"PatientID": "B"}, {"StudyInstanceUID": "1.9"}])
+def test_two_patients_or_studies_under_one_series_uid_stay_apart(other):
+    whose = {"PatientID": "A", "StudyInstanceUID": "1.8"}
+    later = placed(series(LATER, **whose | other), np.arange(6) * 2 + 12)
+    assert_array_equal([each.voxels() for each in volumes(series(**whose) + later)], [HU, LATER])
+
+
+def test_a_blank_patient_or_study_does_not_split_a_series():
+    images = series()
+    images[0].PatientID = images[1].StudyInstanceUID = None
+    assert_array_equal(volume(images).voxels(), HU)
+
+
+@pytest.mark.parametrize(
+    ("modality", "keyword"),
+    [
+        (Modality.MR, "TemporalPositionIdentifier"),
+        (Modality.MR, "TriggerTime"),
+        (Modality.MR, "DiffusionBValue"),
+        (Modality.CT, "AcquisitionNumber"),
+    ],
+)
+def test_a_time_series_is_its_first_whole_volume(modality, keyword):
+    passes = [series(HU if n == 1 else LATER, modality, **{keyword: n}) for n in range(7)]
+    images = [image for each in passes for image in each][1:-2]
+    [found] = read(blobs(images[::-1]))
+    assert_array_equal(found.volume.voxels(), HU)
+    assert found.passed_over == len(images) - 6 and "7 volumes" in found.volume.warnings[-1]
+
+
+def test_the_scans_after_bolus_tracking_are_no_part_of_its_time_series():
+    tracking = [image for n in range(9) for image in series(HU[:1], AcquisitionNumber=n)]
+    scans = series(AcquisitionNumber=10) + series(LATER, AcquisitionNumber=11)
+    assert [len(each) for each in volumes(tracking + scans)] == [1, 6, 6]

@@ -34,6 +34,11 @@ class Blob:
         """The file's path, so that its neighbours may be opened; None if it is not a local file."""
         return self.read.path if isinstance(self.read, _File) else None
 
+    @property
+    def modified_ns(self) -> int:
+        """When the file was last written, or 0 if it is not a local file."""
+        return self.read.modified_ns if isinstance(self.read, _File) else 0
+
     def exactly(self, offset: int, length: int) -> bytes:
         data = self.read(offset, length) if offset + length <= self.size else b""
         if len(data) < length:

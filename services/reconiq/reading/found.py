@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from reconiq.errors import InvalidInput, LimitExceeded, ReconiqError
+from reconiq.reading.blob import Blob
 from reconiq.report import Report, Status
 from reconiq.volume import Volume
 
@@ -27,6 +28,8 @@ class Found:
     stack: tells apart the stacks of one series or 4D file; it is empty where there is only one.
     instance_uids: the SOP Instance UID behind each slice of a DICOM volume.
     patient: a digest of the patient's ID, for splitting data by patient. Like the ID, it is never stored.
+    first_file: the DICOM file that holds the volume's first slice.
+    passed_over: how many slices the other volumes of its time series have.
     """
 
     source: str | None = field(repr=False)
@@ -36,6 +39,8 @@ class Found:
     instance_uids: tuple[str, ...] = field(default=(), repr=False)
     study_uid: str | None = field(default=None, repr=False)
     patient: str | None = field(default=None, repr=False)
+    first_file: Blob | None = field(default=None, repr=False)
+    passed_over: int = 0
 
     @classmethod
     def refused(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob
 from reconiq.reading.dicom.header import is_dicom, read_header
-from reconiq.reading.dicom.series import Series, series_key
+from reconiq.reading.dicom.series import Series, join_blanks, series_key
 from reconiq.reading.dicom.tally import Tally
 from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
 from reconiq.reading.given import Given, SpacingLike
@@ -95,7 +95,7 @@ def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Ite
             if is_dicom(head):
                 header = read_header(blob, head, limits)
                 if (key := series_key(header)) not in images:
-                    images[key] = Series(limits)
+                    images[key] = Series(limits, study_uid=key.study_uid, patient=key.patient)
                 if not isinstance(series := images[key], Series):
                     continue  # The series has already been refused.
                 try:
@@ -123,10 +123,11 @@ def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Ite
         for blob, name in zip(strangers, names, strict=True)
         if name.endswith((".dcm", ".ima")) and not name.startswith("._")
     ]
+    join_blanks(images)
     _count_against_their_series(unreadable, [each for each in images.values() if isinstance(each, Series)])
     tallies.clear()
-    for key in list(images):
-        yield images.pop(key)
+    for name in list(images):
+        yield images.pop(name)
     yield from refused
     for blob in strangers:
         if blob not in neighbours.claimed:

@@ -42,7 +42,7 @@ def read_repeats(
         if isinstance(entry, Series):
             if entry.faults:
                 raise entry.faults[0][1]
-            for stack in entry.stacks():
+            for stack in entry.stacks(every_repeat=True):
                 kind = fullest(stack.frames)
                 stated = Spacing(None, *kind.pixel_mm) if kind.pixel_mm else None
                 frames = FrameSlices(stack.frames, None, hu_offset=hu_offset or 0)

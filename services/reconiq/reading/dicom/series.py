@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from reconiq.acquisition.algorithms import strength_in_kernel
 from reconiq.errors import ReconiqError
@@ -16,13 +17,38 @@ from reconiq.reading.given import Given
 from reconiq.reading.limits import Limits
 
 
-def series_key(header: Header) -> Hashable:
-    """The series UID or, where it was blanked, the folder and what else the header has."""
+class Belonging(NamedTuple):
+    """What the files of one series share. Faulty senders use one Series Instance UID for several patients."""
+
+    series: Hashable
+    study_uid: str | None
+    patient: str | None
+
+    def may_be(self, other: "Belonging") -> bool:
+        """Whether the two differ only where this one is blank."""
+        return all(ours in (None, theirs) for ours, theirs in zip(self, other, strict=True))
+
+
+def series_key(header: Header) -> Belonging:
+    """Where the series UID was blanked, the folder and what else the header has stand in for it."""
     tags = header.tags
-    if uid := tags.uid("SeriesInstanceUID"):
-        return uid
-    folder = os.path.dirname(header.blob.name)  # noqa: PTH120 - it may be a name inside a zip
-    return folder, *map(tags.get, ("StudyInstanceUID", "SeriesNumber", "SeriesTime", "SeriesDescription"))
+    series = tags.uid("SeriesInstanceUID") or (
+        os.path.dirname(header.blob.name),  # noqa: PTH120 - it may be a name inside a zip
+        *map(tags.get, ("SeriesNumber", "SeriesTime", "SeriesDescription")),
+    )
+    identifier = tags.get("PatientID", b"").strip(b" \0")
+    return Belonging(series, tags.uid("StudyInstanceUID"), patient_digest(identifier) if identifier else None)
+
+
+def join_blanks(images: dict[Hashable, Any]) -> None:
+    """Move the files that name no study or no patient to the rest of their series, if only one has its UID."""
+    keys = [key for key in images if isinstance(key, Belonging) and isinstance(images[key], Series)]
+    for namesakes in grouped(keys, lambda key: key.series).values():
+        fullest_key = min(namesakes, key=lambda key: key.count(None))
+        if all(key.may_be(fullest_key) for key in namesakes):
+            for key in namesakes:
+                if key != fullest_key:
+                    images[fullest_key].absorb(images.pop(key))
 
 
 @dataclass
@@ -49,21 +75,23 @@ class Series:
                 (header.blob.name, type(error)(str(error)))
             )  # a copy, without the traceback that holds the file's bytes
         self.uid, self.modality = kind.series_uid, self.modality or kind.modality
-        self.study_uid = self.study_uid or kind.tags.uid("StudyInstanceUID")
-        if not self.patient and (identifier := header.tags.get("PatientID", b"").strip(b" \0")):
-            self.patient = patient_digest(identifier)
+
+    def absorb(self, other: "Series") -> None:
+        self.frames += other.frames
+        self.skipped += other.skipped
+        self.faults += other.faults
 
     @property
     def folders(self) -> set[str]:
         return {os.path.dirname(name) for name in _names(self.frames)}  # noqa: PTH120
 
-    def stacks(self) -> list[Stack]:
+    def stacks(self, *, every_repeat: bool = False) -> list[Stack]:
         frames = self.frames
         if self.modality == "CT" and any(frame.rescale for frame in frames):
             # If the other slices need a rescale, a slice that has lost its own cannot be converted to HU.
             needed = any(frame.rescale not in (None, (1, 0)) for frame in frames)
             frames = [frame for frame in frames if frame.rescale or not needed]
-        stacks = stacks_of(frames, self.limits)
+        stacks = stacks_of(frames, self.limits, every_repeat=every_repeat)
         files = len({frame.pixels for frame in frames})
         damaged = len(self.faults) + self.unreadable + len({frame.pixels for frame in self.frames}) - files
         for stack in stacks:
@@ -89,7 +117,8 @@ class Series:
             else:
                 uids = tuple(frame.uid for frame in stack.frames)
                 source = _source(_names(stack.frames))
-                yield Found(source, volume, None, label, uids, self.study_uid, self.patient)
+                whose = self.study_uid, self.patient, stack.frames[0].pixels.blob
+                yield Found(source, volume, None, label, uids, *whose, stack.passed_over)
         if self.faults and not self.frames:
             yield self._refused((name for name, _ in self.faults), self.faults[0][1], 0)
         for reason, skips in grouped(self.skipped, lambda skip: skip[1]).items():

@@ -3,9 +3,10 @@
 import hashlib
 import itertools
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from reconiq.volume import Plane
 
 _SAME_PLACE_MM = 0.02
 _PAUSE_S = 4  # longer than a rotation, and shorter than the table needs to return for another phase
+_MOST_PHASES = 4  # as in a liver study: unenhanced, arterial, venous and delayed. More make a time series.
 _T = TypeVar("_T")
 
 
@@ -29,6 +31,7 @@ class Stack:
     positions_mm: list[float] | None
     warnings: list[str] = field(default_factory=list)
     lost_slices: int = 0  # this stack's share of the series' damaged files, in slices
+    passed_over: int = 0  # the slices of the other volumes, if this stack stands for a time series
 
 
 def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> dict[Any, list[_T]]:
@@ -38,12 +41,38 @@ def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> dict[Any, lis
     return groups
 
 
-def stacks_of(frames: list[Frame], limits: Limits) -> list[Stack]:
-    """Split a series' frames into stacks, in an order that does not depend on the order of the files."""
+def stacks_of(frames: list[Frame], limits: Limits, *, every_repeat: bool = False) -> list[Stack]:
+    """Split a series' frames into stacks, in an order that does not depend on the order of the files.
+
+    A time series gives one stack, unless `every_repeat` is set.
+    """
     frames = sorted(frames, key=lambda frame: (frame.number, frame.index, frame.point_mm or (), frame.uid))
-    stacks = [stack for alike in _alike(frames, limits) for stack in _by_position(alike)]
+    groups = map(_by_position, _alike(frames, limits))
+    stacks = [stack for group in groups for stack in (group if every_repeat else _without_repeats(group))]
     limits.check_stacks(len(stacks))
     return stacks
+
+
+def _without_repeats(passes: list[Stack]) -> list[Stack]:
+    """Let the first whole volume stand for a time series, such as fMRI, cine, diffusion or perfusion.
+
+    The first is the one that means the same in every exam: it comes before the contrast or the diffusion
+    weighting. A much longer pass, such as the scan that follows bolus tracking, is no part of the time series.
+    """
+    if len(passes) <= _MOST_PHASES:
+        return passes
+    usual = statistics.median_high(len(stack.frames) for stack in passes)
+    by_length = grouped(passes, lambda stack: len(stack.frames) > 1.25 * usual)
+    repeats, longer = by_length[False], by_length[True]
+    if len(repeats) <= _MOST_PHASES:
+        return passes
+    first = next(stack for stack in repeats if len(stack.frames) >= usual)
+    warning = f"a time series of {len(repeats)} volumes, of which only the first whole one is scored"
+    others = sum(len(stack.frames) for stack in repeats if stack is not first)
+    return [
+        replace(first, warnings=[*first.warnings, warning], passed_over=others),
+        *_without_repeats(longer),
+    ]
 
 
 def _traits(kind: Kind, shape: tuple[int, int]) -> tuple[Any, ...]:
@@ -113,7 +142,10 @@ def _by_position(frames: list[Frame]) -> list[Stack]:
 
 
 def _without_copies(frames: list[Frame]) -> list[Frame]:
-    """Drop frames that were exported twice, under the same UID or a new one."""
+    """Drop frames that were exported twice, under the same UID or a new one.
+
+    Of copies under one UID, the file that was written last is kept, since it may correct the others.
+    """
     if len(frames) == 1:
         return frames
     kept = []
@@ -121,7 +153,7 @@ def _without_copies(frames: list[Frame]) -> list[Frame]:
         files = grouped(
             twins, lambda frame: (frame.uid or id(frame), frame.number, frame.index, frame.pixels.blob.size)
         )
-        twins = [copies[0] for copies in files.values()]
+        twins = [max(copies, key=lambda frame: frame.pixels.blob.modified_ns) for copies in files.values()]
         if len(twins) > 1:
             by_pixels = grouped(twins, _fingerprint)
             damaged = by_pixels.pop(None, [])
