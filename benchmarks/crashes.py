@@ -20,6 +20,7 @@ from pathlib import Path
 
 from benchmarks.forked import ForkedNode
 from reconiq.database.engine import Database
+from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.query import Query
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import Backlog, State
@@ -58,7 +59,7 @@ def run(
         return time.monotonic() - started
 
     def phase(series):
-        entry = backlog.entry(series[0].SeriesInstanceUID)
+        entry = backlog.entry(ExamSeries(series[0].StudyInstanceUID, series[0].SeriesInstanceUID).key)
         return entry and entry.state
 
     def interrupt(series, *, scoring):

@@ -73,4 +73,4 @@ class Pipeline:
         return len([path for path in self.folder.rglob("*") if path.is_file()])
 
     def entry(self):
-        return self.backlog.entry("1.2.3")
+        return self.backlog.entry("1.2.3 in 1.2")

@@ -69,7 +69,7 @@ def test_a_series_that_is_given_up_on_has_its_reason_in_its_exam(pipeline):
 
 def test_a_series_whose_first_file_cannot_be_read_still_has_its_result_in_its_exam(pipeline):
     pipeline.receive(series("1.1", "1.1.1", slices=3))
-    with pipeline.spool.checkout("1.1.1") as (first, *_):
+    with pipeline.spool.checkout("1.1.1 in 1.1") as (first, *_):
         first.write_bytes(first.read_bytes()[:140])
     pipeline.work()
     results = Exams(pipeline.store).get("1.1").results

@@ -17,6 +17,7 @@ from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.query import Query
 from reconiq.pacs import arrivals, backlog, pause, worker
 from reconiq.pacs.backlog import State
+from reconiq.pacs.reports.keeping import Covers
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.tables import series
 from reconiq.report import Status
@@ -32,7 +33,7 @@ def pipeline(database, tmp_path):
 
 @pytest.fixture
 def chest():
-    return images(6, SeriesInstanceUID="1.2.3")
+    return images(6, StudyInstanceUID="1.2", SeriesInstanceUID="1.2.3")
 
 
 @pytest.fixture
@@ -219,7 +220,7 @@ def test_a_series_whose_workers_never_come_back_is_quarantined(pipeline, chest):
     pipeline.receive(chest)
     for _ in range(4):
         pipeline.wait()
-        assert pipeline.backlog.claim("1.2.3") and not pipeline.backlog.claim("1.2.3")
+        assert pipeline.backlog.claim("1.2.3 in 1.2") and not pipeline.backlog.claim("1.2.3 in 1.2")
     pipeline.work()
     assert pipeline.scorings == 0 and "worker died" in pipeline.backlog.quarantined()[0].reason
     pipeline.purge(days=31)
@@ -240,9 +241,9 @@ def test_a_series_that_hangs_is_quarantined(database, tmp_path, chest):
 
 
 def test_two_suspects_are_never_scored_together(pipeline, chest):
-    pipeline.receive([*chest, *images(2, SeriesInstanceUID="1.2.4")])
+    pipeline.receive([*chest, *images(2, StudyInstanceUID="1.2", SeriesInstanceUID="1.2.4")])
     pipeline.wait()
-    assert pipeline.backlog.claim("1.2.3") and pipeline.backlog.claim("1.2.4")
+    assert pipeline.backlog.claim("1.2.3 in 1.2") and pipeline.backlog.claim("1.2.4 in 1.2")
     scoring, finish = threading.Event(), threading.Event()
     pipeline.on_score = lambda: (scoring.set(), finish.wait(60))
     with ThreadPoolExecutor() as pool:
@@ -252,17 +253,20 @@ def test_two_suspects_are_never_scored_together(pipeline, chest):
     assert pipeline.worker.work_next() and len(pipeline.results()) == 2
 
 
-def test_images_are_kept_for_their_time_and_while_a_report_is_owed(pipeline, chest):
+def test_images_are_kept_for_their_time_and_an_owed_report_keeps_only_its_cover(pipeline, chest):
     pipeline.receive(chest)
     pipeline.work()
     pipeline.purge(days=0.9)
-    with pipeline.database.write() as connection:
-        outbox.owe(connection, outbox.Kind.REPORT, next(pipeline.store.find(Query())).id)
-    pipeline.purge()
     assert pipeline.held() == 6
-    outbox.deliver(pipeline.database, outbox.Kind.REPORT, lambda _: None)
+    with pipeline.database.write() as connection:
+        outbox.owe(connection, outbox.Kind.REPORT, result_id := next(pipeline.store.find(Query())).id)
     pipeline.purge()
-    assert pipeline.held() == 0 and pipeline.entry().state == State.PURGED
+    (covers := Covers(pipeline.database, pipeline.spool)).sweep()
+    assert pipeline.held() == 1 and pipeline.entry().state == State.PURGED
+    assert covers.get(result_id).instance_uids == [image.SOPInstanceUID for image in chest]
+    outbox.deliver(pipeline.database, outbox.Kind.REPORT, lambda _: None)
+    covers.sweep()
+    assert pipeline.held() == 0
 
 
 def test_an_undelivered_report_frees_its_images_and_is_owed_again_once_all_are_resent(pipeline, chest):
@@ -279,7 +283,7 @@ def test_an_undelivered_report_frees_its_images_and_is_owed_again_once_all_are_r
         with pipeline.database.read() as connection:
             assert connection.scalars(outbox.waiting(outbox.Kind.REPORT)).all() == owed
     pipeline.purge()
-    assert (pipeline.held(), pipeline.scorings) == (6, 1)
+    assert (pipeline.held(), len(pipeline.spool.cover_names()), pipeline.scorings) == (1, 1, 1)
 
 
 def test_images_that_the_database_has_lost_track_of_are_scored_not_deleted(pipeline, chest):

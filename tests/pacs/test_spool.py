@@ -27,7 +27,11 @@ def exercise(spool, folder):
     assert put(spool, "1.2", "../../2", large) and put(spool, "../1.23", "1", b"other")
     assert contents(spool, "1.2") == {b"first", large}
     assert put(spool, "../1.23", "1", b"mended", replace=True)
+    spool.put_cover("ab", b"cover")
+    assert (spool.cover_names(), spool.cover("ab"), spool.cover("cd")) == (["ab"], b"cover", None)
     assert [path.read_bytes() for path in spool.strays(["1.2"])] == [b"mended"]
+    spool.delete_cover("ab")
+    assert spool.cover_names() == []
     spool.delete("1.2", listed)
     spool.delete("1.2", listed)
     spool.delete("1.2", [])

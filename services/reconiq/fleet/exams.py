@@ -6,7 +6,7 @@ So an exam may have series that are not scored yet, and it need have no images a
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import sqlalchemy as sa
 
@@ -22,12 +22,24 @@ if TYPE_CHECKING:
 IMAGES = "images"
 """The kind of series that holds CT or MR images, and so the only kind that has results."""
 
+KEY_JOINT = " in "
+
 
 @dataclass(frozen=True)
 class ExamSeries:
     study_uid: str | None  # None if its objects name no study, in which case it belongs to no exam
     series_uid: str
     kind: str = IMAGES
+
+    @property
+    def key(self) -> str:
+        """Its name in the backlog and the spool. Faulty senders use one Series Instance UID in several studies."""
+        return f"{self.series_uid}{KEY_JOINT}{self.study_uid}" if self.study_uid else self.series_uid
+
+    @classmethod
+    def named(cls, key: str) -> Self:
+        series_uid, _, study_uid = key.partition(KEY_JOINT)
+        return cls(study_uid or None, series_uid)
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,10 @@ class Undeliverable(ReconiqError):
     """No later attempt at this message could succeed."""
 
 
-def owe(connection: sa.Connection, kind: Kind, subject_id: int) -> None:
-    connection.execute(owed.insert().values(kind=kind, subject_id=subject_id, due_at=now(), attempts=0))
+def owe(connection: sa.Connection, kind: Kind, subject_id: int, wait: timedelta = timedelta(0)) -> None:
+    connection.execute(
+        owed.insert().values(kind=kind, subject_id=subject_id, due_at=now() + wait, attempts=0)
+    )
 
 
 def owe_again(connection: sa.Connection, kind: Kind, subject_id: int) -> None:
@@ -61,14 +63,21 @@ def holdup(connection: sa.Connection, kind: Kind) -> tuple[datetime, str | None]
 
 
 def deliver(
-    database: Database, kind: Kind, send: Callable[[int], object], patience: timedelta = timedelta.max
+    database: Database,
+    kind: Kind,
+    send: Callable[[int], object],
+    patience: timedelta = timedelta.max,
+    held: sa.Select[Any] | None = None,
 ) -> bool:
     """Pass one subject's id to `send`, outside any transaction, and return whether one was due.
 
     If `send` raises, the message stays owed, with the reason, and comes due again after a growing wait.
     It is given up on if the error is `Undeliverable`, or if `patience` has passed since the first attempt.
+    `held` selects the subjects whose messages must wait for now.
     """
     due = sa.select(owed).where(owed.c.kind == kind, owed.c.due_at <= now()).order_by(owed.c.due_at)
+    if held is not None:
+        due = due.where(owed.c.subject_id.not_in(held))
     with database.read() as connection:
         debt = connection.execute(due.limit(1)).first()
     if debt is None:
@@ -84,7 +93,7 @@ def deliver(
     except Exception as error:
         reason = str(error) if isinstance(error, ReconiqError) else f"internal error ({type(error).__name__})"
         if isinstance(error, Undeliverable) or now() - first_tried_at >= patience:
-            _give_up(database, debt, reason)
+            give_up(database, kind, debt.subject_id, reason)
             return True
         wait = timedelta(seconds=min(2**debt.attempts, _LONGEST_WAIT_S))
         with database.write() as connection:
@@ -95,9 +104,13 @@ def deliver(
     return True
 
 
-def _give_up(database: Database, debt: sa.Row[Any], reason: str) -> None:
-    record = {"kind": debt.kind, "subject_id": debt.subject_id, "given_up_at": now(), "reason": reason}
+def give_up(database: Database, kind: Kind, subject_id: int, reason: str) -> None:
+    """Record a message as undelivered, if it is still owed."""
+    record = {"kind": kind, "subject_id": subject_id, "given_up_at": now(), "reason": reason}
     with database.write() as connection:
-        if connection.execute(owed.delete().where(owed.c.id == debt.id)).rowcount:
-            connection.execute(undelivered.insert().values(record))
-    log.error(f"{debt.kind} given up on", subject=debt.subject_id, reason=reason)
+        if not connection.execute(
+            owed.delete().where(owed.c.kind == kind, owed.c.subject_id == subject_id)
+        ).rowcount:
+            return
+        connection.execute(undelivered.insert().values(record))
+    log.error(f"{kind} given up on", subject=subject_id, reason=reason)

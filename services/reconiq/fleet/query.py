@@ -38,6 +38,13 @@ class Query:
     replaced: bool = False  # also give the versions that later ones replaced
 
 
+def of_series(study_uid: str | None, series_uid: str) -> sa.ColumnElement[bool]:
+    """Matches every result of one series. Another study may use the same Series Instance UID."""
+    if study_uid is None:
+        return (results.c.series_uid == series_uid) & results.c.study_uid.is_(None).is_(sa.true())
+    return (results.c.study_uid == study_uid) & (results.c.series_uid == series_uid).is_(sa.true())
+
+
 def select_page(
     connection: sa.Connection, query: Query, equal: dict[str, object], after: int | None, newest_first: bool
 ) -> sa.Select[Any]:

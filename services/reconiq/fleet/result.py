@@ -48,6 +48,8 @@ class Stack:
     thumbnail: bytes | None = field(default=None, repr=False)
     label: str = ""  # tells the stacks of one series apart, such as "echo 2"
     standing: Standing | None = field(default=None, repr=False)  # only for scored axial CT
+    cover: str | None = None  # a digest of whose images these are, and of their UIDs
+    accession_number: str | None = field(default=None, repr=False)  # only where it may not be the series'
 
     @classmethod
     def of(cls, volume: Volume, report: Report, thumbnail: bytes | None = None, label: str = "") -> Self:
@@ -70,7 +72,12 @@ class Stack:
 
 @dataclass(frozen=True)
 class ScoredSeries:
-    """Every stack of one series. `images` counts the DICOM objects that they were read from."""
+    """Every stack of one series.
+
+    images: how many DICOM objects they were read from.
+    digest: changes with any tag or pixel of those objects.
+    passed_over: how many slices were left out of time series, each of which is scored on one volume.
+    """
 
     series_uid: str
     stacks: list[Stack]
@@ -80,6 +87,12 @@ class ScoredSeries:
     accession_number: str | None = field(default=None, repr=False)  # only its keyed hash is stored
     # The patient's IDs and the parts of their name, by which `Words` counts patients. They are not stored.
     marks: frozenset[str] = field(default=frozenset(), repr=False)
+    digest: str | None = None
+    passed_over: int = 0
+
+    @property
+    def shortfall(self) -> str | None:
+        return shortfall([stack.report for stack in self.stacks], self.images - self.passed_over)
 
 
 def acquired_at(acquisition: Acquisition) -> datetime | None:
@@ -114,6 +127,7 @@ class Result:
     """The stored report on one stack.
 
     stack: the index of the stack within its series, which `label` names for people.
+    digest, passed_over: as in `ScoredSeries`. cover: as in `Stack`.
     version: rises each time that the series' results are replaced. Only the latest version is `current`.
     acquired_at: the scanner's local time, without a time zone.
     typed: the acquisition before unknown words were masked. Only a follower of the store is given it.
@@ -141,6 +155,9 @@ class Result:
     plane: Plane
     thickness_mm: float | None
     pixel_mm: float | None
+    digest: str | None = None
+    cover: str | None = None
+    passed_over: int = 0
     typed: Acquisition | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -1,7 +1,7 @@
 """Storing results, replacing them when more of a series arrives, and finding them again."""
 
 import hmac
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from reconiq.errors import Misconfigured, NotFound
 from reconiq.fleet import exams
 from reconiq.fleet.catalog import LOCK, Protocols, Scanners
 from reconiq.fleet.lending import records
-from reconiq.fleet.query import Query, load_results, read_results, select_page
-from reconiq.fleet.result import Result, ScoredSeries, Stack, acquired_at, dated_at
+from reconiq.fleet.query import NAMED_RESULTS, Query, load_results, of_series, read_results, select_page
+from reconiq.fleet.replacing import predecessor, supersedes
+from reconiq.fleet.result import Origin, Result, ScoredSeries, Stack, acquired_at, dated_at
 from reconiq.fleet.tables import HEADERS, result_details, result_values, results
 from reconiq.fleet.words import Words, with_texts
 from reconiq.report import Evidence, Status
@@ -39,27 +40,25 @@ class ResultStore:
     def save(self, series: ScoredSeries, *, rescore: bool = False) -> list[int]:
         """Store a series' results as its current ones and return their ids, or no ids if they add nothing.
 
-        They replace results that scored fewer slices, or as many from fewer images. Equally complete
-        results are replaced only with `rescore`, so storing the same series twice changes nothing.
+        With `rescore`, they replace equally complete results. `replacing.supersedes` has the other rules.
         """
         with self.words.writing(LOCK) as connection:
-            old = _current(connection, series.series_uid)
-            if old:
-                before = _fullness(old[0].images, ((row.status, row.report["slices"]) for row in old))
-                after = _fullness(series.images, ((s.report.status, s.report.slices) for s in series.stacks))
-                if after < before or (after == before and not rescore):
-                    return []
-            for row in old:
-                self._count(connection, row._mapping, -1)
-            retired = results.c.id.in_([row.id for row in old])
-            connection.execute(results.update().where(retired).values(current=False))
-            exams.enter(connection, exams.ExamSeries(series.study_uid, series.series_uid))
             typed = [stack.acquisition for stack in series.stacks]
             forms = self.words.mask(connection, typed, series.marks)
             stacks = [
                 replace(each, acquisition=with_texts(each.acquisition, forms)) for each in series.stacks
             ]
             series = replace(series, stacks=stacks)
+            old = _current(connection, series.study_uid, series.series_uid)
+            if old:
+                forwarded = series.origin is Origin.RECEIVED and not _was_received(connection, old[0])
+                if not supersedes(series, old, even_if_equal=rescore or forwarded):
+                    return []
+            for row in old:
+                self._count(connection, vars(row), -1)
+            retired = results.c.id.in_([row.id for row in old])
+            connection.execute(results.update().where(retired).values(current=False))
+            exams.enter(connection, exams.ExamSeries(series.study_uid, series.series_uid))
             ids = [self._insert(connection, series, index, old) for index in range(len(series.stacks))]
             new = [
                 replace(_with_evidence(result, stack.report.evidence), typed=made)
@@ -70,6 +69,16 @@ class ResultStore:
             for follow in self._followers:
                 follow(connection, new, [row.id for row in old])
             return ids
+
+    def current(self, series: exams.ExamSeries) -> list[Result]:
+        """The current results of one series in the order of its stacks, with typed text as it is stored."""
+        with self.database.read() as connection:
+            return _current(connection, series.study_uid, series.series_uid)
+
+    def was_received(self, result: Result) -> bool:
+        """Whether this result's series has ever been stored from C-STORE, and not only from a backfill."""
+        with self.database.read() as connection:
+            return _was_received(connection, result)
 
     def get(self, result_id: int) -> Result:
         """One result, current or replaced, with its evidence."""
@@ -112,20 +121,26 @@ class ResultStore:
         self.scanners.count(connection, row["scanner_id"], change)
         self.protocols.count(connection, row["protocol_id"], change)
 
-    def _insert(self, connection: sa.Connection, series: ScoredSeries, index: int, old: list[Any]) -> int:
+    def _insert(self, connection: sa.Connection, series: ScoredSeries, index: int, old: list[Result]) -> int:
         stack = series.stacks[index]
         stack = replace(stack, report=replace(stack.report, series_uid=series.series_uid))
         modality = stack.report.modality
         known = stack.acquisition != Acquisition() or stack.report.status is Status.SCORED
+        accession_number = (
+            series.accession_number if stack.accession_number is None else stack.accession_number
+        )
         row = stack_columns(stack) | {
             "series_uid": series.series_uid,
             "stack": index,
             "version": old[0].version + 1 if old else 1,
             "current": True,
-            "replaces_id": _predecessor(old, series.stacks, index),
+            "replaces_id": predecessor(old, series.stacks, index),
             "images": series.images,
+            "passed_over": series.passed_over,
+            "digest": series.digest,
+            "cover": stack.cover,
             "study_uid": series.study_uid,
-            "accession_hash": series.accession_number and self._hash(series.accession_number),
+            "accession_hash": self._hash(accession_number) if accession_number else None,
             "origin": series.origin,
             "scored_at": now(),
         }
@@ -174,24 +189,11 @@ def _with_evidence(result: Result, evidence: Evidence) -> Result:
     return replace(result, report=replace(result.report, evidence=evidence))
 
 
-def _current(connection: sa.Connection, series_uid: str) -> list[sa.Row[Any]]:
-    query = sa.select(results).where(results.c.series_uid == series_uid, results.c.current)
-    return list(connection.execute(query.order_by(results.c.stack)))
+def _current(connection: sa.Connection, study_uid: str | None, series_uid: str) -> list[Result]:
+    query = NAMED_RESULTS.where(of_series(study_uid, series_uid), results.c.current)
+    return read_results(connection, query.order_by(results.c.stack), reveal=False)
 
 
-def _predecessor(old: list[sa.Row[Any]], stacks: list[Stack], index: int) -> int | None:
-    """The old stack of the same label or, where late images changed the labels, in the same place."""
-    labels = [stack.label for stack in stacks]
-    if labels.count(labels[index]) == 1:
-        for row in old:
-            if row.label == labels[index]:
-                return int(row.id)
-    unclaimed = index < len(old) and (old[index].label == labels[index] or old[index].label not in labels)
-    return old[index].id if unclaimed else None
-
-
-def _fullness(images: int, reports: Iterable[tuple[str, int]]) -> tuple[int, int, int]:
-    """How complete a series' results are, from each stack's status and slices. The greater value is fuller."""
-    stacks = list(reports)
-    scored = sum(slices for status, slices in stacks if status == Status.SCORED)
-    return scored, images, -sum(status == Status.FAILED for status, _ in stacks)
+def _was_received(connection: sa.Connection, result: Result) -> bool:
+    origins = sa.select(results.c.origin).where(of_series(result.study_uid, result.series_uid))
+    return Origin.RECEIVED in connection.scalars(origins).all()

@@ -55,6 +55,9 @@ results = sa.Table(
     sa.Column("current", sa.Boolean, nullable=False),
     sa.Column("replaces_id", Id),
     sa.Column("images", sa.Integer, nullable=False),  # DICOM objects in the whole series when it was scored
+    sa.Column("passed_over", sa.Integer, nullable=False, server_default="0"),  # see `ScoredSeries`
+    sa.Column("digest", sa.Text),  # of those objects; null in the results of release 0.1.0
+    sa.Column("cover", sa.Text),  # a digest of whose images the stack has, and of their UIDs
     sa.Column("study_uid", sa.Text, index=True),
     sa.Column("accession_hash", sa.Text, index=True),
     sa.Column("origin", sa.Text, nullable=False),

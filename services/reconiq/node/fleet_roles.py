@@ -23,6 +23,7 @@ from reconiq.pacs.intake import Intake
 from reconiq.pacs.listener import Listener
 from reconiq.pacs.metrics import BacklogCollector, SpoolCollector
 from reconiq.pacs.remote import RemoteScorer
+from reconiq.pacs.reports.keeping import Covers
 from reconiq.pacs.reports.sending import Reporter
 from reconiq.pacs.retention import Retention
 from reconiq.pacs.spool import Spool
@@ -41,6 +42,7 @@ _ALERT_POLL_S = 1
 _PURGE_POLL_S = 2
 _TRIAL_POLL_S = 2  # a trial write to the database
 _INSPECT_POLL_S = 2  # looking for damage in an SQLite file, which `DatabaseHealth` spaces out further
+_COVERS_POLL_S = 5  # listing the covers of reports
 _SWEEP_POLL_S = 600  # listing the spool's scratch folder
 _ADOPT_POLL_S = 3600  # listing the whole spool
 
@@ -132,6 +134,7 @@ def _start_duties(
     stack.enter_context(Loop("judging", partial(catch_up, store.database), _ALERT_POLL_S))
     reporter = Reporter(store, spool, settings.reports, settings.dicom.ae_title)
     stack.enter_context(Loop("reporting", reporter.send_next, _REPORT_POLL_S))
+    stack.enter_context(Loop("deleting covers", Covers(store.database, spool).sweep, _COVERS_POLL_S))
 
 
 def _collect(stack: ExitStack, collector: Collector) -> None:

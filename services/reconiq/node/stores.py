@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from reconiq.database.engine import Database
@@ -47,14 +48,13 @@ def open_store(settings: Settings, database: Database) -> ResultStore:
     Raises `Unavailable` until the database answers and has this release's schema.
     """
     from reconiq.fleet.drift.monitor import Monitor
-    from reconiq.pacs.reports.sending import owe_reports
+    from reconiq.pacs.reports.owing import owe_reports
 
     if settings.database.migrate:
         migrate(database)
     require_current(database)
-    followers: list[Follower] = [Monitor(settings.drift).follow]
-    if settings.reports.destination:
-        followers.append(owe_reports)
+    reports = partial(owe_reports, wanted=bool(settings.reports.destination))
+    followers: list[Follower] = [Monitor(settings.drift).follow, reports]
     if database.is_sqlite and not settings.database.accession_key:
         with database.write():  # The transaction is a lock, so that two processes cannot each make a key.
             _make_key(settings.data_dir / KEY_FILE)

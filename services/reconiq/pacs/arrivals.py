@@ -87,13 +87,13 @@ class Arrivals:
         # Each table's rows are written in the order of its key, so that two gateways cannot deadlock.
         for series in sorted(batch.senders, key=lambda each: (each.study_uid or "", each.series_uid)):
             exams.enter(connection, series)
-        senders = {series.series_uid: sender for series, sender in batch.senders.items()}
         if self._restart is None:
             new = upsert(connection, tables.series).values(images=0)
             changes = {name: new.excluded[name] for name in (*restarted, "sender")}
             self._restart = new.on_conflict_do_update(index_elements=["series_uid"], set_=changes)
-        for series_uid, sender in sorted(senders.items()):
-            connection.execute(self._restart, restarted | {"series_uid": series_uid, "sender": sender})
+        for series in sorted(batch.senders, key=lambda each: each.key):
+            whose = {"series_uid": series.key, "study_uid": series.study_uid, "sender": batch.senders[series]}
+            connection.execute(self._restart, restarted | whose)
         for label, count in sorted(batch.dropped.items()):
             new = upsert(connection, tables.dropped).values(kind=label, objects=count)
             more = {"objects": tables.dropped.c.objects + count}

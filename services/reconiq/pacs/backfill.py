@@ -9,10 +9,11 @@ from pathlib import Path
 
 from reconiq import logs
 from reconiq.errors import Misconfigured, ReconiqError, Unavailable
+from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.lending.standing import Member
-from reconiq.fleet.query import Query
-from reconiq.fleet.result import Origin
+from reconiq.fleet.result import Origin, Result, shortfall
 from reconiq.fleet.store import ResultStore
+from reconiq.pacs.copies import digest_of
 from reconiq.pacs.handlers.base import Ingestion
 from reconiq.pacs.handlers.registry import OTHERS, handler_for
 from reconiq.pacs.revisits import Holdings
@@ -60,7 +61,7 @@ class Backfill:
             refusal = entry.report if isinstance(entry, Found) else self._hand_over(*entry, ingestion)
             if refusal:
                 yield Ingested([refusal], stored=False)
-        files = {series_uid: [*each.values()] for series_uid, each in ingestion.to_score.items()}
+        files = {series: [*each.values()] for series, each in ingestion.to_score.items()}
         holdings, studies = Holdings(self.store, self.spool, files), set()
         with ThreadPoolExecutor(self.concurrency, thread_name_prefix="backfill") as pool:
             for outcome in pool.map(partial(self._series, holdings), files, files.values()):
@@ -91,13 +92,13 @@ class Backfill:
         self.kept_files += handler is not OTHERS
         return None
 
-    def _series(self, holdings: Holdings, series_uid: str, files: list[Blob]) -> Ingested:
-        current = list(self.store.find(Query(series_uid=series_uid)))
-        if current and adds_nothing(current, len(files)) and not self.rescore:
-            return Ingested([], stored=False, study_uid=current[0].study_uid)
+    def _series(self, holdings: Holdings, series: ExamSeries, files: list[Blob]) -> Ingested:
+        current, digest, series_uid = self.store.current(series), digest_of(files), series.series_uid
+        if current and not self.rescore and _is_known(current, len(files), digest):
+            return Ingested([], stored=False, study_uid=series.study_uid)
         try:
-            scored = score_series(series_uid, files, self.scorer, holdings, Origin.BACKFILL)
-            stored = bool(self.store.save(scored, rescore=self.rescore))
+            scored = score_series(series_uid, files, self.scorer, holdings, Origin.BACKFILL, digest)
+            stored = holdings.save(scored, rescore=self.rescore)
         except (Unavailable, Misconfigured):
             raise
         except Exception as error:  # A fault in one series must not end a run that takes all night.
@@ -119,6 +120,13 @@ class Backfill:
         except Exception as error:
             return _failed(error, series_uid, series_uid)
         return None
+
+
+def _is_known(current: list[Result], images: int, digest: str) -> bool:
+    """Whether these images cannot improve on a series' results. Those of release 0.1.0 have no digest to go by."""
+    if images == current[0].images and current[0].digest is None:
+        return shortfall([each.report for each in current], images) is None
+    return images < current[0].images or adds_nothing(current, digest)
 
 
 def _failed(error: Exception, series_uid: str, source: str) -> Ingested:

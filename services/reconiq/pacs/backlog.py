@@ -6,6 +6,7 @@
 
 A new image returns a series to `waiting` from any state. Every step is one conditional UPDATE, so any
 number of gateways and workers may share the table, and a job may safely be delivered twice.
+A series is named by its `ExamSeries.key`.
 """
 
 import secrets
@@ -21,6 +22,7 @@ from reconiq.database.engine import Database
 from reconiq.database.schema import UtcTime, now
 from reconiq.errors import NotFound
 from reconiq.fleet.decisions import Action, record
+from reconiq.fleet.exams import KEY_JOINT, ExamSeries
 from reconiq.pacs.tables import dropped, series
 
 LEASE = timedelta(seconds=12)
@@ -39,7 +41,7 @@ class State(StrEnum):
 class Claim:
     """A worker's right to score a series. It ends when the lease runs out or a late image arrives."""
 
-    series_uid: str
+    key: str
     token: str
     attempt: int
     images: int  # how many the spool held when the series was last scored, or 0 if they have been deleted
@@ -59,7 +61,7 @@ class Counts:
 class Entry:
     """A series' row in the backlog. `tables.series` describes the fields."""
 
-    series_uid: str
+    key: str
     state: str
     sender: str
     received_at: datetime
@@ -67,9 +69,14 @@ class Entry:
     images: int
     reason: str | None
 
+    @property
+    def series_uid(self) -> str:
+        return ExamSeries.named(self.key).series_uid
+
 
 _CRASHED = "the worker died while scoring it, perhaps for lack of memory"
-_ENTRIES = sa.select(*(series.c[name] for name in Entry.__annotations__))
+_KEY = series.c.series_uid.label("key")
+_ENTRIES = sa.select(_KEY, *(series.c[name] for name in Entry.__annotations__ if name != "key"))
 _OWED = series.c.state.in_([State.WAITING, State.SCORING])
 _COMPLETE_AT = sa.func.coalesce(series.c.complete_at, series.c.received_at)
 
@@ -85,21 +92,19 @@ class Backlog:
 
         A series whose last worker died is left out if its number of attempts is in `held_back`.
         """
-        query = sa.select(series.c.series_uid, series.c.dispatched).order_by(series.c.due_at).limit(limit)
+        query = sa.select(_KEY, series.c.dispatched).order_by(series.c.due_at).limit(limit)
         with self._database.read() as connection:
             return list(connection.execute(query.where(_due(now() - overdue, held_back))))
 
-    def mark_dispatched(self, series_uid: str) -> None:
-        self._update(series.c.series_uid == series_uid, dispatched=True)
+    def mark_dispatched(self, key: str) -> None:
+        self._update(series.c.series_uid == key, dispatched=True)
 
-    def claim(
-        self, series_uid: str, *, retries: bool = True, held_back: Collection[int] = ()
-    ) -> Claim | None:
+    def claim(self, key: str, *, retries: bool = True, held_back: Collection[int] = ()) -> Claim | None:
         """Take a series if it is still due and, without `retries`, only if this is its first attempt.
 
         The attempt is counted before it is made, in case it kills the worker.
         """
-        this, token = series.c.series_uid == series_uid, secrets.token_hex(8)
+        this, token = series.c.series_uid == key, secrets.token_hex(8)
         with self._database.write() as connection:
             due = sa.select(series).where(this, _due(now(), held_back)).with_for_update()
             if (row := connection.execute(due).first()) is None or (row.attempts and not retries):
@@ -109,7 +114,7 @@ class Backlog:
                 series.update().where(this).values(state=State.SCORING, dispatched=False, **taken)
             )
         failure = _CRASHED if row.state == State.SCORING else row.reason
-        return Claim(series_uid, token, row.attempts + 1, row.images, failure)
+        return Claim(key, token, row.attempts + 1, row.images, failure)
 
     def renew(self, claim: Claim) -> bool:
         return self._update(_held(claim), due_at=now() + LEASE)
@@ -124,13 +129,13 @@ class Backlog:
     def quarantine(self, claim: Claim, images: int, reason: str) -> None:
         self._release(claim, State.QUARANTINED, due_at=now(), images=images, reason=reason)
 
-    def retry(self, series_uid: str, *, by: str | None = None) -> None:
+    def retry(self, key: str, *, by: str | None = None) -> None:
         """Give a quarantined series a fresh set of attempts."""
-        self._leave_quarantine(series_uid, Action.RETRY, by, state=State.WAITING, attempts=0, reason=None)
+        self._leave_quarantine(key, Action.RETRY, by, state=State.WAITING, attempts=0, reason=None)
 
-    def discard(self, series_uid: str, *, by: str | None = None) -> None:
+    def discard(self, key: str, *, by: str | None = None) -> None:
         """Give up on a quarantined series. Its reason stays, and its images go at the retention time."""
-        self._leave_quarantine(series_uid, Action.DISCARD, by, state=State.DONE)
+        self._leave_quarantine(key, Action.DISCARD, by, state=State.DONE)
 
     def quarantined(self, limit: int = 200) -> list[Entry]:
         """The series in quarantine, starting with the one that was put there last."""
@@ -138,9 +143,9 @@ class Backlog:
         with self._database.read() as connection:
             return [Entry(*row) for row in connection.execute(query.limit(limit))]
 
-    def entry(self, series_uid: str) -> Entry | None:
+    def entry(self, key: str) -> Entry | None:
         with self._database.read() as connection:
-            row = connection.execute(_ENTRIES.where(series.c.series_uid == series_uid)).first()
+            row = connection.execute(_ENTRIES.where(series.c.series_uid == key)).first()
             return Entry(*row) if row else None
 
     def counts(self) -> Counts:
@@ -173,15 +178,15 @@ class Backlog:
     def _release(self, claim: Claim, state: State, **values: object) -> None:
         self._update(_held(claim), state=state, claim=None, **values)
 
-    def _leave_quarantine(self, series_uid: str, action: Action, by: str | None, **values: object) -> None:
-        this = (series.c.series_uid == series_uid) & (series.c.state == State.QUARANTINED)
+    def _leave_quarantine(self, key: str, action: Action, by: str | None, **values: object) -> None:
+        this = _named(key) & (series.c.state == State.QUARANTINED)
         moment = now()
         leave = series.update().where(this).values(due_at=moment, complete_at=moment, **values)
         with self._database.write() as connection:
-            if not (series_uid.isprintable() and connection.execute(leave).rowcount):
+            if not (key.isprintable() and connection.execute(leave).rowcount):
                 raise NotFound("that series is not in quarantine")
             verb = "Retried" if action is Action.RETRY else "Discarded"
-            record(connection, action, f"{verb} the quarantined series {series_uid}", by)
+            record(connection, action, f"{verb} the quarantined series {key}", by)
 
     def _update(self, where: sa.ColumnElement[bool], **values: object) -> bool:
         with self._database.write() as connection:
@@ -193,6 +198,11 @@ def _due(moment: datetime, held_back: Collection[int]) -> sa.ColumnElement[bool]
     return _OWED & (series.c.due_at <= moment) & ~suspect
 
 
+def _named(key: str) -> sa.ColumnElement[bool]:
+    """Matches a series by its key or, in whichever study, by its Series Instance UID alone."""
+    return (series.c.series_uid == key) | series.c.series_uid.startswith(key + KEY_JOINT, autoescape=True)
+
+
 def _held(claim: Claim) -> sa.ColumnElement[bool]:
     """Matches the series only while the claim stands. A late image, or another worker's claim, ends it."""
-    return (series.c.series_uid == claim.series_uid) & (series.c.claim == claim.token)
+    return (series.c.series_uid == claim.key) & (series.c.claim == claim.token)

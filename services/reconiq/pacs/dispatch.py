@@ -1,6 +1,6 @@
 """Handing due series to workers through Dramatiq on Redis.
 
-A message holds only a series UID, and is only a hint. The backlog decides whether the series is still
+A message holds only a series' key, and is only a hint. The backlog decides whether the series is still
 due, and workers also take up whatever has waited there too long. So Redis may lose or repeat anything.
 """
 
@@ -50,11 +50,11 @@ class Dispatcher:
         self._consumer.queue_prefetch = settings.concurrency  # Other messages are left for idle workers.
 
     def dispatch(self) -> None:
-        fresh = [row.series_uid for row in self._backlog.due(_WINDOW) if not row.dispatched]
+        fresh = [row.key for row in self._backlog.due(_WINDOW) if not row.dispatched]
         try:
-            for series_uid in fresh:
-                self._backlog.mark_dispatched(series_uid)
-                self._actor.send(series_uid)
+            for key in fresh:
+                self._backlog.mark_dispatched(key)
+                self._actor.send(key)
         except redis.RedisError as error:
             raise Unavailable(
                 f"Redis cannot be used ({type(error).__name__}); polling the database"
@@ -67,9 +67,9 @@ class Dispatcher:
     def __exit__(self, *_: object) -> None:
         self._consumer.stop(timeout=int(self._settings.grace_seconds * 1000))
 
-    def _work(self, series_uid: str) -> None:
+    def _work(self, key: str) -> None:
         """This must not raise, because Dramatiq would keep the failed message for a week."""
         try:
-            self._worker.work(series_uid)
+            self._worker.work(key)
         except Exception:
             log.exception("job failed")

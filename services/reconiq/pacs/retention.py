@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,13 +9,12 @@ from reconiq import logs
 from reconiq.database.engine import Database
 from reconiq.database.schema import now
 from reconiq.errors import InvalidInput
-from reconiq.fleet import outbox
-from reconiq.fleet.exam_tables import exam_series
 from reconiq.fleet.exams import ExamSeries
-from reconiq.fleet.tables import results
 from reconiq.pacs.arrivals import Arrivals
 from reconiq.pacs.backlog import State
 from reconiq.pacs.handlers.images import Images
+from reconiq.pacs.refiling import refile
+from reconiq.pacs.reports.keeping import Covers
 from reconiq.pacs.settings import SpoolSettings
 from reconiq.pacs.spool import Spool
 from reconiq.pacs.tables import series
@@ -37,7 +35,7 @@ class Retention:
         }
 
     def purge_next(self) -> bool:
-        """Delete the images of one series whose retention time is over and whose reports have all gone.
+        """Delete the images of one series whose retention time is over.
 
         Returns whether there was such a series.
         """
@@ -45,17 +43,16 @@ class Retention:
             (series.c.state == state) & (series.c.due_at <= now() - time)
             for state, time in self._kept_for.items()
         ]
-        reports = sa.select(results.c.series_uid).where(results.c.id.in_(outbox.waiting(outbox.Kind.REPORT)))
-        query = sa.select(series).where(sa.or_(*expired), series.c.series_uid.not_in(reports))
-        query = query.where(series.c.series_uid.not_in(_in_open_exams()))
+        query = sa.select(series).where(sa.or_(*expired), ~_is_in_an_open_exam())
         with self._database.read() as connection:
             row = connection.execute(query.limit(1)).first()
         if row is None:
             return False
-        names = self._spool.names(row.series_uid)
+        its, names = ExamSeries.named(row.series_uid), self._spool.names(row.series_uid)
         if len(names) > row.images:  # a gateway has stored an image and not yet recorded it
-            self._arrivals.image(ExamSeries(None, row.series_uid), row.sender)
+            self._arrivals.image(its, row.sender)
             return True
+        Covers(self._database, self._spool).recover(its)
         unchanged = (series.c.series_uid == row.series_uid) & (series.c.due_at == row.due_at)
         with self._database.read() as connection:
             if connection.execute(query.where(unchanged)).first() is None:
@@ -73,16 +70,14 @@ class Retention:
         for path in self._spool.strays(known):
             with suppress(InvalidInput):
                 stray = Images().series_of(routing(path))
+                refile(stray.series_uid, self._spool, self._database)
                 self._arrivals.image(stray, sender="")
                 log.info("series adopted", series_uid=stray.series_uid)
 
 
-def _in_open_exams() -> sa.Select[Any]:
-    """The series whose exam has one still to be scored, which may need them as its twin or lend to them."""
-    pending, its_exam = series.alias(), exam_series.alias()
-    return (
-        sa.select(exam_series.c.series_uid)
-        .join(its_exam, its_exam.c.study_uid == exam_series.c.study_uid)
-        .join(pending, pending.c.series_uid == its_exam.c.series_uid)
-        .where(pending.c.state.in_([State.WAITING, State.SCORING]))
+def _is_in_an_open_exam() -> sa.ColumnElement[bool]:
+    """Matches a series whose exam has one still to be scored, which may need it as its twin or lend to it."""
+    pending = series.alias()
+    return sa.exists().where(
+        pending.c.state.in_([State.WAITING, State.SCORING]), pending.c.study_uid == series.c.study_uid
     )

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reconiq.database.schema import now
+from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.lending import records
 from reconiq.fleet.lending.lender import Lender
 from reconiq.fleet.lending.standing import Member
-from reconiq.fleet.query import Query
 from reconiq.fleet.result import Result, ScoredSeries
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import State
+from reconiq.pacs.reports.cover import Cover
+from reconiq.pacs.reports.keeping import Covers
 from reconiq.pacs.spool import Spool
 from reconiq.pacs.tables import series
 from reconiq.reading import Blob
@@ -20,58 +22,75 @@ from reconiq.report import Report
 
 
 @dataclass(frozen=True)
+class CoveredSeries(ScoredSeries):
+    """A scored series with the covers that its stacks name, which must stay out of the result store."""
+
+    covers: Mapping[str, Cover] = field(default_factory=dict, repr=False)
+
+
+def series_of(stack: Member) -> ExamSeries:
+    return ExamSeries(stack.study_uid, stack.whose.series_uid)
+
+
+@dataclass(frozen=True)
 class Holdings:
     """The results that the node has stored, and the images that it can still read.
 
-    Those are in the spool or, during a backfill, among `files`, which are by series UID.
+    Those are in the spool or, during a backfill, among `files`.
     """
 
     store: ResultStore
     spool: Spool | None = None
-    files: Mapping[str, Sequence[Blob]] = field(default_factory=dict)
+    files: Mapping[ExamSeries, Sequence[Blob]] = field(default_factory=dict)
 
     def lender(self, study_uid: str | None) -> Lender:
         return Lender(self.store.database, study_uid, self.has)
 
     def has(self, member: Member) -> bool:
         """Whether the images that this stack's series was scored from can be read."""
-        return len(self.files.get(member.whose.series_uid, ())) == member.whose.images or self.has_spooled(
-            member
-        )
+        return len(self.files.get(series_of(member), ())) == member.whose.images or self.has_spooled(member)
 
     def has_spooled(self, member: Member) -> bool:
-        return (
-            self.spool is not None and len(self.spool.names(member.whose.series_uid)) == member.whose.images
-        )
+        return self.spool is not None and len(self.spool.names(series_of(member).key)) == member.whose.images
 
     @contextmanager
     def images(self, member: Member) -> Iterator[Sequence[Path | Blob]]:
         """The files of this stack's series, for the length of the block. There are none if they are gone."""
-        if len(files := self.files.get(member.whose.series_uid, ())) == member.whose.images:
+        if len(files := self.files.get(series_of(member), ())) == member.whose.images:
             yield files
         elif self.spool is None:
             yield ()
         else:
-            with self.spool.checkout(member.whose.series_uid) as paths:
+            with self.spool.checkout(series_of(member).key) as paths:
                 yield paths if len(paths) == member.whose.images else ()
+
+    def save(self, scored: CoveredSeries, *, rescore: bool = False) -> bool:
+        """Store a series, and the covers of any reports that it owes. Returns whether it has new results."""
+        stored = bool(self.store.save(scored, rescore=rescore))
+        if stored and self.spool:
+            its = ExamSeries(scored.study_uid, scored.series_uid)
+            Covers(self.store.database, self.spool).keep(its, scored.covers)
+        return stored
 
     def is_owed(self, current: Sequence[Result], images: int) -> bool:
         """Whether a series with these results, all of whose images are at hand, could now borrow more."""
         return images == current[0].images and current[0].series_uid in self.owed(current[0].study_uid)
 
-    def save_revisit(self, scored: ScoredSeries) -> bool:
+    def save_revisit(self, scored: CoveredSeries) -> bool:
         """Store a series that was scored again because it was owed more, and return whether it has new results.
 
         It has none if the loan made no difference, so that the PACS gets no second report. Nor does it give up
         a twin whose images have since been deleted. Either way, the offer is recorded as taken.
         """
-        current = {each.label: each for each in self.store.find(Query(series_uid=scored.series_uid))}
+        current = {
+            each.label: each for each in self.store.current(ExamSeries(scored.study_uid, scored.series_uid))
+        }
         pairs = [(current[each.label], each) for each in scored.stacks if each.label in current]
         same = len(pairs) == len(scored.stacks) and all(
             _says_the_same(old.report, new.report) for old, new in pairs
         )
         unpaired = any("reference" in old.report.borrowed.keys() - new.report.borrowed for old, new in pairs)
-        if not (same or unpaired) and self.store.save(scored, rescore=True):
+        if not (same or unpaired) and self.save(scored, rescore=True):
             return True
         lender, fresh = self.lender(scored.study_uid), {each.label: each.standing for each in scored.stacks}
         taken = {}
@@ -109,13 +128,15 @@ class Holdings:
         A worker's claim is ended, as it is by a late image, because that worker may have looked at the exam
         before it changed.
         """
-        if not (owed := [uid for uid, member in self.owed(study_uid).items() if self.has_spooled(member)]):
+        if not (
+            owed := [series_of(each).key for each in self.owed(study_uid).values() if self.has_spooled(each)]
+        ):
             return
         moment = now()
         due = {"due_at": moment, "complete_at": moment, "dispatched": False, "claim": None, "attempts": 0}
         with self.store.database.write() as connection:
-            for series_uid in sorted(owed):  # Gateways write rows in this order too, which avoids a deadlock.
-                this = (series.c.series_uid == series_uid) & series.c.state.in_([State.DONE, State.SCORING])
+            for key in sorted(owed):  # Gateways write rows in this order too, which avoids a deadlock.
+                this = (series.c.series_uid == key) & series.c.state.in_([State.DONE, State.SCORING])
                 connection.execute(series.update().where(this).values(state=State.WAITING, **due))
 
 

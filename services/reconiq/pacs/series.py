@@ -9,30 +9,34 @@ from pathlib import Path
 import cv2
 
 from reconiq.fleet.lending.standing import Member, Standing, Whose
-from reconiq.fleet.result import Origin, Result, ScoredSeries, Stack, shortfall
+from reconiq.fleet.result import Origin, Result, Stack
 from reconiq.pacs.borrowing import BorrowingScorer
+from reconiq.pacs.copies import digest_of
 from reconiq.pacs.privacy import Identifiers
-from reconiq.pacs.revisits import Holdings
+from reconiq.pacs.reports.cover import Cover, covers_of
+from reconiq.pacs.revisits import CoveredSeries, Holdings
 from reconiq.presentation.overlay import key_slice, overlay
 from reconiq.reading import Blob, Found, Limits, read
 from reconiq.reading.dicom.acquisition import acquisition_of
 from reconiq.reading.dicom.header import read_header
 from reconiq.reading.dicom.routing import modality_of
 from reconiq.reading.dicom.tags import Tags
-from reconiq.reading.found import BAD_INPUT
+from reconiq.reading.found import BAD_INPUT, NotAnImage
 from reconiq.reading.walk import HEAD_BYTES
 from reconiq.report import Report, Status
 from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import Scorer
 from reconiq.volume import Volume
 
+MOST_STACKS = 64
+"""A series' results are stored in one transaction, which senders wait for. Multi-echo MR has up to about 32."""
+
 _THUMBNAIL_QUALITY = 75  # on JPEG's scale of 1 to 100
 
 
-def adds_nothing(current: Sequence[Result], images: int) -> bool:
-    """Whether scoring this many images of a series cannot improve on its current results."""
-    whole = shortfall([result.report for result in current], current[0].images) is None
-    return images < current[0].images or (images == current[0].images and whole)
+def adds_nothing(current: Sequence[Result], digest: str) -> bool:
+    """Whether a series' current results were made from these very images, and none failed."""
+    return current[0].digest == digest and all(each.report.status is not Status.FAILED for each in current)
 
 
 def score_series(
@@ -41,10 +45,12 @@ def score_series(
     scorer: Scorer,
     holdings: Holdings,
     origin: Origin = Origin.RECEIVED,
-) -> ScoredSeries:
+    digest: str | None = None,
+) -> CoveredSeries:
     """Score each stack of a series, with what `holdings` can lend it. Each file must hold a different DICOM object.
 
     Bad input gives a stack with a failed report, whereas an outage raises `Unavailable`.
+    `digest` is that of the files, if the caller has it already.
     """
     blobs = _blobs(files)
     first, tags = blobs[0], Tags()
@@ -68,10 +74,30 @@ def score_series(
         stack = _stack(found, borrower, tags)
         return replace(stack, standing=borrower.standing if stack.report.status is Status.SCORED else None)
 
-    stacks = [identifiers.scrubbed(stack_of(found)) for found in _folded(read(blobs))]
-    return ScoredSeries(
-        series_uid, stacks, len(files), origin, study_uid, identifiers.accession_number, identifiers.marks
+    entries = _folded(read(blobs))
+    covers, is_mixed = covers_of(entries), len({found.patient for found in entries if found.volume}) > 1
+    stacks = [
+        _covered(identifiers.scrubbed(stack_of(found)), cover, is_mixed)
+        for found, cover in zip(entries, covers, strict=True)
+    ]
+    return CoveredSeries(
+        series_uid,
+        stacks,
+        len(files),
+        origin,
+        study_uid,
+        identifiers.accession_number,
+        identifiers.marks,
+        digest or digest_of(blobs),
+        sum(found.passed_over for found in entries),
+        {cover.name: cover for cover in covers if cover},
     )
+
+
+def _covered(stack: Stack, cover: Cover | None, is_mixed: bool) -> Stack:
+    """In a series that `is_mixed`, with several patients, each stack has its own accession number."""
+    accession_number = str((cover and cover.header().get("AccessionNumber")) or "") if is_mixed else None
+    return replace(stack, cover=cover.name if cover else None, accession_number=accession_number)
 
 
 @contextmanager
@@ -87,7 +113,7 @@ def _blobs(files: Sequence[Path | Blob]) -> list[Blob]:
 
 
 def _folded(entries: Iterable[Found]) -> list[Found]:
-    """Keep every volume but only one refusal for each reason, since a thousand files may share a reason."""
+    """Keep only one refusal for each reason, which a thousand files may share, and no more than `MOST_STACKS`."""
     volumes = []
     refusals: dict[object, Found] = {}
     for found in entries:
@@ -95,7 +121,11 @@ def _folded(entries: Iterable[Found]) -> list[Found]:
             volumes.append(found)
         else:
             refusals.setdefault((found.report.status, found.report.reason, found.stack), found)
-    return [*volumes, *refusals.values()]
+    stacks = [*volumes, *refusals.values()]
+    if len(stacks) <= MOST_STACKS:
+        return stacks
+    reason = f"the series has {len(stacks)} stacks, and the node scores only the first {MOST_STACKS}"
+    return [*stacks[:MOST_STACKS], Found.refused(None, NotAnImage(reason))]
 
 
 def _stack(found: Found, scorer: Scorer, tags: Tags) -> Stack:

@@ -1,9 +1,10 @@
-"""The spool, which keeps received images until they have been scored and reported on.
+"""The spool, which keeps received images until they have been scored, and the covers of owed reports.
 
-The layout is `v1/<hash of series UID>/<hash of instance UID>.dcm`. So a resent image has the path of its
-first copy, and nothing that a sender writes becomes part of a path.
+The layout is `v1/<hash of the series' key>/<hash of instance UID>.dcm`. So a resent image has the path of its
+first copy, and nothing that a sender writes becomes part of a path. Covers are in `v1/covers`.
 """
 
+import filecmp
 import hashlib
 import os
 import secrets
@@ -19,7 +20,7 @@ from typing import BinaryIO
 from reconiq.errors import Unavailable
 from reconiq.pacs.quota import Quota
 
-LAYOUT, SCRATCH = "v1", "scratch"
+LAYOUT, SCRATCH, COVERS = "v1", "scratch", "covers"
 _ABANDONED_S = 2 * 3600  # A scratch file that is unchanged for this long was left by a killed process.
 _USUAL_RESERVE_BYTES = 1 << 30  # A disk of under 10 GiB keeps a tenth free instead.
 _BUFFER_BYTES = 64 * 1024  # Small fragments are gathered into one write; larger ones are not copied.
@@ -81,24 +82,37 @@ class Spool(ABC):
                         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     @abstractmethod
-    def put(self, series_uid: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
+    def put(self, series_key: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
         """Keep an `incoming` file for good. Returns False if an earlier copy was kept instead."""
 
     @abstractmethod
-    def names(self, series_uid: str) -> list[str]:
+    def names(self, series_key: str) -> list[str]:
         """The file names of the series' images, sorted."""
 
     @abstractmethod
-    def checkout(self, series_uid: str) -> AbstractContextManager[list[Path]]:
+    def checkout(self, series_key: str) -> AbstractContextManager[list[Path]]:
         """The series' images as local files, for the length of the block."""
 
     @abstractmethod
-    def delete(self, series_uid: str, names: list[str]) -> None:
+    def delete(self, series_key: str, names: list[str]) -> None:
         """Delete only the named images, so that one that has arrived since they were listed stays."""
 
     @abstractmethod
-    def strays(self, known_uids: Iterable[str]) -> Iterator[Path]:
-        """One image of each series that the spool holds, other than the series in `known_uids`."""
+    def strays(self, known_keys: Iterable[str]) -> Iterator[Path]:
+        """One image of each series that the spool holds, other than the series in `known_keys`."""
+
+    @abstractmethod
+    def put_cover(self, name: str, content: bytes) -> None:
+        """Keep a report's cover. It may use the reserve, since images are deleted only once it is kept."""
+
+    @abstractmethod
+    def cover(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def cover_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def delete_cover(self, name: str) -> None: ...
 
 
 class FolderSpool(Spool):
@@ -111,11 +125,12 @@ class FolderSpool(Spool):
         with disk_errors():
             self._make(self._root)
 
-    def put(self, series_uid: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
-        folder = self._root / name_of(series_uid)
+    def put(self, series_key: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
+        folder = self._root / name_of(series_key)
         path = folder / f"{name_of(instance_uid)}.dcm"
         with disk_errors():
-            if fresh := replace or not path.exists():
+            # An equal copy is left alone, so that a worker which is reading it sees no change.
+            if fresh := not path.exists() or (replace and not filecmp.cmp(file.name, path, shallow=False)):
                 os.fsync(file.fileno())
                 self._make(folder)
                 Path(file.name).replace(path)
@@ -123,33 +138,57 @@ class FolderSpool(Spool):
             sync(folder)
         return fresh
 
-    def names(self, series_uid: str) -> list[str]:
+    def names(self, series_key: str) -> list[str]:
         with disk_errors():
             self._root.stat()  # a volume that is not mounted is an outage, not an empty series
             with suppress(FileNotFoundError):
-                paths = (self._root / name_of(series_uid)).iterdir()
+                paths = (self._root / name_of(series_key)).iterdir()
                 return sorted(path.name for path in paths if path.suffix == ".dcm")
         return []
 
     @contextmanager
-    def checkout(self, series_uid: str) -> Iterator[list[Path]]:
-        folder = self._root / name_of(series_uid)
-        yield [folder / name for name in self.names(series_uid)]
+    def checkout(self, series_key: str) -> Iterator[list[Path]]:
+        folder = self._root / name_of(series_key)
+        yield [folder / name for name in self.names(series_key)]
 
-    def delete(self, series_uid: str, names: list[str]) -> None:
-        folder = self._root / name_of(series_uid)
+    def delete(self, series_key: str, names: list[str]) -> None:
+        folder = self._root / name_of(series_key)
         with disk_errors():
             for name in names:
                 (folder / name).unlink(missing_ok=True)
         with suppress(OSError):  # The folder stays if a late image is in it.
             folder.rmdir()
 
-    def strays(self, known_uids: Iterable[str]) -> Iterator[Path]:
-        known = set(map(name_of, known_uids))
+    def strays(self, known_keys: Iterable[str]) -> Iterator[Path]:
+        known = set(map(name_of, known_keys))
         with disk_errors():
             for folder in self._root.iterdir():
                 if folder.name not in known and (image := next(folder.glob("*.dcm"), None)):
                     yield image
+
+    def put_cover(self, name: str, content: bytes) -> None:
+        draft, folder = self._scratch / secrets.token_hex(16), self._root / COVERS
+        with disk_errors():
+            draft.write_bytes(content)
+            sync(draft)
+            self._make(folder)
+            draft.replace(folder / name)
+            sync(folder)
+
+    def cover(self, name: str) -> bytes | None:
+        with disk_errors():
+            self._root.stat()
+            with suppress(FileNotFoundError):
+                return (self._root / COVERS / name).read_bytes()
+        return None
+
+    def cover_names(self) -> list[str]:
+        with disk_errors():
+            return [path.name for path in (self._root / COVERS).glob("*")]
+
+    def delete_cover(self, name: str) -> None:
+        with disk_errors():
+            (self._root / COVERS / name).unlink(missing_ok=True)
 
     def _make(self, folder: Path) -> None:
         with self._folders:  # No thread may use a folder that another has made but not yet synced.

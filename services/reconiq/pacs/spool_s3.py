@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,7 +13,7 @@ from obstore.store import S3Store
 
 from reconiq.errors import Misconfigured, Unavailable
 from reconiq.pacs.settings import SpoolSettings
-from reconiq.pacs.spool import LAYOUT, Spool, disk_errors, name_of
+from reconiq.pacs.spool import COVERS, LAYOUT, Spool, disk_errors, name_of
 
 _DOWNLOADS = 8  # images of one series that are fetched at once
 
@@ -36,34 +36,51 @@ class S3Spool(Spool):
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
         )
 
-    def put(self, series_uid: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
-        key = f"{name_of(series_uid)}/{name_of(instance_uid)}.dcm"
+    def put(self, series_key: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
+        path = f"{name_of(series_key)}/{name_of(instance_uid)}.dcm"
         with _s3_errors():
-            if fresh := replace or not self._holds(key):
-                self._store.put(key, Path(file.name))
+            if fresh := replace or not self._holds(path):
+                self._store.put(path, Path(file.name))
         return fresh
 
-    def names(self, series_uid: str) -> list[str]:
+    def names(self, series_key: str) -> list[str]:
         with _s3_errors():
-            return sorted(Path(each["path"]).name for each in self._store.list(name_of(series_uid)).collect())
+            return sorted(Path(each["path"]).name for each in self._store.list(name_of(series_key)).collect())
 
     @contextmanager
-    def checkout(self, series_uid: str) -> Iterator[list[Path]]:
-        with self._downloaded([f"{name_of(series_uid)}/{name}" for name in self.names(series_uid)]) as paths:
+    def checkout(self, series_key: str) -> Iterator[list[Path]]:
+        with self._downloaded([f"{name_of(series_key)}/{name}" for name in self.names(series_key)]) as paths:
             yield paths
 
-    def delete(self, series_uid: str, names: list[str]) -> None:
+    def delete(self, series_key: str, names: list[str]) -> None:
         with _s3_errors():
-            self._store.delete([f"{name_of(series_uid)}/{name}" for name in names])
+            self._store.delete([f"{name_of(series_key)}/{name}" for name in names])
 
-    def strays(self, known_uids: Iterable[str]) -> Iterator[Path]:
+    def strays(self, known_keys: Iterable[str]) -> Iterator[Path]:
         with _s3_errors():
             held = self._store.list_with_delimiter()["common_prefixes"]
-            for prefix in set(held) - set(map(name_of, known_uids)):
+            for prefix in set(held) - {COVERS, *map(name_of, known_keys)}:
                 with self._downloaded(
                     [each["path"] for each in self._store.list(prefix).collect()[:1]]
                 ) as paths:
                     yield from paths
+
+    def put_cover(self, name: str, content: bytes) -> None:
+        with _s3_errors():
+            self._store.put(f"{COVERS}/{name}", content)
+
+    def cover(self, name: str) -> bytes | None:
+        with _s3_errors(), suppress(FileNotFoundError):
+            return bytes(self._store.get(f"{COVERS}/{name}").bytes())
+        return None
+
+    def cover_names(self) -> list[str]:
+        with _s3_errors():
+            return [Path(each["path"]).name for each in self._store.list(COVERS).collect()]
+
+    def delete_cover(self, name: str) -> None:
+        with _s3_errors():
+            self._store.delete(f"{COVERS}/{name}")
 
     def _holds(self, key: str) -> bool:
         """Whether the object exists. We ask, because not every S3 store honours a conditional write."""

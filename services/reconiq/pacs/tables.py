@@ -7,7 +7,9 @@ from reconiq.database.schema import Id, UtcTime, metadata
 series = sa.Table(
     "series",
     metadata,
+    # This holds `ExamSeries.key`. The column keeps its name, so that an older gateway can write during an upgrade.
     sa.Column("series_uid", sa.Text, primary_key=True),
+    sa.Column("study_uid", sa.Text),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("sender", sa.Text, nullable=False),  # the calling AE title
     sa.Column("received_at", UtcTime, nullable=False),  # when its latest image came

@@ -11,17 +11,19 @@ from prometheus_client import Counter, Histogram
 
 from reconiq import logs
 from reconiq.errors import Misconfigured, ReconiqError, Unavailable
-from reconiq.fleet.exams import Exams
-from reconiq.fleet.query import Query
+from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.result import ScoredSeries, Stack, shortfall
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import LEASE, Backlog, Claim
+from reconiq.pacs.copies import are_unchanged, digest_of
 from reconiq.pacs.pause import OutagePause
+from reconiq.pacs.refiling import refile
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.revisits import Holdings
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.settings import WorkerSettings
-from reconiq.pacs.spool import Spool
+from reconiq.pacs.spool import Spool, disk_errors
+from reconiq.reading import Blob
 from reconiq.report import Report, Status
 from reconiq.scoring.scorer import Scorer
 
@@ -62,11 +64,11 @@ class Worker:
     def work_next(self, overdue: timedelta = timedelta(0)) -> bool:
         """Work on the series that has waited longest, and return whether there was one."""
         due = self._backlog.due(_CANDIDATES, overdue=overdue, held_back=self._held_back())
-        return any(self.work(row.series_uid) for row in due)
+        return any(self.work(row.key) for row in due)
 
-    def work(self, series_uid: str) -> bool:
+    def work(self, key: str) -> bool:
         """Work on this series, unless it is no longer due."""
-        with self._slots, self._claimed(series_uid) as claim:
+        with self._slots, self._claimed(key) as claim:
             if claim is None:
                 return False
             with logs.request(), self._leased(claim):
@@ -77,23 +79,24 @@ class Worker:
                 if outcome == "stored":
                     SECONDS.observe(seconds)
                 say = log.debug if outcome == "postponed" else log.info  # The pause logs the outage itself.
+                series_uid = ExamSeries.named(key).series_uid
                 say(f"series {outcome}", series_uid=series_uid, attempt=claim.attempt, seconds=seconds)
             return True
 
     @contextmanager
-    def _claimed(self, series_uid: str) -> Iterator[Claim | None]:
+    def _claimed(self, key: str) -> Iterator[Claim | None]:
         """Claim a series, or give None if it is not ours to work on now.
 
         Only one series at a time is given a second or later attempt. Otherwise a series that kills the
         process would use up the attempts of a sound one that is retried beside it.
         """
         idle = self._stopping or self._pause.is_on
-        claim = None if idle else self._backlog.claim(series_uid, retries=False)
+        claim = None if idle else self._backlog.claim(key, retries=False)
         if claim is not None or idle or not self._retrying.acquire(blocking=False):
             yield claim
             return
         try:
-            yield self._backlog.claim(series_uid, held_back=self._held_back())
+            yield self._backlog.claim(key, held_back=self._held_back())
         finally:
             self._retrying.release()
 
@@ -153,30 +156,36 @@ class Worker:
         return "failed"
 
     def _score(self, claim: Claim) -> str:
-        series_uid = claim.series_uid
-        images = len(self._spool.names(series_uid))
-        UndeliveredReports(self._store.database).retry(series_uid, images)
-        current = list(self._store.find(Query(series_uid=series_uid)))
-        owed = bool(current) and self._holdings.is_owed(current, images)
-        if current and adds_nothing(current, images) and not owed:
-            # A worker may have died between storing this series and waking the rest of its exam.
-            self._holdings.requeue_owed(current[0].study_uid)
+        its = ExamSeries.named(claim.key)
+        if refile(its.series_uid, self._spool, self._store.database) and not self._backlog.renew(claim):
+            return "superseded"
+        images, current = len(self._spool.names(claim.key)), self._store.current(its)
+        UndeliveredReports(self._store.database).retry(its, images)
+        if current and images < current[0].images:
             kept = f"a later set of {images} images did not replace the result from {current[0].images}"
-            self._backlog.finish(claim, images, None if images == claim.images == current[0].images else kept)
-            return "unchanged"
-        with self._spool.checkout(series_uid) as paths:
+            return self._leave(claim, its, images, kept)
+        with self._spool.checkout(claim.key) as paths:
             if not paths:
                 raise ReconiqError("its images are not in this worker's spool; do all roles share one?")
-            series = score_series(series_uid, paths, self._scorer, self._holdings)
-        intact = {path.name for path in paths} <= set(self._spool.names(series_uid))
-        # If images arrived or were deleted during scoring, the series comes due again and is scored afresh.
+            with disk_errors():
+                files = [Blob.at(path) for path in paths]
+            digest = digest_of(files)
+            known = bool(current) and adds_nothing(current, digest) and self._store.was_received(current[0])
+            if known and not self._holdings.is_owed(current, images):
+                unused = shortfall([each.report for each in current], images - current[0].passed_over)
+                return self._leave(claim, its, images, unused)
+            series = score_series(its.series_uid, files, self._scorer, self._holdings, digest=digest)
+            intact = are_unchanged(files) and {path.name for path in paths} <= set(
+                self._spool.names(claim.key)
+            )
+        # If images arrived, changed or were deleted during scoring, the series comes due again and is scored afresh.
         if not (intact and self._backlog.renew(claim)):
             return "superseded"
-        series = self._in_its_exam(series)
-        stored = self._holdings.save_revisit(series) if owed else bool(self._store.save(series))
+        series = replace(series, study_uid=its.study_uid)
+        stored = self._holdings.save_revisit(series) if known else self._holdings.save(series)
         self._holdings.requeue_owed(series.study_uid)
         reports = [stack.report for stack in series.stacks]
-        problem = shortfall(reports, series.images)
+        problem = series.shortfall
         if any(report.status is Status.SCORED for report in reports):
             # Only a score shows that an outage is over, since a localizer is skipped without the scorer.
             SCORED.inc()
@@ -186,17 +195,21 @@ class Worker:
         self._backlog.finish(claim, series.images, problem)
         return "stored" if stored else "unchanged"
 
+    def _leave(self, claim: Claim, its: ExamSeries, images: int, note: str | None) -> str:
+        """Finish with a series whose results stand."""
+        # A worker may have died between storing this series and waking the rest of its exam.
+        self._holdings.requeue_owed(its.study_uid)
+        self._backlog.finish(claim, images, note)
+        return "unchanged"
+
     def _quarantine(self, claim: Claim, reason: str) -> str:
         """Give up on a series, and store the reason as a failed result, which outlasts the images.
 
         That result counts no images, so the store never lets it replace one that was made from some.
         """
         failure = Stack(Report(status=Status.FAILED, reason=reason))
-        self._store.save(self._in_its_exam(ScoredSeries(claim.series_uid, [failure], images=0)), rescore=True)
-        self._backlog.quarantine(claim, len(self._spool.names(claim.series_uid)), reason)
-        log.error("giving up", series_uid=claim.series_uid, reason=reason)
+        its = ExamSeries.named(claim.key)
+        self._store.save(ScoredSeries(its.series_uid, [failure], 0, study_uid=its.study_uid), rescore=True)
+        self._backlog.quarantine(claim, len(self._spool.names(claim.key)), reason)
+        log.error("giving up", series_uid=its.series_uid, reason=reason)
         return "quarantined"
-
-    def _in_its_exam(self, series: ScoredSeries) -> ScoredSeries:
-        """Where scoring could not read the study's UID, take it from the exam that the series arrived in."""
-        return replace(series, study_uid=series.study_uid or Exams(self._store).study_of(series.series_uid))

@@ -64,14 +64,14 @@ def _failures_in_a_row(database: Database) -> int:
 
     Series that fail soon leave the backlog for quarantine, so its age does not show them.
     """
-    query = sa.select(results.c.series_uid, results.c.status, results.c.origin).order_by(results.c.id.desc())
+    query = sa.select(*results.c["study_uid", "series_uid", "status", "origin"]).order_by(results.c.id.desc())
     failed = set()
     with database.read() as connection:
         for row in connection.execute(query.limit(_RESULTS_SEARCHED)).all():
             if row.origin == Origin.RECEIVED and row.status == Status.SCORED:
                 break
             if row.origin == Origin.RECEIVED and row.status == Status.FAILED:
-                failed.add(row.series_uid)
+                failed.add((row.study_uid, row.series_uid))
     return len(failed)
 
 

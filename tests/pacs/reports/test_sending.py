@@ -17,7 +17,8 @@ from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.result import Origin, ScoredSeries, Stack
 from reconiq.fleet.store import ResultStore
-from reconiq.pacs.reports.sending import Reporter, owe_reports
+from reconiq.pacs.reports.owing import owe_reports
+from reconiq.pacs.reports.sending import Reporter
 from reconiq.pacs.reports.settings import ReportSettings
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.pacs.spool import FolderSpool

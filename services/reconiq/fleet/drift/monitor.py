@@ -21,6 +21,7 @@ from reconiq.fleet.drift.scales import SIZE
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, chart_values, charts
 from reconiq.fleet.exam_tables import exams
+from reconiq.fleet.query import of_series
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import results, scanners
 from reconiq.volume import Modality
@@ -41,8 +42,8 @@ class Monitor:
     def follow(self, connection: sa.Connection, new: list[Result], retired_ids: list[int]) -> None:
         """Chart a series' results. Nothing is judged between the old ones going and the new ones coming."""
         update = _Update(connection, self.settings)
-        of_series = _CHARTED.where(results.c.series_uid == new[0].series_uid)
-        earlier = {row.result_id: row for row in connection.execute(of_series)} if retired_ids else {}
+        its = _CHARTED.add_columns(results.c.origin).where(of_series(new[0].study_uid, new[0].series_uid))
+        earlier = {row.result_id: row for row in connection.execute(its)} if retired_ids else {}
         for result in new:
             update.add(result, earlier.get(result.replaces_id or 0))
         for point in earlier.values():
@@ -145,7 +146,7 @@ class _Update:
         judge(self.connection, self.changes, patient=True)
 
     def _date(self, result: Result, exam: str, former: Point | None) -> tuple[datetime, bool]:
-        """A result's time on its chart, and whether it is live. Rescoring changes neither."""
+        """A result's time on its chart, and whether it is live. Only its first arrival changes either."""
         connection, made = self.connection, result.acquisition
         fingerprint = Scanners.fingerprint(result.report.modality or "", vars(made))
         machine = connection.execute(
@@ -156,8 +157,9 @@ class _Update:
             not ours or (made.institution or "").strip().casefold() in ours
         )
         arrival = clock.find(connection, machine, exam)
-        if sent and not (arrival or former):
-            seen_at = connection.scalar(sa.select(exams.c.first_seen_at).where(exams.c.study_uid == exam))
+        if sent and not (arrival or (former and former.origin == Origin.RECEIVED)):
+            first_seen = sa.select(exams.c.first_seen_at).where(exams.c.study_uid == exam)
+            seen_at = None if former else connection.scalar(first_seen)  # A backfill is no arrival.
             live_for = timedelta(days=self.settings.live_days)
             arrival, redated = clock.enter(
                 connection, machine, exam, result.acquired_at, seen_at or result.scored_at, live_for

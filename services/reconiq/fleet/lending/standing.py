@@ -152,6 +152,7 @@ class Member:
     stack: int
     scanner_id: int | None
     standing: Standing
+    study_uid: str | None = None
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from reconiq.database.engine import Database
 from reconiq.errors import InvalidInput
-from reconiq.fleet.exams import ExamSeries
+from reconiq.fleet.exams import KEY_JOINT, ExamSeries
 from reconiq.pacs.arrivals import Arrivals
 from reconiq.pacs.delivery import LONGEST_UID, Delivery
 from reconiq.pacs.spool import Spool
@@ -29,8 +29,13 @@ class Gateway:
     def incoming(self, delivery: Delivery) -> Iterator[tuple[Routing, BinaryIO]]:
         """The object's UIDs and its scratch file, which is deleted afterwards unless it is `put` in the spool."""
         with self.spool.incoming(delivery.content) as file:
-            blob = Blob("", file.tell(), lambda offset, size: os.pread(file.fileno(), size, offset))
-            yield routing(blob), file
+            yield routing(blob_of(file)), file
+
+
+def blob_of(file: BinaryIO) -> Blob:
+    return Blob(
+        "", os.fstat(file.fileno()).st_size, lambda offset, size: os.pread(file.fileno(), size, offset)
+    )
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,8 @@ class Ingestion:
     database: Database
     notes: Counter[str]
     """How many files met each fate, in words that follow "3 files" in the command's last line."""
-    to_score: dict[str, dict[str, Blob]] = field(default_factory=lambda: defaultdict(dict))
-    """Files by series UID and then by instance UID. They are scored once every file has been seen."""
+    to_score: dict[ExamSeries, dict[str, Blob]] = field(default_factory=lambda: defaultdict(dict))
+    """Files by series and then by instance UID. They are scored once every file has been seen."""
 
 
 class Handler(ABC):
@@ -67,6 +72,6 @@ class Handler(ABC):
         """Take a file of a backfill. The file stays where it is."""
 
     def series_of(self, route: Routing) -> ExamSeries:
-        if route.series_uid is None or len(route.series_uid) > LONGEST_UID:
+        if route.series_uid is None or len(route.series_uid) > LONGEST_UID or KEY_JOINT in route.series_uid:
             raise InvalidInput("the object has no usable Series Instance UID")
         return ExamSeries(route.study_uid, route.series_uid, self.kind)

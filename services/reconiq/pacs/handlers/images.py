@@ -4,9 +4,9 @@ from pydicom import uid
 
 from reconiq.errors import InvalidInput
 from reconiq.fleet.exams import IMAGES
-from reconiq.pacs.backlog import Backlog
+from reconiq.pacs.copies import is_sound
 from reconiq.pacs.delivery import Delivery
-from reconiq.pacs.handlers.base import Gateway, Handler, Ingestion
+from reconiq.pacs.handlers.base import Gateway, Handler, Ingestion, blob_of
 from reconiq.reading import Blob, Routing
 from reconiq.volume import Modality
 
@@ -31,17 +31,13 @@ class Images(Handler):
             series, instance_uid = self.series_of(route), route.sop_instance_uid or delivery.sop_instance_uid
             if not instance_uid:
                 raise InvalidInput("the image has no SOP Instance UID")
-            is_new = gateway.spool.put(series.series_uid, instance_uid, file)
-            # A second copy is normally ignored, but it may be the cure for a damaged first one.
-            if not is_new and _has_a_problem(Backlog(gateway.database), series.series_uid):
-                gateway.spool.put(series.series_uid, instance_uid, file, replace=True)
+            # A second copy may be a correction, so it takes the place of the first unless it is damaged.
+            if not gateway.spool.put(series.key, instance_uid, file) and is_sound(blob_of(file)):
+                gateway.spool.put(series.key, instance_uid, file, replace=True)
         gateway.arrivals.image(series, delivery.sender)
 
     def ingest(self, route: Routing, file: Blob, ingestion: Ingestion) -> None:
-        files = ingestion.to_score[self.series_of(route).series_uid]
-        files.setdefault(route.sop_instance_uid or file.name, file)
-
-
-def _has_a_problem(backlog: Backlog, series_uid: str) -> bool:
-    entry = backlog.entry(series_uid)
-    return entry is not None and entry.reason is not None
+        """Of two copies of an image, the sound one that was written last is scored."""
+        files, instance_uid = ingestion.to_score[self.series_of(route)], route.sop_instance_uid or file.name
+        if (first := files.setdefault(instance_uid, file)) is not file:
+            files[instance_uid] = max(first, file, key=lambda each: (is_sound(each), each.modified_ns))

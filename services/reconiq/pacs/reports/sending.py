@@ -1,8 +1,7 @@
-"""Sending reports to the PACS. The patient's tags are read from the spool each time, and never kept."""
+"""Sending reports to the PACS. The patient's tags are read from each report's cover in the spool."""
 
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import pydicom
 import sqlalchemy as sa
@@ -12,42 +11,41 @@ from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 from reconiq import logs
 from reconiq.database.engine import upsert
 from reconiq.errors import Unavailable
-from reconiq.fleet.outbox import Kind, Undeliverable, deliver, owe
-from reconiq.fleet.result import Cohort, Origin, Result
+from reconiq.fleet.exams import KEY_JOINT, ExamSeries
+from reconiq.fleet.outbox import Kind, Undeliverable, deliver
+from reconiq.fleet.query import of_series
+from reconiq.fleet.result import Result
 from reconiq.fleet.store import ResultStore
 from reconiq.fleet.tables import results
+from reconiq.pacs.backlog import State
 from reconiq.pacs.link import Link
 from reconiq.pacs.peer import Peer
-from reconiq.pacs.reports import identity
+from reconiq.pacs.reports.cover import Cover
+from reconiq.pacs.reports.identity import Edition
+from reconiq.pacs.reports.keeping import NO_COVER, Covers
 from reconiq.pacs.reports.settings import ReportSettings
 from reconiq.pacs.reports.tables import issued_reports
 from reconiq.pacs.spool import Spool
-from reconiq.reading import read
-from reconiq.report import Status
+from reconiq.pacs.tables import series
 
 log = logs.get_logger(__name__)
 
 _CLASSES = (pydicom.uid.EnhancedSRStorage, pydicom.uid.SecondaryCaptureImageStorage)
-_READ = [*identity.COPIED, "SOPClassUID", "SOPInstanceUID", "SeriesNumber"]
+# The results whose series is to be scored again. What has come since may correct the patient, so their reports wait.
+_UNSETTLED = (
+    sa.select(results.c.id)
+    .join_from(series, results, results.c.study_uid == series.c.study_uid)
+    .where(series.c.state.in_([State.WAITING, State.SCORING]))
+    .where(series.c.series_uid == results.c.series_uid + KEY_JOINT + results.c.study_uid)
+)
 _DUPLICATE = 0x0111  # "Duplicate SOP Instance", which some archives answer when a report is sent again
 _TIMEOUT_S = 30
-
-
-def owe_reports(connection: sa.Connection, new: list[Result], retired_ids: list[int]) -> None:
-    """A follower of the result store, which queues a report for each scored result.
-
-    Backfilled results get none, so that old studies are left as they are, and nor do reconiq's own images.
-    """
-    for result in new:
-        ours = result.cohort is Cohort.OWN
-        if result.origin is Origin.RECEIVED and result.report.status is Status.SCORED and not ours:
-            owe(connection, Kind.REPORT, result.id)
 
 
 class Reporter:
     def __init__(self, store: ResultStore, spool: Spool, settings: ReportSettings, ae_title: str) -> None:
         self._store = store
-        self._spool = spool
+        self._covers = Covers(store.database, spool)
         self._peer = Peer.parse(settings.destination) if settings.destination else None
         self._summary_image = settings.summary_image
         self._patience = timedelta(days=settings.retry_days)
@@ -56,11 +54,8 @@ class Reporter:
         self._unreachable = False
 
     def send_next(self) -> bool:
-        """Returns whether a report was due. Raises `Unavailable` if it must be tried again.
-
-        No report is tried for ever, since it holds its series' images in the spool meanwhile.
-        """
-        return deliver(self._store.database, Kind.REPORT, self._send, self._patience)
+        """Returns whether a report was due. Raises `Unavailable` if it must be tried again."""
+        return deliver(self._store.database, Kind.REPORT, self._send, self._patience, _UNSETTLED)
 
     def _send(self, result_id: int) -> None:
         result = self._store.get(result_id)
@@ -78,24 +73,26 @@ class Reporter:
         if self._unreachable:  # During an outage, no report is built until the PACS answers again.
             with call():
                 pass
-        images = self._headers(result)
-        if not (images and images[0].get("StudyInstanceUID")):
-            raise Undeliverable("no spooled image names its study")
-        objects = self._objects(result, images)
+        if self._covers.get(result.id) is None:
+            self._covers.recover(ExamSeries(result.study_uid, result.series_uid))
+        if (cover := self._covers.get(result.id)) is None:
+            raise Undeliverable(NO_COVER)
+        objects = self._objects(result, cover)
         self._unreachable = True
         with call() as link:
             self._unreachable = False
             self._issue(link, result, [each for each in objects if link.accepts(each.SOPClassUID)])
         log.info("report sent", result=result.id)
 
-    def _objects(self, result: Result, images: list[Dataset]) -> list[Dataset]:
+    def _objects(self, result: Result, cover: Cover) -> list[Dataset]:
         # These are imported here because highdicom takes a second to load, and many nodes send no reports.
         from reconiq.pacs.reports.structured import structured_report
         from reconiq.pacs.reports.summary import summary_image
 
-        objects = [structured_report(result, images, self._predecessor(result))]
+        edition, predecessor = self._editions(result)
+        objects = [structured_report(edition, cover, predecessor)]
         if self._summary_image:
-            objects.append(summary_image(result, images[0], self._store.thumbnail(result.id)))
+            objects.append(summary_image(edition, cover.header(), self._store.thumbnail(result.id)))
         return objects
 
     def _issue(self, link: Link, result: Result, objects: list[Dataset]) -> None:
@@ -111,37 +108,16 @@ class Reporter:
             if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING) and status != _DUPLICATE:
                 raise Unavailable(f"the PACS refused {dataset.SOPClassUID.name} with status {status:04X}")
 
-    def _headers(self, result: Result) -> list[Dataset]:
-        """The headers of the result's images, in slice order.
-
-        If late images have changed the stacks so that none has the result's label, all the series' are given.
-        """
-        with self._spool.checkout(result.series_uid) as paths:
-            headers = [_header(path) for path in paths]
-            stack = next(
-                (found for found in read(paths) if found.volume and found.stack == result.label), None
-            )
-        by_uid = {header.SOPInstanceUID: header for header in headers if "SOPInstanceUID" in header}
-        return [
-            by_uid[uid] for uid in dict.fromkeys(stack.instance_uids if stack else by_uid) if uid in by_uid
-        ]
-
-    def _predecessor(self, result: Result) -> Result | None:
-        """The latest earlier version of this result whose report the PACS may hold."""
-        same = (results.c.series_uid == result.series_uid, results.c.stack == result.stack)
-        earlier = (
-            sa.select(sa.func.max(results.c.id)).join(issued_reports).where(*same, results.c.id < result.id)
+    def _editions(self, result: Result) -> tuple[Edition, Edition | None]:
+        """This result's report, and the latest earlier one on its stack that the PACS may hold."""
+        same = of_series(result.study_uid, result.series_uid), results.c.stack == result.stack
+        issued = (
+            sa.select(*results.c["id", "digest"]).join(issued_reports).where(*same, results.c.id < result.id)
         )
         with self._store.database.read() as connection:
-            result_id = connection.scalar(earlier)
-        return self._store.get(result_id) if result_id else None
+            earlier = connection.execute(issued.order_by(results.c.id)).all()
 
+        def edition(of: Result) -> Edition:
+            return Edition(of, sum(row.id < of.id and row.digest == of.digest for row in earlier))
 
-def _header(path: Path) -> Dataset:
-    """The tags that a report needs. A damaged file gives none, so that it cannot hold up the report."""
-    try:
-        return pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_READ)
-    except Exception as error:  # pydicom's errors share no base class, and include a bare OSError
-        if isinstance(error, OSError) and error.errno:
-            raise
-        return Dataset()
+        return edition(result), edition(self._store.get(earlier[-1].id)) if earlier else None

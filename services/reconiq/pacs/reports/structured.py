@@ -1,6 +1,7 @@
 """A result as a DICOM Measurement Report (PS3.16 TID 1500)."""
 
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 
 import highdicom as hd
 from pydicom import Dataset
@@ -11,7 +12,8 @@ from pydicom.uid import EnhancedSRStorage
 from reconiq.catalogue import definition, in_order
 from reconiq.fleet.result import Result
 from reconiq.pacs.reports import identity
-from reconiq.pacs.reports.identity import plain
+from reconiq.pacs.reports.cover import Cover
+from reconiq.pacs.reports.identity import Edition, plain
 from reconiq.presentation.labels import by_reason, format_artefact, format_worst
 from reconiq.report import Measure, Report
 from reconiq.volume import Modality
@@ -23,25 +25,24 @@ NOTICE = "For monitoring image quality. Not for diagnosis."
 _DIGITS = 5  # significant figures
 
 
-def structured_report(result: Result, images: Sequence[Dataset], predecessor: Result | None) -> Dataset:
+def structured_report(edition: Edition, cover: Cover, predecessor: Edition | None) -> Dataset:
     """Write a result as an Enhanced SR document in the study of its images.
 
-    `images` are the headers of the series that was scored. `predecessor` is the earlier result whose report this
-    one replaces, if there is one.
+    `predecessor` is the earlier report that this one replaces, if there is one.
     """
-    source = images[0]
+    result, source = edition.result, cover.header()
     device = hd.sr.DeviceObserverIdentifyingAttributes(identity.uid("device"), name="reconiq")
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)),
         codes.cid100.CTUnspecifiedBodyRegion
         if result.report.modality == Modality.CT
         else codes.cid100.MRIUnspecifiedBodyRegion,
-        [_measurement_group(result, images)],
+        [_measurement_group(result, source, cover.instance_uids)],
     )
     document = hd.sr.EnhancedSR(
         [
-            _reference(source.StudyInstanceUID, result.series_uid, i.SOPClassUID, i.SOPInstanceUID)
-            for i in images
+            _reference(source.StudyInstanceUID, result.series_uid, source.SOPClassUID, uid)
+            for uid in cover.instance_uids
         ],
         content,
         series_number=identity.SERIES_NUMBER,
@@ -49,9 +50,9 @@ def structured_report(result: Result, images: Sequence[Dataset], predecessor: Re
         is_final=True,
         previous_versions=[_report_reference(source.StudyInstanceUID, predecessor)] if predecessor else None,
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="reconiq measures")],
-        **identity.attributes(result, KIND),
+        **edition.attributes(KIND, source),
     )
-    return identity.file_under(document, source)
+    return identity.file_under(document, source, edition)
 
 
 def remarks(report: Report) -> Iterator[str]:
@@ -71,22 +72,22 @@ def remarks(report: Report) -> Iterator[str]:
 
 
 def _measurement_group(
-    result: Result, images: Sequence[Dataset]
+    result: Result, source: Dataset, instance_uids: Sequence[str]
 ) -> hd.sr.MeasurementsAndQualitativeEvaluations:
-    report, middle = result.report, images[len(images) // 2]
+    report = result.report
     name = ", ".join(
-        filter(None, [f"Series {middle.get('SeriesNumber') or result.series_uid}", result.label])
+        filter(None, [f"Series {source.get('SeriesNumber') or result.series_uid}", result.label])
     )
     group = hd.sr.MeasurementsAndQualitativeEvaluations(
         hd.sr.TrackingIdentifier(identity.series_uid(result, "measurements"), plain(name)),
         algorithm_id=hd.sr.AlgorithmIdentification(
             "reconiq",
-            identity.attributes(result, KIND)["software_versions"],
+            version("reconiq"),
             [*map(plain, _versions(report))] or None,
         ),
         measurements=[_measurement(name, measure) for name, measure in in_order(report.measures).items()],
         source_images=[
-            hd.sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID) for image in images
+            hd.sr.SourceImageForMeasurementGroup(source.SOPClassUID, uid) for uid in instance_uids
         ],
     )
     group[0].ContentSequence.extend(
@@ -124,9 +125,9 @@ def _rounded(value: float) -> float:
     return float(f"{value:.{_DIGITS}g}")
 
 
-def _report_reference(study_uid: str, result: Result) -> Dataset:
+def _report_reference(study_uid: str, edition: Edition) -> Dataset:
     return _reference(
-        study_uid, identity.series_uid(result, KIND), EnhancedSRStorage, identity.instance_uid(result, KIND)
+        study_uid, identity.series_uid(edition.result, KIND), EnhancedSRStorage, edition.instance_uid(KIND)
     )
 
 

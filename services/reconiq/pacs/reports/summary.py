@@ -11,7 +11,7 @@ from pydicom import Dataset
 from reconiq.catalogue import definition, in_order
 from reconiq.fleet.result import Result
 from reconiq.pacs.reports import identity
-from reconiq.pacs.reports.identity import plain
+from reconiq.pacs.reports.identity import Edition, plain
 from reconiq.pacs.reports.structured import remarks
 from reconiq.presentation.labels import format_measure
 
@@ -21,22 +21,22 @@ _BRIGHT, _DIM = (235, 235, 235), (160, 165, 170)
 _WRAP_CHARACTERS = 84
 
 
-def summary_image(result: Result, source: Dataset, thumbnail: bytes | None) -> Dataset:
+def summary_image(edition: Edition, source: Dataset, thumbnail: bytes | None) -> Dataset:
     """Draw a result as a Secondary Capture image. `source` is the header of one image of the scored series."""
     image = hd.sc.SCImage(
-        np.asarray(_picture(result, source, thumbnail)),
+        np.asarray(_picture(edition.result, source, thumbnail)),
         photometric_interpretation="RGB",
         bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "P"),
         study_instance_uid=source.StudyInstanceUID,
         series_number=identity.SERIES_NUMBER + 1,
-        **identity.attributes(result, KIND),
+        **edition.attributes(KIND, source),
     )
     image.PatientOrientation = []  # a page of text has no orientation
     image.Laterality = ""
     image.BurnedInAnnotation = "NO"  # nothing in the pixels identifies the patient
-    return identity.file_under(image, source)
+    return identity.file_under(image, source, edition)
 
 
 def _picture(result: Result, source: Dataset, thumbnail: bytes | None) -> Image.Image:

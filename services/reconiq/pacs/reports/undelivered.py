@@ -5,8 +5,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from reconiq.database.engine import Database
+from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.outbox import Kind, owe_again
 from reconiq.fleet.outbox_tables import undelivered
+from reconiq.fleet.query import of_series
 from reconiq.fleet.tables import results
 
 _REPORTS = (
@@ -33,9 +35,9 @@ class UndeliveredReports:
             row = connection.execute(_REPORTS.where(results.c.id == result_id)).first()
         return row.reason if row else None
 
-    def retry(self, series_uid: str, images: int) -> None:
+    def retry(self, series: ExamSeries, images: int) -> None:
         """Queue a series' undelivered reports again, once the spool's count of `images` is enough for them."""
-        whole = _REPORTS.where(results.c.series_uid == series_uid, results.c.images <= images)
+        whole = _REPORTS.where(of_series(series.study_uid, series.series_uid), results.c.images <= images)
         with self._database.read() as connection:  # Most series have none, and so need no write lock.
             rows = connection.execute(whole).all()
         for row in rows:

@@ -12,7 +12,7 @@ from reconiq.catalogue import in_order
 from reconiq.errors import NotFound
 from reconiq.fleet import query
 from reconiq.fleet.drift.points import chart_of
-from reconiq.fleet.exams import Exams
+from reconiq.fleet.exams import Exams, ExamSeries
 from reconiq.fleet.export import csv_chunks
 from reconiq.fleet.result import Cohort
 from reconiq.pacs.backlog import Backlog
@@ -79,8 +79,10 @@ def lookup(request: Request, store: Store, accession_number: Annotated[str, Form
 @router.get("/results/{result_id}")
 def series(request: Request, store: Store, result_id: Id) -> Response:
     result = store.get(result_id)
-    versions = store.page(query.Query(series_uid=result.series_uid, replaced=True))
-    exam = Exams(store).get(result.study_uid)
+    versions = store.page(
+        query.Query(series_uid=result.series_uid, study_uid=result.study_uid, replaced=True)
+    )
+    exam, backlog = Exams(store).get(result.study_uid), Backlog(store.database)
     with store.database.read() as connection:
         chart_id = chart_of(connection, result.id)
     return render(
@@ -88,7 +90,8 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
         "series.html",
         result=result,
         chart_id=chart_id,
-        received=Backlog(store.database).entry(result.series_uid),
+        received=backlog.entry(ExamSeries(result.study_uid, result.series_uid).key)
+        or backlog.entry(result.series_uid),
         undelivered=UndeliveredReports(store.database).reason(result.id),
         has_image=store.thumbnail(result_id) is not None,
         in_order=in_order,
