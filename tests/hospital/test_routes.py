@@ -38,18 +38,22 @@ def unsigned_with_stray_high_bits():
     return series
 
 
+def uids_of(series):
+    return {keyword: series[0].get(keyword) for keyword in ("StudyInstanceUID", "SeriesInstanceUID")}
+
+
 def with_a_localizer():
     series = chest()
     scout = {
         "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"],
         "ImageOrientationPatient": [1, 0, 0, 0, 0, -1],
     }
-    return series + images(1, SeriesInstanceUID=series[0].SeriesInstanceUID, **scout)
+    return series + images(1, **uids_of(series), **scout)
 
 
 def two_phases():
     series = chest(AcquisitionNumber=1)
-    return series + chest(seed=1, AcquisitionNumber=2, SeriesInstanceUID=series[0].SeriesInstanceUID)
+    return series + chest(seed=1, AcquisitionNumber=2, **uids_of(series))
 
 
 def without_spacing():

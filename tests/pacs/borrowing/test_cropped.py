@@ -58,7 +58,7 @@ def test_a_lender_that_is_stored_while_the_borrower_is_scored_is_not_missed(site
         site.on_score = lambda: None
         site.receive(wide())
         site.wait()
-        assert site.worker.work(wide()[0].SeriesInstanceUID)
+        assert site.worker.work(f"{wide()[0].SeriesInstanceUID} in 1.1")
 
     site.on_score = finish_the_other
     site.take(tight())
