@@ -11,6 +11,7 @@ import trustme
 
 from reconiq import logs
 from reconiq.errors import Misconfigured
+from reconiq.fleet import decisions
 from reconiq.web.server import WebServer
 from reconiq.web.settings import WebSettings
 
@@ -99,11 +100,11 @@ def test_client_certificates_are_demanded_of_all_but_probes(fleet, tmp_path):
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     files = {"tls_certificate": "server.pem", "tls_key": "server.pem", "client_ca": "ca.pem"}
 
-    def get(path, issuer=None):
+    def get(path, issuer=None, form=None):
         context = ssl.create_default_context(cafile=tmp_path / "ca.pem")
         if issuer:
-            issuer.issue_cert("physicist.test").configure_cert(context)
-        return httpx.get(web.url + path, verify=context).status_code
+            issuer.issue_cert("physicist.test", common_name="QA desk").configure_cert(context)
+        return httpx.request("POST" if form else "GET", web.url + path, data=form, verify=context).status_code
 
     with WebServer(
         WebSettings(port=0, **{key: tmp_path / name for key, name in files.items()}), fleet.store
@@ -111,6 +112,10 @@ def test_client_certificates_are_demanded_of_all_but_probes(fleet, tmp_path):
         assert [get("/", authority), get("/"), get("/metrics"), get("/readyz")] == [200, 403, 403, 200]
         with pytest.raises(httpx.TransportError):
             get("/", trustme.CA())
+        fleet.scan(range(1))
+        assert get("/names/scanners/1/rename", authority, {"name": "East", "by": "Ann"}) == 303
+    with fleet.database.read() as connection:
+        assert decisions.history(connection, 1)[0].actor == "Ann (certificate QA desk)"
 
 
 def test_without_credentials_only_known_host_names_are_answered(serve):

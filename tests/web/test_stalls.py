@@ -14,6 +14,7 @@ from reconiq.pacs import arrivals, backlog
 from reconiq.web import stalls
 from tests.pacs.pipelines import Pipeline
 from tests.pacs.sending import images
+from tests.web.people import bearing
 
 PAGES = [
     "/",
@@ -82,12 +83,13 @@ def test_a_refused_report_is_shown_as_text_until_it_is_sent(fleet, client, page,
     expect(page.locator(".stalls")).to_have_count(0)
 
 
-def test_a_silent_scanner_is_named_only_to_those_who_have_logged_in(fleet, serve, tmp_path, monkeypatch):
+def test_a_silent_scanner_is_named_only_to_those_who_may_see_results(fleet, serve, people, monkeypatch):
     fleet.scan(range(12))
-    (tokens := tmp_path / "tokens").write_text(token := "a-token-for-the-dashboard-0123456789")
-    client, signed = serve(tokens_file=tokens), HTML | {"authorization": f"Bearer {token}"}
+    client, signed = serve(tokens_file=people), HTML | bearing("viewer")
     assert "stalled" not in client.get("/queue", headers=signed).text
     later(monkeypatch, silence, days=30)
     assert '<a href="/scanners/1">Open</a>' in client.get("/queue", headers=signed).text
+    for path in ("/rank", "/queue", "/missing"):
+        assert "stalled" not in client.get(path, headers=HTML | bearing("rater")).text
     for path in ("/static/missing", "/login"):
         assert "stalled" not in client.get(path, headers=HTML).text
