@@ -296,3 +296,14 @@ def test_images_that_the_database_has_lost_track_of_are_scored_not_deleted(pipel
         connection.execute(series.delete())
     pipeline.retention.adopt_strays()
     assert pipeline.work() and pipeline.results() == [(Status.SCORED, 6)]
+
+
+def test_discarded_images_are_deleted_at_once_though_their_exam_is_still_open(database, tmp_path):
+    pipeline = Pipeline(database, tmp_path / "spool", attempts=1)
+    pipeline.receive(images(2, SeriesInstanceUID="1.2.3", StudyInstanceUID="1.2"))
+    pipeline.on_score = lambda: 1 / 0
+    pipeline.work()
+    pipeline.receive(images(3, StudyInstanceUID="1.2"))
+    assert not pipeline.retention.purge_next() and pipeline.held() == 5
+    pipeline.backlog.discard("1.2.3")
+    assert pipeline.retention.purge_next() and pipeline.held() == 3

@@ -1,8 +1,8 @@
 """Which received series still owe a score, who is working on them, and which have been given up on.
 
     waiting ─► scoring ─► done ─► purged
-       ▲          │
-       └──────────┴─► quarantined
+       ▲          │                  ▲
+       └──────────┴─► quarantined ─► discarded
 
 A new image returns a series to `waiting` from any state. Every step is one conditional UPDATE, so any
 number of gateways and workers may share the table, and a job may safely be delivered twice.
@@ -35,6 +35,7 @@ class State(StrEnum):
     DONE = "done"
     PURGED = "purged"  # done, and its images deleted
     QUARANTINED = "quarantined"  # its images are kept until it is retried or discarded
+    DISCARDED = "discarded"  # until a worker has deleted its images
 
 
 @dataclass(frozen=True)
@@ -134,8 +135,8 @@ class Backlog:
         self._leave_quarantine(key, Action.RETRY, by, state=State.WAITING, attempts=0, reason=None)
 
     def discard(self, key: str, *, by: str | None = None) -> None:
-        """Give up on a quarantined series. Its reason stays, and its images go at the retention time."""
-        self._leave_quarantine(key, Action.DISCARD, by, state=State.DONE)
+        """Give up on a quarantined series. Its reason stays, and a worker deletes its images at once."""
+        self._leave_quarantine(key, Action.DISCARD, by, state=State.DISCARDED)
 
     def quarantined(self, limit: int = 200) -> list[Entry]:
         """The series in quarantine, starting with the one that was put there last."""

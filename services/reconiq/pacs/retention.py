@@ -35,7 +35,7 @@ class Retention:
         }
 
     def purge_next(self) -> bool:
-        """Delete the images of one series whose retention time is over.
+        """Delete the images of one series that is discarded, or whose retention time is over.
 
         Returns whether there was such a series.
         """
@@ -43,7 +43,8 @@ class Retention:
             (series.c.state == state) & (series.c.due_at <= now() - time)
             for state, time in self._kept_for.items()
         ]
-        query = sa.select(series).where(sa.or_(*expired), ~_is_in_an_open_exam())
+        unneeded = sa.or_(*expired) & ~_is_in_an_open_exam()
+        query = sa.select(series).where(unneeded | (series.c.state == State.DISCARDED))
         with self._database.read() as connection:
             row = connection.execute(query.limit(1)).first()
         if row is None:
