@@ -2,6 +2,7 @@ import json
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import patch
 
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
@@ -16,6 +17,7 @@ from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.webhook import notify_next
 from reconiq.fleet.result import Origin
+from tests.fleet.drift.exams import START
 from tests.programs import free_port
 
 STATION = 'CT "1" <!channel>'
@@ -102,10 +104,12 @@ def test_an_alert_outlasts_an_outage_and_arrives_as_it_then_stands(fleet, hook, 
     assert not any(fleet.read(outbox.outstanding).values())
 
 
-def scraped(fleet):
+def scraped(fleet, days=10):
+    """The metrics this long after the fleet's first exam."""
     registry = CollectorRegistry()
     registry.register(DriftCollector(fleet.database))
-    families = text_string_to_metric_families(generate_latest(registry).decode())
+    with patch("reconiq.fleet.drift.metrics.now", lambda: START + timedelta(days=days)):
+        families = text_string_to_metric_families(generate_latest(registry).decode())
     return {family.name: family.samples for family in families}
 
 
@@ -119,6 +123,20 @@ def test_prometheus_sees_an_alert_until_it_is_acknowledged(fleet):
     assert beyond == {"dprime", "noise_hu"}
     acknowledge(fleet.database, alert.id)
     assert [sample.value for sample in scraped(fleet)["reconiq_drift_alert"]] == [0]
+
+
+def test_a_chart_leaves_the_metrics_when_it_is_not_fed_unless_its_alert_is_firing(fleet):
+    alert = drift(fleet)
+    assert [sample.value for sample in scraped(fleet, days=900)["reconiq_drift_alert"]] == [1]
+    acknowledge(fleet.database, alert.id)
+    assert scraped(fleet, days=91)["reconiq_drift_severity"]
+    assert (
+        scraped(fleet, days=92)["reconiq_drift_severity"]
+        == scraped(fleet, days=92)["reconiq_drift_alert"]
+        == []
+    )
+    fleet.scan([24 * 91], station=STATION)
+    assert scraped(fleet, days=92)["reconiq_drift_severity"]
 
 
 def test_a_backfill_notifies_nobody(fleet, hook):

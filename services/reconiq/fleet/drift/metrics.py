@@ -1,16 +1,21 @@
 """Drift as Prometheus metrics, read from the database at each scrape so that every replica agrees."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from reconiq.database.engine import Database
+from reconiq.database.schema import now
 from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.overview import State
 from reconiq.fleet.drift.silence import stalled_scanners
+
+RETIRED_AFTER = timedelta(days=90)
+"""A chart that has had no exam for this long leaves the metrics, until its next one. This is our own choice."""
 
 _LABELS = ["chart", "scanner", "protocol", "role"]
 
@@ -23,9 +28,10 @@ class DriftCollector(Collector):
         return []  # without this method, registering the collector would query the database
 
     def collect(self) -> Iterator[Metric]:
+        fed_since = now().replace(tzinfo=None) - RETIRED_AFTER
         try:
             with self._database.read() as connection:
-                charts = overview.charts(connection, superseded=True)
+                charts = overview.charts(connection, superseded=True, fed_since=fed_since)
                 unsent = outbox.outstanding(connection)
                 stalls = stalled_scanners(connection)
         except Unavailable:

@@ -162,9 +162,15 @@ def charts(
     *,
     protocol_id: int | None = None,
     superseded: bool = False,
+    fed_since: datetime | None = None,
 ) -> list[ChartSummary]:
-    """The charts in use and, with `superseded`, the read-only ones after them."""
+    """The charts in use and, with `superseded`, the read-only ones after them.
+
+    With `fed_since`, a chart whose latest exam is older is left out, unless its alert is firing.
+    """
     query = _SUMMARIES if superseded else _SUMMARIES.where(~_chart.superseded)
+    if fed_since:
+        query = query.where((_chart.last_at >= fed_since) | (_STATES[State.ALERT] & ~_chart.superseded))
     for column, wanted in ((_chart.scanner_id, scanner_id), (_chart.protocol_id, protocol_id)):
         if wanted is not None:
             query = query.where(column == wanted)
