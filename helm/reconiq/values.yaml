@@ -18,6 +18,8 @@ settings: {}
 secretSettings: {}
 # Files for those settings, such as reports.tls_ca. Each Secret appears at /etc/reconiq/extra/NAME.
 extraSecrets: []
+# Your own certificate authority, to trust for S3, DICOMweb and the webhook beside the public ones.
+caSecret: {name: "", key: ca.crt}
 
 # For HTTP and gRPC. It must name the web service and each model family's, as in reconiq-web.
 tls:

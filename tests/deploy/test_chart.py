@@ -217,3 +217,13 @@ def test_a_release_sees_only_its_own_metrics():
     monitor = of_kind(objects, "ServiceMonitor")["metrics"]["spec"]
     scraped = [each for each in of_kind(objects, "Service").values() if selects(monitor["selector"], each)]
     assert [each["metadata"]["name"] for each in scraped] == ["reconiq-metrics"]
+
+
+def test_the_sites_authority_reaches_the_roles_that_call_out():
+    pods = pod_templates(render({"caSecret": {"name": "hospital"}}))
+    for role in ("gateway", "worker"):
+        assert environment(pods[role])["RECONIQ_CA_FILE"] == "/etc/reconiq/secrets/ca_file"
+        source = {"secret": {"name": "hospital", "items": [{"key": "ca.crt", "path": "ca_file"}]}}
+        assert any(
+            source in each.get("projected", {}).get("sources", []) for each in pods[role]["spec"]["volumes"]
+        )

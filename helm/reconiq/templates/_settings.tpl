@@ -82,6 +82,9 @@ files:
   redis.url_file: {{ toJson $v.redis.urlSecret }}
   {{- end }}
   {{- if has $component (list "gateway" "worker" "web") }}
+  {{- if $v.caSecret.name }}
+  ca_file: {{ toJson $v.caSecret }}
+  {{- end }}
   {{- range $key, $source := $v.secretSettings }}
   {{ $key }}_file: {{ toJson $source }}
   {{- end }}

@@ -111,5 +111,6 @@ def _fetched(
 
     scratch = settings.spool_folder / SCRATCH  # If this run is killed, the node clears this folder.
     if url:
-        return dicomweb.studies(url, first, last, scratch, read_tokens(token_file)[0] if token_file else None)
+        token = read_tokens(token_file)[0] if token_file else None
+        return dicomweb.studies(url, first, last, scratch, token, settings.ca_file)
     return query.studies(str(peer), first, last, scratch, settings.dicom)

@@ -13,6 +13,7 @@ from reconiq.errors import Unavailable
 from reconiq.fleet.drift.metrics import DriftCollector
 from reconiq.fleet.drift.monitor import catch_up
 from reconiq.fleet.drift.webhook import notify_next
+from reconiq.fleet.pictures import PictureExpiry
 from reconiq.fleet.store import ResultStore
 from reconiq.node.loop import Loop
 from reconiq.node.settings import Role, Settings
@@ -30,6 +31,7 @@ from reconiq.pacs.spool import Spool
 from reconiq.pacs.worker import Worker
 from reconiq.scoring.live import LiveScorer
 from reconiq.scoring.scorer import Scorer
+from reconiq.trust import authorities
 from reconiq.web.server import WebServer
 
 log = logs.get_logger(__name__)
@@ -43,6 +45,7 @@ _PURGE_POLL_S = 2
 _TRIAL_POLL_S = 2  # a trial write to the database
 _INSPECT_POLL_S = 2  # looking for damage in an SQLite file, which `DatabaseHealth` spaces out further
 _COVERS_POLL_S = 5  # listing the covers of reports
+_EXPIRE_POLL_S = 10  # looking for pictures that are old enough to delete
 _SWEEP_POLL_S = 600  # listing the spool's scratch folder
 _ADOPT_POLL_S = 3600  # listing the whole spool
 
@@ -86,6 +89,8 @@ def start(
     stack: ExitStack,
 ) -> int | None:
     """Start what the roles need beside HTTP and gRPC. Returns the DICOM port, if there is one."""
+    if settings.ca_file:  # A file that holds no certificate should stop the start, and not the first alert.
+        authorities(settings.ca_file)
     _collect(stack, BacklogCollector(store.database, health))
     if Role.WEB in settings.role:
         _collect(stack, DriftCollector(store.database))
@@ -130,7 +135,11 @@ def _start_duties(
 ) -> None:
     stack.enter_context(Loop("retention", retention.purge_next, _PURGE_POLL_S))
     stack.enter_context(Loop("adopting", retention.adopt_strays, _ADOPT_POLL_S))
-    stack.enter_context(Loop("alerting", partial(notify_next, store.database, settings.drift), _ALERT_POLL_S))
+    notify = partial(notify_next, store.database, settings.drift, settings.ca_file)
+    stack.enter_context(Loop("alerting", notify, _ALERT_POLL_S))
+    if (days := settings.database.picture_days) is not None:
+        expiry = PictureExpiry(store.database, timedelta(days=days))
+        stack.enter_context(Loop("expiring", expiry.expire_next, _EXPIRE_POLL_S))
     stack.enter_context(Loop("judging", partial(catch_up, store.database), _ALERT_POLL_S))
     reporter = Reporter(store, spool, settings.reports, settings.dicom.ae_title)
     stack.enter_context(Loop("reporting", reporter.send_next, _REPORT_POLL_S))

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FilePath
 
 from reconiq.database.settings import DatabaseSettings
 from reconiq.families import FAMILIES
@@ -42,6 +42,9 @@ class Settings(BaseModel):
     data_dir: Path = Field(Path("reconiq-data"), description="Holds the database, spool and promoted models.")
     quiet_seconds: float = Field(
         30, ge=0, le=86400, description="A series is complete once no image of it has come for this long."
+    )
+    ca_file: FilePath | None = Field(
+        None, description="A certificate authority to trust for S3, DICOMweb and the webhook."
     )
     device: str = Field("cpu", description="`cpu`, `cuda` or `cuda:N`.")
     log_level: LogLevel = Field(LogLevel.INFO, description="`debug`, `info`, `warning` or `error`.")

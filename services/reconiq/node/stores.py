@@ -72,7 +72,7 @@ def open_spool(settings: Settings) -> Spool:
         return FolderSpool(settings.spool_folder, settings.spool.reserve_mib, settings.spool.limit_mib)
     with cluster_extra():
         from reconiq.pacs.spool_s3 import S3Spool
-    return S3Spool(settings.spool_folder, settings.spool)
+    return S3Spool(settings.spool_folder, settings.spool, settings.ca_file)
 
 
 def accession_key(settings: Settings) -> bytes | None:

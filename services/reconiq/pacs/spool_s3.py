@@ -14,12 +14,16 @@ from obstore.store import S3Store
 from reconiq.errors import Misconfigured, Unavailable
 from reconiq.pacs.settings import SpoolSettings
 from reconiq.pacs.spool import COVERS, LAYOUT, Spool, disk_errors, name_of
+from reconiq.trust import UNTRUSTED, authorities
 
 _DOWNLOADS = 8  # images of one series that are fetched at once
+# A proxy set for the internet must not carry patients' scans. The library ignores HTTP_PROXY and its like only when
+# it is given a proxy of its own, so it is given one that every name and address bypasses.
+_NO_PROXY = {"proxy_url": "http://127.0.0.1:0", "proxy_excludes": "*,0.0.0.0/0,::/0"}
 
 
 class S3Spool(Spool):
-    def __init__(self, folder: Path, settings: SpoolSettings) -> None:
+    def __init__(self, folder: Path, settings: SpoolSettings, ca_file: Path | None = None) -> None:
         config: Any = {"endpoint": settings.s3_endpoint, "region": settings.s3_region}
         if settings.s3_access_key and settings.s3_secret_key:
             config["access_key_id"] = settings.s3_access_key.get_secret_value()
@@ -29,10 +33,17 @@ class S3Spool(Spool):
                 "S3 needs spool.s3_access_key and spool.s3_secret_key, or spool.s3_ambient_credentials"
             )
         super().__init__(folder, settings.reserve_mib, settings.limit_mib)
+        client: Any = {
+            "allow_http": str(settings.s3_endpoint).startswith("http:"),
+            "timeout": "10m",
+            **_NO_PROXY,
+        }
+        if ca_file:
+            client["root_certificate"] = authorities(ca_file)
         self._store = S3Store.from_url(
             f"{str(settings.s3_url).rstrip('/')}/{LAYOUT}",
             config={name: value for name, value in config.items() if value},  # type: ignore[arg-type]
-            client_options={"allow_http": str(settings.s3_endpoint).startswith("http:"), "timeout": "10m"},
+            client_options=client,
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
         )
 
@@ -118,4 +129,6 @@ def _s3_errors() -> Iterator[None]:
     except OSError as error:
         raise Unavailable(f"the spool cannot be used: {error.strerror or 'the transfer failed'}") from error
     except BaseError as error:
+        if "InvalidCertificate" in str(error):
+            raise Unavailable(f"the S3 store cannot be reached ({UNTRUSTED})") from error
         raise Unavailable("the S3 store cannot be reached, or is full") from error

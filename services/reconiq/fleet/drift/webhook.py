@@ -6,11 +6,13 @@ has ended.
 
 import html
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import httpx
 from pydantic_core import to_jsonable_python
 
+from reconiq import trust
 from reconiq.database.engine import Database
 from reconiq.errors import Unavailable
 from reconiq.fleet.drift.alerts import NAMED_ALERTS, Alert, alert_from_row
@@ -22,7 +24,7 @@ FORMAT = 1  # the version of the JSON payload, which each post states
 _TIMEOUT_S = 15
 
 
-def notify_next(database: Database, settings: DriftSettings) -> bool:
+def notify_next(database: Database, settings: DriftSettings, ca_file: Path | None = None) -> bool:
     """Send the next notice in the outbox, and return whether one was due.
 
     Raises `Unavailable` if the notice must be tried again.
@@ -34,7 +36,7 @@ def notify_next(database: Database, settings: DriftSettings) -> bool:
             row = connection.execute(NAMED_ALERTS.where(this)).first()
             alert = row and alert_from_row(connection, row)
         if row and alert and alert.status != row.notified:
-            _post(alert, settings)
+            _post(alert, settings, ca_file)
             with database.write() as connection:
                 connection.execute(alerts.update().where(this).values(notified=alert.status))
 
@@ -51,7 +53,7 @@ def _payload(alert: Alert) -> dict[str, Any]:
     return to_jsonable_python(extras | fields)
 
 
-def _post(alert: Alert, settings: DriftSettings) -> None:
+def _post(alert: Alert, settings: DriftSettings, ca_file: Path | None) -> None:
     if settings.webhook_url is None:
         return
     # The key includes the time of raising. An alert is raised again when a reset is undone, and the receiver
@@ -63,8 +65,15 @@ def _post(alert: Alert, settings: DriftSettings) -> None:
         headers["Authorization"] = f"Bearer {settings.webhook_token.get_secret_value()}"
     url = str(settings.webhook_url.get_secret_value())
     try:
-        with httpx.stream("POST", url, json=_payload(alert), headers=headers, timeout=_TIMEOUT_S) as response:
+        with httpx.stream(
+            "POST",
+            url,
+            json=_payload(alert),
+            headers=headers,
+            timeout=_TIMEOUT_S,
+            verify=trust.tls_context(ca_file),
+        ) as response:
             if not response.is_success:
                 raise Unavailable(f"the webhook answered {response.status_code}")
-    except httpx.HTTPError as error:  # the error's text is dropped, since it may quote a URL that is secret
-        raise Unavailable(f"the webhook cannot be reached ({type(error).__name__})") from None
+    except httpx.HTTPError as error:
+        raise Unavailable(f"the webhook cannot be reached ({trust.failure(error)})") from None

@@ -11,6 +11,7 @@ import httpx
 from python_multipart.exceptions import MultipartParseError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from reconiq import trust
 from reconiq.errors import Misconfigured, Unavailable
 from reconiq.pacs.retrieve.search import Matches
 from reconiq.pacs.retrieve.walk import Incomplete, Retrieved, walk
@@ -27,7 +28,7 @@ _TIMEOUT = httpx.Timeout(300, connect=10)  # seconds; an archive may have to fet
 
 
 def studies(
-    url: str, since: date, until: date, folder: Path, token: str | None = None
+    url: str, since: date, until: date, folder: Path, token: str | None = None, ca_file: Path | None = None
 ) -> Iterator[Retrieved]:
     """`url` is the service's root, and may hold a user and password. Both days are included."""
     if not url.lower().startswith(("http://", "https://")):
@@ -36,7 +37,10 @@ def studies(
     try:
         # Naming a transport stops httpx from sending patients' scans through a proxy set for the internet.
         client = httpx.Client(
-            base_url=url, headers=headers, timeout=_TIMEOUT, transport=httpx.HTTPTransport()
+            base_url=url,
+            headers=headers,
+            timeout=_TIMEOUT,
+            transport=httpx.HTTPTransport(verify=trust.tls_context(ca_file)),
         )
     except httpx.InvalidURL:
         raise Misconfigured("the DICOMweb address is malformed") from None
@@ -111,7 +115,7 @@ class _Service:
                 yield response
         # The text of these errors may hold the address, and so a password.
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Unavailable(f"the DICOMweb server cannot be reached ({type(error).__name__})") from None
+            raise Unavailable(f"the DICOMweb server cannot be reached ({trust.failure(error)})") from None
         except httpx.HTTPError as error:
             raise Incomplete(f"the DICOMweb server broke off ({type(error).__name__})") from None
 
