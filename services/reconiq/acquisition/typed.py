@@ -38,8 +38,9 @@ _MONTH = re.compile(
     r"|ju[nl](?:[eiy]|[ih]o)|juin|juillet|giugno|luglio|august(?:us|i)?|aout|agosto"
     r"|(?:se[pt]?ti?em|o[ckut]t[ou]|novi?em|d[ei][cz]i?em)b(?:er|re|ro)"
 )
-_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
-_SCRAP = re.compile(r"[a-z]|[a-z]?\d(?:[a-z]?[\d.,])*[a-z]?|\d+(?:st|nd|rd|th|er)")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_SCRAP = re.compile(r"[a-z]|de|of|[a-z]?\d(?:[a-z]?[\d.,])*[a-z]?|\d+(?:st|nd|rd|th|er)")
+_SPELT_OUT = re.compile("(n?cap|hn|ctl|tls|tap|ap|ca|cp)?(wo?|wwo|wow)?c?")  # as in "C/A/P W/O"
 _TITLES = frozenset(
     {"dr", "dra", "dott", "doctor", "prof", "mrs", "miss", "herr", "frau", "mme", "sra", "sig"}
 )
@@ -64,13 +65,34 @@ class Piece(NamedTuple):
         return plain(self.text)
 
 
-def pieces(text: str) -> Iterator[Piece]:
+def pieces(text: str) -> list[Piece]:
+    """The text's pieces in order. Single letters beside an unknown word may be its initials, and join it."""
+    found: list[Piece] = []
+    for piece in _words_and_runs(text):
+        if found and (_are_initials(found[-1], piece) or _are_initials(piece, found[-1])):
+            first = found.pop()
+            piece = Piece(
+                first.start, piece.end, text[first.start : piece.end], False, first.personal or piece.personal
+            )
+        found.append(piece)
+    return found
+
+
+def _are_initials(piece: Piece, neighbour: Piece) -> bool:
+    is_letters = all(len(word) == 1 and word.isalpha() for word in _WORD.findall(folded(piece.text)))
+    return piece.known and is_letters and not neighbour.known
+
+
+def _words_and_runs(text: str) -> Iterator[Piece]:
     titled = False
     for is_scrap, matches in groupby(_WORD.finditer(text), lambda match: _is_scrap(folded(match[0]))):
         for run in [list(matches)] if is_scrap else [[match] for match in matches]:
             words, start, end = [folded(match[0]) for match in run], run[0].start(), run[-1].end()
             known = all(map(is_known, words)) and (len(words) == 1 or _is_harmless(words))
-            dated = any(_MONTH.fullmatch(word) or _YEAR.search(word) for word in words)
+            dated = any(
+                _MONTH.fullmatch(each) or _YEAR.fullmatch(each)
+                for each in re.findall(r"[a-z]+|\d+", " ".join(words))
+            )
             yield Piece(start, end, text[start:end], known, dated or titled)
             titled = words[-1] in _TITLES or (titled and is_scrap)
 
@@ -109,7 +131,8 @@ def is_known(word: str) -> bool:
     numbers = [] if _CODE.fullmatch(word) else _NUMBER.findall(word)
     if _CODE.fullmatch(word) and not re.search("[23]d.$", word):
         return word.isascii()
-    return all(map(_is_vocabulary, letters)) and _are_settings(numbers)
+    is_date = len(numbers) > 1 and any(map(_MONTH.fullmatch, letters))
+    return all(map(_is_vocabulary, letters)) and _are_settings(numbers) and not is_date
 
 
 def _is_scrap(word: str) -> bool:
@@ -123,7 +146,8 @@ def _is_harmless(words: list[str]) -> bool:
     numbers, letters = _NUMBER.findall(" ".join(words)), [word for word in words if word.isalpha()]
     if any(map(_MONTH.fullmatch, letters)):  # MAR is also metal artefact reduction.
         return len(numbers) < 2
-    return _are_settings(numbers) and (len(letters) < 3 or _is_vocabulary("".join(letters)))
+    spelt = "".join(word for word in letters if len(word) == 1)
+    return _are_settings(numbers) and (len(spelt) < 3 or bool(_SPELT_OUT.fullmatch(spelt)))
 
 
 def _are_settings(numbers: list[str]) -> bool:

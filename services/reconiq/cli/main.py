@@ -22,6 +22,7 @@ BUILT_IN = {
     "votes": "Import and export the ranking app's votes.",
     "models": "List, verify, promote and roll back model bundles.",
     "migrate": "Bring the database up to this release's schema.",
+    "purge": "Remove hidden typed words, such as names, from the database's files.",
     "backup": "Write the database, its keys and the promoted models to one file.",
     "restore": "Put a backup in the place of a stopped node's data.",
     "demo": "Run the node on a simulated fleet.",

@@ -102,14 +102,19 @@ def _mask_charts(mask: Mask, descriptions: dict[str, str], protocols: dict[str, 
         before, after = (each if each == "(not stated)" else mask(each) for each in found.group(2, 3))
         return f"{found[1]} {before} became {after}{found[4]}"
 
+    def shift(stored: dict[str, Any] | None) -> dict[str, Any] | None:
+        return stored and stored | {"changes": [*map(change, stored["changes"])]}
+
+    def point(row: Any) -> dict[str, Any]:
+        return {"headers": _fields(mask, row.headers), "shift": shift(row.shift)}
+
     def decision(row: Any) -> dict[str, Any]:
         summary = row.summary
         for old in sorted(protocols, key=len, reverse=True):
             summary = summary.replace(f", {old}, ", f", {protocols[old]}, ")
         for old, new in roles.items():
             summary = summary.replace(f", {old}", f", {new}")
-        shift = row.shift and row.shift | {"changes": [*map(change, row.shift["changes"])]}
-        return {"summary": summary, "shift": shift}
+        return {"summary": summary, "shift": shift(row.shift)}
 
     def chart(row: Any) -> dict[str, Any]:
         # An MR chart is named by its description only if there is no sequence, with which a technique begins.
@@ -124,9 +129,7 @@ def _mask_charts(mask: Mask, descriptions: dict[str, str], protocols: dict[str, 
     _rewrite(
         "reconstructions", "id", lambda row: {"description": plain(described(row.description))}, "description"
     )
-    _rewrite(
-        "chart_points", "result_id", lambda row: {"headers": _fields(mask, row.headers)}, as_json=("headers",)
-    )
+    _rewrite("chart_points", "result_id", point, as_json=("headers", "shift"))
     _rewrite("alerts", "id", lambda row: {"changes": [*map(change, row.changes)]}, as_json=("changes",))
     _rewrite("decisions", "id", decision, "summary", as_json=("shift",))
 
