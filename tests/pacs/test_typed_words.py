@@ -124,6 +124,12 @@ def test_these_are_not_several_patients_with_a_common_word(fleet, patients, type
     assert {text.replace("Dr ", "") for text in descriptions(fleet)} == {"Chest [word 1]"}
 
 
+def test_a_series_that_is_moved_between_patients_counts_once(fleet):
+    for stranger in STRANGERS:
+        save(fleet, 0, *stranger, "Chest JSmyth")
+    assert descriptions(fleet) == ["Chest [word 1]"]
+
+
 @pytest.mark.parametrize("name", ["Trauma^Alpha", "Head^John", "Brain^Cap"])
 def test_a_patient_who_is_named_like_a_protocol_leaves_it_whole(fleet, name):
     save(fleet, 0, name, "5550101", "Trauma CAP Head Brain")

@@ -40,7 +40,8 @@ def test_a_drift_is_followed_from_the_fleet_page_to_a_new_baseline(page, client,
     page.wait_for_url("**/results/1")
 
 
-def test_markup_in_tags_stays_text_on_every_page(page, client, fleet):
+def test_markup_in_tags_stays_text_on_every_page(page, client, fleet, monkeypatch):
+    monkeypatch.setattr("reconiq.fleet.words.pieces", lambda text: [])  # as if every word were admitted
     tags = dict.fromkeys(["station", "protocol", "manufacturer", "description", "institution"], MARKUP)
     fleet.scan(range(30), **tags)
     fleet.scan(range(30, 40), dose=0.5, software=MARKUP, **tags)

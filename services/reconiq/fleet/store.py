@@ -44,7 +44,8 @@ class ResultStore:
         """
         with self.words.writing(LOCK) as connection:
             typed = [stack.acquisition for stack in series.stacks]
-            forms = self.words.mask(connection, typed, series.marks)
+            # A series that is moved to the right patient must not count as two patients.
+            forms = self.words.mask(connection, typed, series.marks and series.marks | {series.series_uid})
             stacks = [
                 replace(each, acquisition=with_texts(each.acquisition, forms)) for each in series.stacks
             ]
