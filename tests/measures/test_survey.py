@@ -10,6 +10,7 @@ from pytest import approx
 from scipy import ndimage
 
 from reconiq.errors import DamagedSlice
+from reconiq.measures.common.survey import take_survey
 from reconiq.measures.ct.scan import CtScan
 from reconiq.measures.scans import scan_of
 from reconiq.report import Anatomy, Status
@@ -163,3 +164,12 @@ def test_values_without_a_fixed_scale_are_surveyed_by_their_brightness(modality,
     survey = scan_of(Volume(scale * voxels, 64, 64, modality, units)).survey
     assert sorted(survey.indices) == list(range(14))
     assert sorted(survey.occupied) == list(range(3, 12))
+
+
+def test_a_huge_matrix_gets_a_smaller_sample_and_keeps_few_slices_decoded():
+    survey = take_survey(chest_volume(slices=20, pixels=64))
+    assert len(survey.sample(16)) == 16
+    blank = np.broadcast_to(np.int16(0), (20, 4096, 4096))
+    huge = replace(survey, volume=replace(survey.volume, slices=blank, rows=4096, columns=4096), _images={})
+    assert len(huge.sample(16)) == 8
+    assert [huge.image(index) is huge.image(index) for index in range(3)] == [True, True, False]

@@ -25,6 +25,8 @@ _SAMPLED_PIXELS = 2**15  # So many pixels are sampled from a series, or from eac
 _SLICES_PER_JOB = 10  # Jobs are small, so that a core which comes free is soon put to use.
 _MOST_CACHED_PIXELS = 2**24  # A volume up to this size, which is 64 slices of 512 × 512, stays decoded.
 _MOST_KEPT_PIXELS = 2**25  # Of a larger volume, the slices that are asked for stay decoded, up to this size.
+# Measures hold their whole sample in memory, so they get fewer slices of a matrix beyond any clinical scanner's.
+_HUGE_SLICE_PIXELS, _MOST_HUGE_SLICES = 2048**2, 8
 _LARGEST_VALUE = 1e15  # The square of a pixel value must still fit in float32.
 
 # Without a fixed scale, the patient is whatever exceeds this share of the brightest thumbnail pixel.
@@ -82,6 +84,8 @@ class Survey:
     def sample(self, count: int, among: list[int] | None = None) -> list[int]:
         """Pick up to `count` indices, spread evenly through `among` or else through the occupied slices."""
         among = among or self.occupied
+        if self.volume.rows * self.volume.columns > _HUGE_SLICE_PIXELS:
+            count = min(count, _MOST_HUGE_SLICES)
         picks = (2 * np.arange(count) + 1) * len(among) // (2 * count)
         return [among[pick] for pick in dict.fromkeys(picks.tolist())]
 
