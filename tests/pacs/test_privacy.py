@@ -70,6 +70,14 @@ def test_protocol_words_stay_though_a_phantom_is_named_after_them():
     )
 
 
+def test_a_common_name_is_removed_from_its_own_patients_text_though_it_is_vocabulary():
+    assert (
+        scrubbed("protocol", "Head Omar White, White", PatientName="WHITE^OMAR")
+        == "Head [removed], [removed]"
+    )
+    assert scrubbed("protocol", "White matter OMAR") == "White matter OMAR"
+
+
 def test_an_anonymised_patient_leaves_the_text_alone():
     assert (
         scrubbed("description", "CT 1 mm", PatientName="", PatientID="1", AccessionNumber="CT") == "CT 1 mm"

@@ -116,11 +116,11 @@ def folded(word: str) -> str:
 
 @lru_cache(4096)
 def _is_vocabulary(letters: str) -> bool:
-    alone, joining = _vocabulary()
+    alone, joining = letters in _vocabulary()["alone"] or is_common_name(letters), _vocabulary()["joining"]
     ends = [0]  # of the chains of joining words that the letters begin with
     for end in range(2, len(letters) + 1):
         ends += [end] * any(letters[start:end] in joining for start in ends)
-    return letters in alone or ends[-1] == len(letters) or (len(letters) == 1 and letters.isascii())
+    return alone or ends[-1] == len(letters) or (len(letters) == 1 and letters.isascii())
 
 
 def is_known(word: str) -> bool:
@@ -133,6 +133,11 @@ def is_known(word: str) -> bool:
         return word.isascii()
     is_date = len(numbers) > 1 and any(map(_MONTH.fullmatch, letters))
     return all(map(_is_vocabulary, letters)) and _are_settings(numbers) and not is_date
+
+
+def is_common_name(word: str) -> bool:
+    """Whether a folded word of the vocabulary is at least as likely to be somebody's name."""
+    return word in _vocabulary()["names"]
 
 
 def _is_scrap(word: str) -> bool:
@@ -158,8 +163,7 @@ def _are_settings(numbers: list[str]) -> bool:
 
 
 @cache
-def _vocabulary() -> tuple[frozenset[str], frozenset[str]]:
-    """The words that count only by themselves, and those that may be run together."""
+def _vocabulary() -> dict[str, frozenset[str]]:
+    """The words of each section of the file."""
     text = re.sub("#.*", "", files(__package__).joinpath("vocabulary.txt").read_text("utf-8"))
-    joining, alone = folded(text).replace("[joining]", "").split("[alone]")
-    return frozenset(alone.split()), frozenset(joining.split())
+    return {name: frozenset(words.split()) for name, words in re.findall(r"\[(\w+)\]([^[]*)", folded(text))}

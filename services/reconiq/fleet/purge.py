@@ -29,6 +29,7 @@ def _rebuild(database: Database) -> None:
         if not database.is_sqlite:
             # ANALYZE replaces the planner's statistics, which quote each column's commonest values.
             connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {_ONCE_TYPED}")
+            connection.exec_driver_sql("VACUUM FULL pg_statistic")
             return
         connection.exec_driver_sql("VACUUM")
         if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():

@@ -119,10 +119,10 @@ def _result(
     row: sa.Row[Any], measures: dict[str, Measure], made: dict[str, Any], borrowed: dict[str, str]
 ) -> Result:
     values = {field.name: getattr(row, field.name) for field in fields(Result) if field.name != "typed"}
-    image_type = tuple(row.acquisition["image_type"])
+    made = made | {"image_type": tuple(made["image_type"])}
     values["report"] = Report.from_json(row.report | {"measures": {}, "borrowed": borrowed})
     values["report"].measures.update(in_order(measures))
-    values["acquisition"] = Acquisition(**made | {"image_type": image_type})
+    values["acquisition"] = Acquisition(**made)
     values["origin"], values["cohort"] = Origin(row.origin), Cohort(row.cohort)
     values["plane"] = Plane(row.plane)
     return Result(**values)

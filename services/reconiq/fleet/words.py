@@ -130,4 +130,4 @@ def revealed(connection: sa.Connection, stored: T) -> T:
             return PLACEHOLDER.sub(lambda found: shown.get(int(found[1]), found[0]), value)
         return value
 
-    return reveal(stored)  # type: ignore[no-any-return]
+    return reveal(stored)

@@ -31,6 +31,7 @@ _NAMES = {tag for tag in keyword_dict.values() if dictionary_VR(tag) == "PN"}
 _WANTED = frozenset({*_KINDS, *_NAMES, _CHARACTER_SET})
 _LONGEST = 256
 _MOST = 128  # of each kind, since every value becomes several patterns
+_MOST_CHARACTER_SETS = 8  # in one file, since every value is read in each
 
 
 @dataclass(repr=False)
@@ -48,6 +49,9 @@ class People:
         """Add those whom one file names, given the tag and stored value of its identifying elements."""
         # An item of a sequence may have its own character set, so each value is read in all that are stated.
         character_sets = {value for tag, value in elements if tag == _CHARACTER_SET} or {b""}
+        if len(character_sets) > _MOST_CHARACTER_SETS:
+            self.complete = False
+            return
         for tag, value in elements:
             if tag != _CHARACTER_SET:
                 kind = _KINDS.get(tag, "others")

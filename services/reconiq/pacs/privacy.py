@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from reconiq.acquisition.typed import TYPED_FIELDS, folded, is_known
+from reconiq.acquisition.typed import TYPED_FIELDS, folded, is_common_name, is_known
 from reconiq.fleet.result import Stack
 from reconiq.pacs.people import People, people_in
 from reconiq.reading import Blob
@@ -133,7 +133,7 @@ def _is_jargon(word: str) -> bool:
 
     "[removed] routine" would merge protocols, and reveal more of such a name than "Head routine" does.
     """
-    return word.isdecimal() or is_known(folded(word))
+    return word.isdecimal() or (is_known(folded(word)) and not is_common_name(folded(word)))
 
 
 def _is_telling(word: str, shortest: int = _SHORTEST) -> bool:

@@ -138,7 +138,7 @@ def _fields(mask: Mask, tags: dict[str, Any]) -> dict[str, Any]:
     return tags | {name: mask(tags[name]) for name in TYPED_FIELDS if tags.get(name)}
 
 
-def _fingerprint(modality: str | None, name: str) -> str:
+def _fingerprint(modality: str | None, name: str | None) -> str:
     words = [(part or "").casefold().split() for part in (modality, name)]
     return hashlib.sha256(json.dumps(words).encode()).hexdigest()
 
