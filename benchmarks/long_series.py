@@ -26,7 +26,7 @@ from reconiq.pacs.series import MOST_STACKS
 from reconiq.synthetic.dicom import datasets
 from reconiq.volume import Modality, Spacing, Units, Volume
 from tests.node.nodes import Node
-from tests.pacs.sending import associated, images, send
+from tests.pacs.sending import associated, images
 from tests.programs import free_port
 from tests.reading.forms import item, phantom
 from tests.servers import eventually
@@ -106,11 +106,12 @@ def run(folder: Path, case: str, size: int) -> dict:
         return 0
 
     def longest_wait_s():
-        longest = 0.0
-        while not done.wait(0.2):
-            other, start = images(1, SOPClassUID=uid.SecondaryCaptureImageStorage), time.monotonic()
-            assert send(node.dicom_port, other) == [0]  # Counting it takes a commit.
-            longest = max(longest, time.monotonic() - start)
+        longest, [other] = 0.0, images(1, SOPClassUID=uid.SecondaryCaptureImageStorage)
+        with associated(node.dicom_port, [(other.SOPClassUID, uid.ExplicitVRLittleEndian)]) as link:
+            while not done.wait(0.2):
+                sent = time.monotonic()
+                assert link.send_c_store(other).Status == 0  # Counting it takes a commit.
+                longest = max(longest, time.monotonic() - sent)
         return longest
 
     def until(condition):

@@ -178,6 +178,6 @@ def test_after_a_restore_a_report_goes_out_under_the_same_uid(tmp_path):
             reconiq("backup", tmp_path / "backup.zip", "--data-dir", site.node.data_dir, check=True)
             site.forward(chest())
         reconiq("restore", tmp_path / "backup.zip", "--data-dir", site.node.data_dir, check=True)
-        with site.node:
+        with site.node.start():
             eventually(lambda: len(site.reports) == 2, explain=site.node.log.read_text)
     assert site.reports[0].SOPInstanceUID == site.reports[1].SOPInstanceUID
