@@ -2,6 +2,7 @@
 
 import copy
 import io
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
 import pytest
@@ -68,6 +69,23 @@ def test_a_damaged_copy_does_not_replace_a_result_whose_images_are_gone(pipeline
     pipeline.receive(chest[:2])
     pipeline.receive(chest[2:], cut=-4000)
     assert [(each.version, each.report.slices) for each in drain(pipeline)] == [(1, 3)]
+
+
+def test_a_correction_that_comes_while_its_series_is_being_deleted_is_not_lost(pipeline, monkeypatch):
+    pipeline.receive(wrong := images(1, PatientID="Wrong", **UIDS))
+    drain(pipeline)
+    wrong[0].PatientID, delete, sent = "Right", pipeline.spool.delete, []
+
+    def delete_slowly(*arguments):
+        sent.append(sender.submit(pipeline.receive, wrong))
+        wait(sent, timeout=0.3)
+        delete(*arguments)
+
+    with ThreadPoolExecutor(1) as sender:
+        monkeypatch.setattr(pipeline.spool, "delete", delete_slowly)
+        pipeline.purge()
+    sent[0].result()
+    assert [each.version for each in drain(pipeline)] == [2]
 
 
 def test_two_patients_under_one_study_and_series_uid_are_scored_apart(pipeline):

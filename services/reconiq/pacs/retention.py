@@ -21,6 +21,7 @@ from reconiq.pacs.tables import series
 from reconiq.reading import routing
 
 log = logs.get_logger(__name__)
+_AT_ONCE = 100  # images deleted in one transaction, which other senders may have to wait for
 
 
 class Retention:
@@ -55,10 +56,12 @@ class Retention:
             return True
         Covers(self._database, self._spool).recover(its)
         unchanged = (series.c.series_uid == row.series_uid) & (series.c.due_at == row.due_at)
-        with self._database.read() as connection:
-            if connection.execute(query.where(unchanged)).first() is None:
-                return True
-        self._spool.delete(row.series_uid, names)
+        for start in range(0, len(names), _AT_ONCE):
+            # The row is locked meanwhile. A gateway writes it before it replaces an image, so no correction is lost.
+            with self._database.write() as connection:
+                if connection.execute(query.where(unchanged).with_for_update(of=series)).first() is None:
+                    return True
+                self._spool.delete(row.series_uid, names[start : start + _AT_ONCE])
         with self._database.write() as connection:
             connection.execute(series.update().where(unchanged).values(state=State.PURGED, images=0))
         return True

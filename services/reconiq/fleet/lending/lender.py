@@ -58,7 +58,9 @@ class Lender:
             terms.append(f"diameter {digest(asdict(diameter))}")
         tried = twins.candidates(borrower, others) if borrower.measured else []
         tried = [each for each in tried if self._at_hand(each)]
-        return Offer(borrowed, tried, terms + [f"twin {digest(each.whose)}" for each in tried])
+        return Offer(
+            borrowed, tried, terms + [f"twin {digest(each.whose, each.images_digest)}" for each in tried]
+        )
 
     def is_owed_more(self, member: Member) -> bool:
         """Whether a stored stack's offer has changed in a way that could change its report."""
@@ -82,9 +84,9 @@ class Lender:
         ]
         earlier = self._history(standings.c.transfer_key == key, borrower, scanner_id)
         pairs = [each.standing.pair for each in in_exam + earlier if each.standing.pair]
-        terms = [f"transfer {digest(each.whose)}" for each in in_exam] + ["transfer from history"] * bool(
-            earlier
-        )
+        terms = [f"transfer {digest(each.whose, each.images_digest)}" for each in in_exam] + [
+            "transfer from history"
+        ] * bool(earlier)
         source = "this scanner's other pairs of reconstructions with these settings"
         return Borrowed(transfer=pairs, transfer_source=source), terms
 

@@ -19,7 +19,7 @@ _OLDEST = timedelta(days=365)  # Both are our own choice. A physicist tests a sc
 _JSON = TypeAdapter(Standing)
 _MEMBERS = (
     sa.select(
-        *results.c["id", "study_uid", "series_uid", "stack", "label", "images", "scanner_id"],
+        *results.c["id", "study_uid", "series_uid", "stack", "label", "images", "scanner_id", "digest"],
         results.c.description,
         standings.c.standing,
     )
@@ -87,6 +87,7 @@ def _members(connection: sa.Connection, query: sa.Select[Any]) -> list[Member]:
             row.scanner_id,
             _described(_JSON.validate_python(row.standing), description),
             row.study_uid,
+            row.digest,
         )
         for row, description in zip(rows, descriptions, strict=True)
     ]

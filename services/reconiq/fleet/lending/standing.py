@@ -153,6 +153,7 @@ class Member:
     scanner_id: int | None
     standing: Standing
     study_uid: str | None = None
+    images_digest: str | None = None  # which changes if a corrected copy replaces them
 
     @property
     def name(self) -> str:

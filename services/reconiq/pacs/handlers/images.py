@@ -33,6 +33,7 @@ class Images(Handler):
                 raise InvalidInput("the image has no SOP Instance UID")
             # A second copy may be a correction, so it takes the place of the first unless it is damaged.
             if not gateway.spool.put(series.key, instance_uid, file) and is_sound(blob_of(file)):
+                gateway.arrivals.image(series, delivery.sender)  # Retention now leaves the series alone.
                 gateway.spool.put(series.key, instance_uid, file, replace=True)
         gateway.arrivals.image(series, delivery.sender)
 
