@@ -12,15 +12,19 @@ from typing import Self
 
 from pydicom import Dataset
 from pydicom.filebase import DicomBytesIO
-from pydicom.filereader import read_dataset, read_partial
+from pydicom.filereader import read_dataset
 from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
 from reconiq.pacs.reports.identity import COPIED
 from reconiq.reading import Blob, Found
+from reconiq.reading.dicom.header import excerpt_of
+from reconiq.reading.limits import DEFAULT_LIMITS
+from reconiq.reading.walk import HEAD_BYTES
 
-_TAGS = [Tag(keyword) for keyword in (*COPIED, "SOPClassUID", "SeriesNumber", "TimezoneOffsetFromUTC")]
-_LAST_TAG = max(_TAGS)
+_TAGS = frozenset(
+    int(Tag(name)) for name in (*COPIED, "SOPClassUID", "SeriesNumber", "TimezoneOffsetFromUTC")
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,13 +65,14 @@ def covers_of(stacks: Sequence[Found]) -> list[Cover | None]:
 
 
 def _tags(file: Blob) -> bytes | None:
-    """Reading stops at the last wanted tag, long before the descriptions of a multi-frame image's frames."""
+    """pydicom is given only the wanted elements. It would take 30 times the size of any sequence on the way to them."""
     stream, header = DicomBytesIO(), Dataset()
     stream.is_implicit_VR, stream.is_little_endian = False, True
     try:
-        with warnings.catch_warnings(action="ignore"), file.open() as opened:  # The warnings quote values.
-            source = read_partial(opened, lambda tag, *_: tag > _LAST_TAG, force=True, specific_tags=[*_TAGS])
-            for element in source:
+        excerpt = excerpt_of(file, file.read(0, HEAD_BYTES), DEFAULT_LIMITS, _TAGS)
+        is_implicit, is_little_endian = not excerpt.encoding.explicit, not excerpt.encoding.big_endian
+        with warnings.catch_warnings(action="ignore"):  # The warnings quote values.
+            for element in read_dataset(io.BytesIO(excerpt.content), is_implicit, is_little_endian):
                 header.add(element)
             write_dataset(stream, header)
     except Exception:  # pydicom's errors share no base class, and a bad tag must not cost the result.

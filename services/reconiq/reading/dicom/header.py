@@ -14,7 +14,7 @@ from functools import partial
 
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob
-from reconiq.reading.dicom.parser import Parsed, Parser, Search
+from reconiq.reading.dicom.parser import Excerpt, Parsed, Parser, Picker, Search
 from reconiq.reading.dicom.tags import Tags
 from reconiq.reading.limits import MIB, Limits
 from reconiq.reading.packed import RAW_DEFLATE, inflated
@@ -57,6 +57,13 @@ def named_in(
     return header.tags, frozenset(found)
 
 
+def excerpt_of(blob: Blob, head: bytes, limits: Limits, wanted: frozenset[int]) -> Excerpt:
+    """The top-level elements in `wanted`, which are few enough for pydicom however large the header is."""
+    excerpt = Excerpt()
+    _parsed(blob, head, limits, partial(Picker, wanted=wanted, excerpt=excerpt))
+    return excerpt
+
+
 def _parsed(
     blob: Blob, head: bytes, limits: Limits, parser: Callable[[Parsed, bytes, Limits], Parser]
 ) -> Header:
@@ -71,8 +78,8 @@ def _parsed(
     with ExitStack() as turn:
         while True:
             try:
-                parser(header, head, limits).data_set(start)
-                if header.pixels:
+                (reader := parser(header, head, limits)).data_set(start)
+                if header.pixels or reader.has_enough:
                     return header
                 whole = True
             except struct.error:

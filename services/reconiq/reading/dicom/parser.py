@@ -25,6 +25,7 @@ _LONGEST_CREATOR = 64  # the limit of its VR, LO
 _KEPT_BYTES, _KEPT_CSA_BYTES = 264, 2**20
 _MOST_CREATORS = 500_000  # Each may change the table of roles, which costs as much as 100 other elements.
 _MOST_FOUND, _LONGEST_FOUND = 1024, 4096  # distinct values that a search finds in a file, and bytes in one
+_MOST_PICKED_BYTES = 2**16  # A patient's and study's attributes take about 300.
 _ITEM_OPENINGS = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")  # an item's tag in either byte order
 _KEYWORDS = {tag: keyword for keyword, tag in (ATTRIBUTES | CODE_SEQUENCES).items()}
 _MACRO, _CODES, _FRAMES, _TILES, _CREATOR, _WANTED, _PIXELS, _ITEM_END = (
@@ -57,6 +58,7 @@ class Parser:
     """Fills `header` from `data`, and raises `struct.error` on running out of bytes."""
 
     _wanted: frozenset[int] | None = None  # set by `Search`
+    has_enough = False  # set by `Picker`, which stops before the pixels
 
     def __init__(self, header: Parsed, data: bytes, limits: Limits) -> None:
         self._header, self._limits, self._creators = header, limits, 0
@@ -75,13 +77,16 @@ class Parser:
         header = self._header
         header.big_endian = explicit and first[0] == 0 and first[1] != 0
         encoding = BIG_ENDIAN if header.big_endian else EXPLICIT if explicit else IMPLICIT
-        if self._elements(at, len(self._data), encoding, header.tags, 0) > len(self._data):
+        if self._top_level(at, encoding) > len(self._data):
             raise struct.error
         if header.big_endian and header.pixels:
             for tags in (header.tags, *header.frames):
                 for keyword in tags.keys() & FORMATS.keys():
                     raw, size = tags[keyword], struct.calcsize(FORMATS[keyword])
                     tags[keyword] = b"".join(raw[i : i + size][::-1] for i in range(0, len(raw), size))
+
+    def _top_level(self, at: int, encoding: Encoding) -> int:
+        return self._elements(at, len(self._data), encoding, self._header.tags, 0)
 
     def _elements(self, at: int, end: int, encoding: Encoding, tags: Tags | None, depth: int) -> int:
         """Read up to `end` or the end of the item, into `tags` if given, and return where that was."""
@@ -243,3 +248,35 @@ class Search(Parser):
                     self._sequence(0, length, encoding, _MACRO, Tags(), depth)
         finally:
             self._data = whole
+
+
+@dataclass
+class Excerpt:
+    """Some top-level elements of a data set, byte for byte, in the encoding that it has."""
+
+    content: bytes = b""
+    encoding: Encoding = EXPLICIT
+
+
+class Picker(Parser):
+    """Copies the top-level elements in `wanted` to `excerpt`, and stops at the first that lies past them all."""
+
+    def __init__(
+        self, header: Parsed, data: bytes, limits: Limits, wanted: frozenset[int], excerpt: Excerpt
+    ) -> None:
+        super().__init__(header, data, limits)
+        self._picked, self._excerpt = wanted, excerpt
+
+    def _top_level(self, at: int, encoding: Encoding) -> int:
+        excerpt, last = self._excerpt, max(self._picked)
+        excerpt.content, excerpt.encoding = b"", encoding
+        while at < len(self._data):
+            if (tag := encoding.swapped(encoding.element(self._data, at)[0])) > last:
+                self.has_enough = True
+                break
+            start, at = at, self._elements(at, at + 1, encoding, None, 0)
+            if tag in self._picked:
+                if len(excerpt.content) + at - start > _MOST_PICKED_BYTES:
+                    raise LimitExceeded("the attributes of the patient and study are too long")
+                excerpt.content += self._whole[start:at]
+        return at
