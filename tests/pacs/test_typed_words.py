@@ -64,6 +64,20 @@ def descriptions(fleet):
         *("Thorax^01_Thorax_nativ (Erwachsener)", "Schädel nativ 5.0 H31s", "Ax T2 FLAIR FS +C"),
         *("t1_mprage_sag_p2_iso", "ep2d_diff_b1000", "Rachis lombaire sans injection", "TC torace con mdc"),
         *("Tórax con contraste", "Lungenfenster 1/0.7", "L4-L5 120 kV", "Omnipaque 350", "ОГК натив"),
+        *(
+            "CT Abd/Pel W/ IV CONT",
+            "ABDPELWO",
+            "Code Stroke",
+            "Flank pain",
+            "Tib/Fib Lt",
+            "Ped Head 0-18 mos",
+        ),
+        *(
+            "Chest Hi-Res 64x0.625",
+            "RTP_4DCT_Thorax",
+            "Sag 3DFLAIR",
+            "Apparent Diffusion Coefficient (mm2/s)",
+        ),
     ],
 )
 def test_ordinary_names_are_known_in_any_case(text):

@@ -25,7 +25,7 @@ _LETTER = r"[^\s!-/:-@\[-`{-~°±×–—·’]"
 _WORD = re.compile(rf"{_LETTER}+(?:(?:['’`]|(?<=\d)[.,](?=\d)){_LETTER}+)*")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _SMALL = re.compile(r"\d\d?|[1-9]\d\d|\d\d?[.,]\d\d?|\d[.,]\d\d[05]|1024|(?!19|20)[1-9]\d[05]0")
-_ROUND = re.compile(r"\d|[1-9]\d?0|\d[.,](?:\d0?|[27]5|625)|128|256|512|1024")
+_ROUND = re.compile(r"\d|[1-9]\d?0|\d[.,](?:\d0?|[27]5|625)|16|32|64|128|192|256|384|512|1024")
 _UNITS = "mm|cm|kvp?|kev|mas?|ml|cc|ms|sec|min|kg|hu|mgy"
 # Kernels, weightings, dimensions, b-values, vertebrae, settings with their unit, and Siemens' sequence names.
 _CODE = re.compile(
@@ -41,6 +41,7 @@ _MONTH = re.compile(
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _SCRAP = re.compile(r"[a-z]|de|of|[a-z]?\d(?:[a-z]?[\d.,])*[a-z]?|\d+(?:st|nd|rd|th|er)")
 _SPELT_OUT = re.compile("(n?cap|hn|ctl|tls|tap|ap|ca|cp)?(wo?|wwo|wow)?c?")  # as in "C/A/P W/O"
+_ENDINGS = frozenset({"", "w", "wo", "wwo"})  # of a chain of words, as in "ABDPELWO"
 _TITLES = frozenset(
     {"dr", "dra", "dott", "doctor", "prof", "mrs", "miss", "herr", "frau", "mme", "sra", "sig"}
 )
@@ -120,13 +121,15 @@ def _is_vocabulary(letters: str) -> bool:
     ends = [0]  # of the chains of joining words that the letters begin with
     for end in range(2, len(letters) + 1):
         ends += [end] * any(letters[start:end] in joining for start in ends)
-    return alone or ends[-1] == len(letters) or (len(letters) == 1 and letters.isascii())
+    is_chain = any(letters[end:] in _ENDINGS for end in ends[1:])
+    return alone or is_chain or (len(letters) == 1 and letters.isascii())
 
 
 def is_known(word: str) -> bool:
     """Whether one folded word is made of vocabulary and small numbers."""
     if len(word) > _LONGEST_WORD:
         return False
+    word = re.sub("^[2-4]d(?=[a-z])", "", word)  # as in "3DFLAIR"
     letters = [each for each in re.split(r"[\d.,'’`]+", word, flags=re.ASCII) if each]
     numbers = [] if _CODE.fullmatch(word) else _NUMBER.findall(word)
     if _CODE.fullmatch(word) and not re.search("[23]d.$", word):
