@@ -31,6 +31,15 @@ def test_every_page_of_a_new_node_says_what_to_do(client):
         assert 'class="empty"' in client.get(path).raise_for_status().text, path
 
 
+def test_a_page_that_hides_a_typed_word_says_why(client, fleet):
+    why = "Typed text can name a patient"
+    fleet.store.save(series(0, protocol="Chest"))
+    assert why not in text_of(client.get("/results"))
+    fleet.store.save(series(1, protocol="Chest Nordvik"))
+    for path in ("/results", "/names", "/results/2"):
+        assert "Chest [word 1]" in (page := text_of(client.get(path))) and why in page, path
+
+
 def test_the_fleet_is_listed_worst_first(client, fleet):
     fleet.scan(range(3), station="A learning")
     fleet.scan(range(30), station="B stable")
