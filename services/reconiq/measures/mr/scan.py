@@ -4,8 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reconiq.measures.common.scan import Scan
-from reconiq.volume import Image
+from reconiq.errors import Unmeasurable
+from reconiq.measures.common.scan import Scan, once_per_scan
+from reconiq.measures.mr.slices import Air, MrSlice, segment
+from reconiq.report import Site
+from reconiq.volume import FloatArray, Image
+
+_SAMPLED_SLICES = 5
 
 # A volume is reformatted only if the results would look like acquired slices. So its slices may be at most this
 # many pixels apart, and there must be at least this many of them. Both limits are our choice.
@@ -22,7 +27,37 @@ class Reformat(NamedTuple):
 
 
 class MrScan(Scan):
-    """An MR series."""
+    """An MR series, with the segmented slices that its measures share."""
+
+    @once_per_scan
+    def slice_at(self, index: int) -> MrSlice:
+        """Any readable slice, segmented and in the standard pose."""
+        return segment(index, self.survey.upright(self.survey.image(index)))
+
+    @property
+    def slices(self) -> list[MrSlice]:
+        """A few slices with tissue, spread evenly through the series. Raises `Unmeasurable` if there are none."""
+        sampled = map(self.slice_at, self.survey.sample(_SAMPLED_SLICES))
+        if not (slices := [each for each in sampled if each.tissue.any()]):
+            raise Unmeasurable("the images are blank or hold only noise, so no patient is in view")
+        return slices
+
+    @property
+    def air(self) -> Air:
+        """What most of the sampled slices hold outside the patient."""
+        kinds = [each.background for each in self.slices]
+        return max(Air, key=kinds.count)
+
+    @property
+    def pixel_mm(self) -> tuple[float, float]:
+        """The (row, column) spacing in the standard pose. Raises `Unmeasurable` if it is not known."""
+        if not self.volume.spacing:
+            raise Unmeasurable("the pixel spacing is not known")
+        return self.survey.pose.pixel_mm(self.volume.spacing)
+
+    def sites(self, index: int, points: FloatArray) -> list[Site]:
+        """Convert (point, 2) pixel rows and columns in the standard pose to sites in the stored slice `index`."""
+        return self.survey.pose.sites(index, points, self.volume.shape[1:])
 
     def reformats(self, guides: list[int], per_plane: int) -> list[Reformat]:
         """Reformat `per_plane` images in each of the two other planes, without interpolation.
