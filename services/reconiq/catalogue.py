@@ -11,7 +11,7 @@ from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from reconiq.errors import Unmeasurable
-from reconiq.report import Anatomy, Measure, Report, Task
+from reconiq.report import Anatomy, ArtefactKind, Measure, Report, Task
 from reconiq.volume import Modality
 
 T = TypeVar("T")
@@ -259,6 +259,22 @@ CATALOGUE = [
 ]
 
 MEASURES = {entry.name: entry for entry in CATALOGUE}
+
+
+class Search(NamedTuple):
+    """How one kind of artefact is looked for in one modality, whether or not any measure can be taken.
+
+    function: its place, as "module:name". It is given the `Scan`, and returns a `Sighting`. If it sees
+        nothing it returns None, and if it cannot tell it may raise `Unmeasurable`.
+    """
+
+    kind: ArtefactKind
+    modality: Modality
+    function: str
+    family: str = "detectability"
+
+
+SEARCHES: list[Search] = []
 
 
 def definition(name: str) -> Definition:

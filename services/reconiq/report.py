@@ -90,13 +90,30 @@ class Site(NamedTuple):
     column: float
 
 
+class Sighting(NamedTuple):
+    """What the search for an artefact returns: the slices that show it, and lines that mark it in the clearest.
+
+    `marks` holds the two ends of each line, one after the other.
+    """
+
+    slices: list[int]
+    marks: list[Site]
+
+    @classmethod
+    def outlined(cls, slices: list[int], corners: list[Site]) -> Self:
+        """A sighting that is marked by the polygon with these corners."""
+        sides = zip(corners, corners[1:] + corners[:1], strict=True)
+        return cls(slices, [end for side in sides for end in side])
+
+
 @dataclass(frozen=True)
 class Evidence:
     """The curves and places that lie behind a report's numbers.
 
     curves: `mtf` and `nps` (HU² mm²) against cycles per millimetre.
     profiles: for each measure's name, its value against slice index, for the slices that were sampled.
-    sites: the places where the `patches`, `edges` and `noise` regions were taken.
+    sites: the places where the `patches`, `edges` and `noise` regions were taken. Under an artefact's kind,
+        they are the `marks` of its `Sighting`.
     worst_slices: slice indices, counted from 0, with the worst slice first.
     worst_reasons: why each of the worst slices is listed, keyed by its index.
     labels: what a PACS shows for each slice that the report mentions, if the series is DICOM.
@@ -223,8 +240,8 @@ class Report:
         )
 
     def concluded(self) -> Self:
-        """This report, marked as skipped with the first reason if nothing at all could be measured."""
-        if self.measures or self.status is not Status.SCORED:
+        """This report, marked as skipped with the first reason if nothing was measured and no artefact found."""
+        if self.measures or self.artefacts or self.status is not Status.SCORED:
             return self
         reason = next(iter(self.unmeasured.values()), "no measure applies to this series")
         return replace(self, status=Status.SKIPPED, reason=reason)

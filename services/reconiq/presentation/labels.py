@@ -1,10 +1,18 @@
 """How measures, their values and artefacts are written for people. The words come from the catalogue."""
 
 from reconiq.catalogue import Better, definition
-from reconiq.report import Artefact, Evidence, Measure, Task
+from reconiq.report import Artefact, ArtefactKind, Evidence, Measure, Task
 from reconiq.volume import SliceLabel
 
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
+# The caption of an artefact's picture says what is marked, and what usually causes it.
+ARTEFACT_NOTES: dict[str, str] = {
+    ArtefactKind.GHOST: "A faint copy of the object lies in the marked place. Suspect unstable gradients or RF, or pulsation.",
+    ArtefactKind.ZIPPER: "A line of noise runs between the marks. Suspect an RF leak, or equipment in the room.",
+    ArtefactKind.SPIKE: "Stripes cross the image, parallel to the marks. Suspect a spark from a loose cable or contact.",
+    ArtefactKind.MOTION: "Edges repeat along the arrow, which is the phase-encoding direction. The patient probably moved.",
+    ArtefactKind.SHADING: "Signal is missing inside the outline. Suspect a coil element that has failed or is not plugged in.",
+}
 
 
 def title(name: str, task: Task | None) -> str:

@@ -1,4 +1,4 @@
-"""A slice as a picture, marked where the measures were taken."""
+"""A slice as a picture, marked where the measures were taken and where artefacts were seen."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from reconiq.errors import DamagedSlice
 from reconiq.measures.ct.patches import PATCH_PIXEL_MM, PATCH_PIXELS
-from reconiq.report import Report, Site
+from reconiq.report import ArtefactKind, Report, Site
 from reconiq.volume import Image, Units, Volume
 
 # The colours are (red, green, blue), and were chosen to stay distinct under the common kinds of colour blindness.
 SITE_COLOURS = {"noise": (0, 200, 140), "patches": (86, 180, 233), "edges": (255, 170, 0)}
 SITE_MEANINGS = {"patches": "lung patches", "edges": "skin edge", "noise": "noise regions"}
+ARTEFACT_COLOUR = (255, 90, 200)
 _SUBPIXEL_BITS = 3  # OpenCV takes the marks' coordinates as integers with this many fractional bits
 # CT is shown through a curve of our own choice, which is steepest in soft tissue so that lung and liver both show.
 # The curve is for display only, and affects no measure.
@@ -22,10 +23,26 @@ _CURVE_HU, _CURVE_GREY = [-1050, -160, 240, 1200], [0, 85, 225, 255]
 _MR_PERCENTILES = [0.5, 99.5]  # these percentiles of an MR slice are shown as black and white
 
 
+def artefact_marks(report: Report) -> dict[str, list[Site]]:
+    """The lines that mark each of the report's artefacts, by kind. Each kind is marked in one slice."""
+    return {each.kind: marks for each in report.artefacts if (marks := report.evidence.sites.get(each.kind))}
+
+
+def measure_sites(report: Report) -> dict[str, list[Site]]:
+    """The places where the report's measures were taken."""
+    marked = artefact_marks(report)
+    return {kind: sites for kind, sites in report.evidence.sites.items() if kind not in marked}
+
+
 def key_slice(report: Report) -> int:
+    """The one slice that stands for a series: where its first artefact is marked, or else its `measured_slice`."""
+    return next((marks[0].slice for marks in artefact_marks(report).values()), measured_slice(report))
+
+
+def measured_slice(report: Report) -> int:
     """The slice on which the most kinds of measure were taken, and of those the nearest to the middle."""
     kinds = Counter(
-        index for sites in report.evidence.sites.values() for index in {site.slice for site in sites}
+        index for sites in measure_sites(report).values() for index in {site.slice for site in sites}
     )
     middle = report.slices // 2
     return max(sorted(kinds), key=lambda index: (kinds[index], -abs(index - middle)), default=middle)
@@ -67,6 +84,11 @@ def overlay(
             else:
                 at = np.rint(centre).astype(int).tolist()
                 cv2.circle(picture, at, 2 * unit, colour, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)
+    for kind in ArtefactKind:
+        ends = [(site.column, site.row) for site in (sites or {}).get(kind, ()) if site.slice == index]
+        points = np.rint(((np.reshape(ends, (-1, 2)) + 0.5) * scale - 0.5) * unit).astype(int).tolist()
+        for first, last in zip(points[::2], points[1::2], strict=False):
+            cv2.line(picture, first, last, ARTEFACT_COLOUR, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
     return picture
 
 

@@ -9,9 +9,16 @@ import jinja2
 from reconiq.catalogue import MEASURES, in_order
 from reconiq.presentation import labels
 from reconiq.presentation.charts import figures
-from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice, overlay
+from reconiq.presentation.overlay import (
+    SITE_COLOURS,
+    SITE_MEANINGS,
+    artefact_marks,
+    measure_sites,
+    measured_slice,
+    overlay,
+)
 from reconiq.presentation.terminal import described
-from reconiq.report import Report, Status
+from reconiq.report import Report, Site, Status
 from reconiq.volume import Volume
 
 _MOST_ILLUSTRATED = 200  # only this many series get pictures, to keep the file small enough for a browser
@@ -25,6 +32,7 @@ class _Details:
     key_picture: tuple[int, str | None]
     worst_pictures: list[tuple[int, str]]
     charts: list[tuple[str, str]]
+    artefact_pictures: list[tuple[str, int, str]]
 
 
 class ReportPage:
@@ -59,15 +67,21 @@ class ReportPage:
 
 
 def _details_of(report: Report, volume: Volume) -> _Details:
-    evidence, key = report.evidence, key_slice(report)
+    evidence, key = report.evidence, measured_slice(report)
     worst = [(index, _picture(volume, index, None)) for index in evidence.worst_slices[:_WORST_SHOWN]]
     shown = [(index, picture) for index, picture in worst if picture]
-    return _Details(report, _facts(volume), (key, _picture(volume, key, report)), shown, figures(evidence))
+    artefacts = [
+        (kind, marks[0].slice, picture)
+        for kind, marks in artefact_marks(report).items()
+        if (picture := _picture(volume, marks[0].slice, {kind: marks}))
+    ]
+    measured = key, _picture(volume, key, measure_sites(report))
+    return _Details(report, _facts(volume), measured, shown, figures(evidence), artefacts)
 
 
-def _picture(volume: Volume, index: int, marked: Report | None) -> str | None:
-    """A slice as a WebP data URL, with the sites of the report `marked`, or None if it cannot be shown."""
-    picture = overlay(volume, index, marked.evidence.sites if marked else None)
+def _picture(volume: Volume, index: int, sites: dict[str, list[Site]] | None) -> str | None:
+    """A slice as a WebP data URL, with these sites marked, or None if it cannot be shown."""
+    picture = overlay(volume, index, sites)
     if picture is None:
         return None
     encoded = cv2.imencode(".webp", picture[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, 92])[1]

@@ -6,12 +6,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 from reconiq.abandon import stop_if_abandoned
-from reconiq.catalogue import CATALOGUE, Definition, Method, methods_for
+from reconiq.catalogue import CATALOGUE, SEARCHES, Definition, Method, Search, methods_for
 from reconiq.cores import map_slices
 from reconiq.errors import InvalidBundle, ReconiqError, Unmeasurable
 from reconiq.families import FAMILIES, family_of
 from reconiq.measures.common.scan import Scan
-from reconiq.report import Report
+from reconiq.report import Artefact, Evidence, Report
 from reconiq.runtime.bundle import Bundle
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.volume import Modality, Units
@@ -40,6 +40,7 @@ class FamilyAssessor:
             for method in entry.methods.values()
             if method.family in families
         }
+        self._searches = {each: resolve_name(each.function) for each in SEARCHES if each.family in families}
 
     def assess(self, scan: Scan) -> Report:
         report = Report()
@@ -48,7 +49,24 @@ class FamilyAssessor:
                 stop_if_abandoned()
                 taken = self._take(entry, method, scan)
                 report = report.merged(replace(taken, task=scan.task if entry.uses_task else None))
+        for search in self._searches:
+            if search.modality == scan.volume.modality:
+                stop_if_abandoned()
+                report = report.merged(self._look_for(search, scan))
         return report
+
+    def _look_for(self, search: Search, scan: Scan) -> Report:
+        """A report of one kind of artefact, which is empty unless it is seen."""
+        try:
+            sighting = self._searches[search](scan)
+        except Unmeasurable:
+            sighting = None
+        if sighting is None:
+            return Report()
+        kind = search.kind.value
+        return Report(
+            artefacts=[Artefact(kind, sighting.slices)], evidence=Evidence(sites={kind: sighting.marks})
+        )
 
     def _take(self, entry: Definition, method: Method, scan: Scan) -> Report:
         """A report of one measure, with its value or the reason that it has none."""

@@ -18,7 +18,7 @@ from reconiq.fleet.result import Cohort
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.presentation.charts import figures
-from reconiq.presentation.overlay import SITE_COLOURS, SITE_MEANINGS, key_slice
+from reconiq.presentation.overlay import ARTEFACT_COLOUR, SITE_COLOURS, SITE_MEANINGS, key_slice
 from reconiq.report import Status
 from reconiq.web.pages.parameters import Blank, Id, Store
 from reconiq.web.rendering import render
@@ -97,6 +97,7 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
         in_order=in_order,
         key_slice=key_slice(result.report),
         site_colours=SITE_COLOURS,
+        artefact_colour=ARTEFACT_COLOUR,
         site_meanings=SITE_MEANINGS,
         charts=figures(result.report.evidence),
         versions=[each for each in versions if each.stack == result.stack and each.id != result.id],
