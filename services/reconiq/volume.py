@@ -96,6 +96,13 @@ class Acquisition:
     enteric_contrast_only: bool = False  # the agent was given by mouth or rectum, and none was injected
     spectral: str | None = None  # what was computed from two energies, as in "70 keV"
     compression_ratio: float | None = None  # of lossy images: from 16 bits a pixel, as a mean over the slices
+    coil: str | None = None  # the MR receive coil, under a name that does not change between patients
+    coil_elements: str | None = None  # those that were switched on, as in "HE1-4;NE1,2"
+    acceleration: float | None = None  # how many times fewer lines of k-space were read; 1 is none
+    acceleration_method: str | None = None  # such as "SENSE" or "compressed sensing"
+    acquired_pixel_mm: float | None = None  # along the MR readout, before any interpolation
+    averages: float | None = None
+    pixel_bandwidth_hz: float | None = None
 
 
 class SliceLabel(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import jinja2
 
+from reconiq.acquisition.coils import coil_title
 from reconiq.catalogue import MEASURES, in_order
 from reconiq.presentation import labels
 from reconiq.presentation.charts import figures
@@ -96,6 +97,10 @@ def _facts(volume: Volume) -> list[str]:
         made.kvp and f"{made.kvp:g} kV",
         made.ctdivol_mgy and f"CTDIvol {made.ctdivol_mgy:.3g} mGy",
         made.field_strength_t and f"{made.field_strength_t:.3g} T",
+        made.coil and coil_title(made.coil),
+        (made.acceleration or 1) > 1
+        and f"{made.acceleration_method or 'accelerated'} × {made.acceleration:g}",
+        made.strength,
         f"{volume.rows} × {volume.columns}",
         spacing and f"{spacing.row_mm:.3g} × {spacing.column_mm:.3g} mm pixels",
         volume.thickness_mm and f"{volume.thickness_mm:.3g} mm thick",

@@ -136,6 +136,10 @@ def _series_tags(volume: Volume) -> dict[str, Any]:
             "EchoTime": _decimal(made.echo_time_ms),
             "RepetitionTime": _decimal(made.repetition_time_ms),
             "InversionTime": _decimal(made.inversion_time_ms),
+            "ReceiveCoilName": made.coil,
+            "ParallelReductionFactorInPlane": made.acceleration,
+            "NumberOfAverages": _decimal(made.averages),
+            "PixelBandwidth": _decimal(made.pixel_bandwidth_hz),
         }
     empty = dict.fromkeys(f"{_EMPTY[None]} {_EMPTY[volume.modality]}".split())
     return empty | {keyword: value for keyword, value in tags.items() if value is not None}

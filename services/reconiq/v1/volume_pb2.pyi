@@ -526,6 +526,13 @@ class Acquisition(_message.Message):
     CTDI_PHANTOM_CM_FIELD_NUMBER: _builtins.int
     EFFECTIVE_MAS_FIELD_NUMBER: _builtins.int
     COMPRESSION_RATIO_FIELD_NUMBER: _builtins.int
+    COIL_FIELD_NUMBER: _builtins.int
+    COIL_ELEMENTS_FIELD_NUMBER: _builtins.int
+    ACCELERATION_FIELD_NUMBER: _builtins.int
+    ACCELERATION_METHOD_FIELD_NUMBER: _builtins.int
+    ACQUIRED_PIXEL_MM_FIELD_NUMBER: _builtins.int
+    AVERAGES_FIELD_NUMBER: _builtins.int
+    PIXEL_BANDWIDTH_HZ_FIELD_NUMBER: _builtins.int
     manufacturer: _builtins.str
     model: _builtins.str
     body_part: _builtins.str
@@ -555,6 +562,16 @@ class Acquisition(_message.Message):
     """Tube current times rotation time over pitch."""
     compression_ratio: _builtins.float
     """The ratio of the lossy compression, from 16 bits a pixel. Lossy CT without it gets no noise or d′."""
+    coil: _builtins.str
+    """The MR receive coil, and those of its elements that were switched on, as the scanner names them."""
+    coil_elements: _builtins.str
+    acceleration: _builtins.float
+    """How many times fewer lines of k-space were read, and by what method, such as "SENSE"."""
+    acceleration_method: _builtins.str
+    acquired_pixel_mm: _builtins.float
+    """Along the MR readout, before any interpolation."""
+    averages: _builtins.float
+    pixel_bandwidth_hz: _builtins.float
     @_builtins.property
     def image_type(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -583,15 +600,34 @@ class Acquisition(_message.Message):
         ctdi_phantom_cm: _builtins.int | None = ...,
         effective_mas: _builtins.float | None = ...,
         compression_ratio: _builtins.float | None = ...,
+        coil: _builtins.str | None = ...,
+        coil_elements: _builtins.str | None = ...,
+        acceleration: _builtins.float | None = ...,
+        acceleration_method: _builtins.str | None = ...,
+        acquired_pixel_mm: _builtins.float | None = ...,
+        averages: _builtins.float | None = ...,
+        pixel_bandwidth_hz: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_compression_ratio", b"_compression_ratio", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "algorithm", b"algorithm", "body_part", b"body_part", "compression_ratio", b"compression_ratio", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "manufacturer", b"manufacturer", "model", b"model", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_acceleration", b"_acceleration", "_acceleration_method", b"_acceleration_method", "_acquired_pixel_mm", b"_acquired_pixel_mm", "_algorithm", b"_algorithm", "_averages", b"_averages", "_body_part", b"_body_part", "_coil", b"_coil", "_coil_elements", b"_coil_elements", "_compression_ratio", b"_compression_ratio", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_pixel_bandwidth_hz", b"_pixel_bandwidth_hz", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "acceleration", b"acceleration", "acceleration_method", b"acceleration_method", "acquired_pixel_mm", b"acquired_pixel_mm", "algorithm", b"algorithm", "averages", b"averages", "body_part", b"body_part", "coil", b"coil", "coil_elements", b"coil_elements", "compression_ratio", b"compression_ratio", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "manufacturer", b"manufacturer", "model", b"model", "pixel_bandwidth_hz", b"pixel_bandwidth_hz", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm", "_body_part", b"_body_part", "_compression_ratio", b"_compression_ratio", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "algorithm", b"algorithm", "body_part", b"body_part", "burned_in_text", b"burned_in_text", "compression_ratio", b"compression_ratio", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "image_type", b"image_type", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "lossy", b"lossy", "manufacturer", b"manufacturer", "model", b"model", "quality_control", b"quality_control", "reformatted", b"reformatted", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_acceleration", b"_acceleration", "_acceleration_method", b"_acceleration_method", "_acquired_pixel_mm", b"_acquired_pixel_mm", "_algorithm", b"_algorithm", "_averages", b"_averages", "_body_part", b"_body_part", "_coil", b"_coil", "_coil_elements", b"_coil_elements", "_compression_ratio", b"_compression_ratio", "_ctdi_phantom_cm", b"_ctdi_phantom_cm", "_ctdivol_mgy", b"_ctdivol_mgy", "_description", b"_description", "_echo_time_ms", b"_echo_time_ms", "_effective_mas", b"_effective_mas", "_exposure_mas", b"_exposure_mas", "_field_strength_t", b"_field_strength_t", "_inversion_time_ms", b"_inversion_time_ms", "_kernel", b"_kernel", "_kvp", b"_kvp", "_manufacturer", b"_manufacturer", "_model", b"_model", "_pixel_bandwidth_hz", b"_pixel_bandwidth_hz", "_repetition_time_ms", b"_repetition_time_ms", "_sequence", b"_sequence", "_strength", b"_strength", "acceleration", b"acceleration", "acceleration_method", b"acceleration_method", "acquired_pixel_mm", b"acquired_pixel_mm", "algorithm", b"algorithm", "averages", b"averages", "body_part", b"body_part", "burned_in_text", b"burned_in_text", "coil", b"coil", "coil_elements", b"coil_elements", "compression_ratio", b"compression_ratio", "ctdi_phantom_cm", b"ctdi_phantom_cm", "ctdivol_mgy", b"ctdivol_mgy", "description", b"description", "echo_time_ms", b"echo_time_ms", "effective_mas", b"effective_mas", "exposure_mas", b"exposure_mas", "field_strength_t", b"field_strength_t", "image_type", b"image_type", "inversion_time_ms", b"inversion_time_ms", "kernel", b"kernel", "kvp", b"kvp", "lossy", b"lossy", "manufacturer", b"manufacturer", "model", b"model", "pixel_bandwidth_hz", b"pixel_bandwidth_hz", "quality_control", b"quality_control", "reformatted", b"reformatted", "repetition_time_ms", b"repetition_time_ms", "sequence", b"sequence", "strength", b"strength"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__acceleration: _TypeAlias = _typing.Literal["acceleration"]  # noqa: Y015
+    _WhichOneofArgType__acceleration: _TypeAlias = _typing.Literal["_acceleration", b"_acceleration"]  # noqa: Y015
+    _WhichOneofReturnType__acceleration_method: _TypeAlias = _typing.Literal["acceleration_method"]  # noqa: Y015
+    _WhichOneofArgType__acceleration_method: _TypeAlias = _typing.Literal["_acceleration_method", b"_acceleration_method"]  # noqa: Y015
+    _WhichOneofReturnType__acquired_pixel_mm: _TypeAlias = _typing.Literal["acquired_pixel_mm"]  # noqa: Y015
+    _WhichOneofArgType__acquired_pixel_mm: _TypeAlias = _typing.Literal["_acquired_pixel_mm", b"_acquired_pixel_mm"]  # noqa: Y015
     _WhichOneofReturnType__algorithm: _TypeAlias = _typing.Literal["algorithm"]  # noqa: Y015
     _WhichOneofArgType__algorithm: _TypeAlias = _typing.Literal["_algorithm", b"_algorithm"]  # noqa: Y015
+    _WhichOneofReturnType__averages: _TypeAlias = _typing.Literal["averages"]  # noqa: Y015
+    _WhichOneofArgType__averages: _TypeAlias = _typing.Literal["_averages", b"_averages"]  # noqa: Y015
     _WhichOneofReturnType__body_part: _TypeAlias = _typing.Literal["body_part"]  # noqa: Y015
     _WhichOneofArgType__body_part: _TypeAlias = _typing.Literal["_body_part", b"_body_part"]  # noqa: Y015
+    _WhichOneofReturnType__coil: _TypeAlias = _typing.Literal["coil"]  # noqa: Y015
+    _WhichOneofArgType__coil: _TypeAlias = _typing.Literal["_coil", b"_coil"]  # noqa: Y015
+    _WhichOneofReturnType__coil_elements: _TypeAlias = _typing.Literal["coil_elements"]  # noqa: Y015
+    _WhichOneofArgType__coil_elements: _TypeAlias = _typing.Literal["_coil_elements", b"_coil_elements"]  # noqa: Y015
     _WhichOneofReturnType__compression_ratio: _TypeAlias = _typing.Literal["compression_ratio"]  # noqa: Y015
     _WhichOneofArgType__compression_ratio: _TypeAlias = _typing.Literal["_compression_ratio", b"_compression_ratio"]  # noqa: Y015
     _WhichOneofReturnType__ctdi_phantom_cm: _TypeAlias = _typing.Literal["ctdi_phantom_cm"]  # noqa: Y015
@@ -618,6 +654,8 @@ class Acquisition(_message.Message):
     _WhichOneofArgType__manufacturer: _TypeAlias = _typing.Literal["_manufacturer", b"_manufacturer"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType__pixel_bandwidth_hz: _TypeAlias = _typing.Literal["pixel_bandwidth_hz"]  # noqa: Y015
+    _WhichOneofArgType__pixel_bandwidth_hz: _TypeAlias = _typing.Literal["_pixel_bandwidth_hz", b"_pixel_bandwidth_hz"]  # noqa: Y015
     _WhichOneofReturnType__repetition_time_ms: _TypeAlias = _typing.Literal["repetition_time_ms"]  # noqa: Y015
     _WhichOneofArgType__repetition_time_ms: _TypeAlias = _typing.Literal["_repetition_time_ms", b"_repetition_time_ms"]  # noqa: Y015
     _WhichOneofReturnType__sequence: _TypeAlias = _typing.Literal["sequence"]  # noqa: Y015
@@ -625,9 +663,21 @@ class Acquisition(_message.Message):
     _WhichOneofReturnType__strength: _TypeAlias = _typing.Literal["strength"]  # noqa: Y015
     _WhichOneofArgType__strength: _TypeAlias = _typing.Literal["_strength", b"_strength"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__acceleration) -> _WhichOneofReturnType__acceleration | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__acceleration_method) -> _WhichOneofReturnType__acceleration_method | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__acquired_pixel_mm) -> _WhichOneofReturnType__acquired_pixel_mm | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__algorithm) -> _WhichOneofReturnType__algorithm | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__averages) -> _WhichOneofReturnType__averages | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__body_part) -> _WhichOneofReturnType__body_part | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__coil) -> _WhichOneofReturnType__coil | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__coil_elements) -> _WhichOneofReturnType__coil_elements | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__compression_ratio) -> _WhichOneofReturnType__compression_ratio | None: ...
     @_typing.overload
@@ -654,6 +704,8 @@ class Acquisition(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__manufacturer) -> _WhichOneofReturnType__manufacturer | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pixel_bandwidth_hz) -> _WhichOneofReturnType__pixel_bandwidth_hz | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__repetition_time_ms) -> _WhichOneofReturnType__repetition_time_ms | None: ...
     @_typing.overload

@@ -6,18 +6,23 @@ from datetime import datetime
 
 from reconiq.acquisition.algorithms import strength_of
 from reconiq.acquisition.attributes import image_type
+from reconiq.acquisition.coils import coil_of, elements_of
 from reconiq.acquisition.contrast import agent_of, is_enteric_only
 from reconiq.acquisition.dose import ctdi_phantom_cm
+from reconiq.acquisition.learned_mr import learned_method_of
+from reconiq.acquisition.sampling import acceleration_of, acquired_pixel_mm
 from reconiq.acquisition.spectral import spectral_kind
 from reconiq.acquisition.values import is_reformat
 from reconiq.acquisition.vendors import Vendor, vendor_of
 from reconiq.reading.dicom.codecs import ALWAYS_LOSSY
+from reconiq.reading.dicom.routing import modality_of
 from reconiq.reading.dicom.tags import Tags
 from reconiq.volume import Acquisition
 
 
 def acquisition_of(tags: Tags) -> Acquisition:
     """Everything but the acquisition time and the dose, which change from slice to slice."""
+    acceleration = acceleration_of(tags)
     return Acquisition(
         manufacturer=tags.text("Manufacturer"),
         model=tags.text("ManufacturerModelName"),
@@ -34,7 +39,7 @@ def acquisition_of(tags: Tags) -> Acquisition:
         kvp=tags.positive("KVP"),
         contrast_agent=agent_of(tags),
         enteric_contrast_only=is_enteric_only(tags),
-        strength=strength_of(tags),
+        strength=learned_method_of(tags) if modality_of(tags) == "MR" else strength_of(tags),
         spectral=spectral_kind(tags),
         ctdi_phantom_cm=ctdi_phantom_cm(tags),
         field_strength_t=_tesla(tags.positive("MagneticFieldStrength")),
@@ -42,6 +47,13 @@ def acquisition_of(tags: Tags) -> Acquisition:
         echo_time_ms=_echo_time_ms(tags),
         repetition_time_ms=tags.positive("RepetitionTime"),
         inversion_time_ms=tags.positive("InversionTimes", "InversionTime"),
+        coil=coil_of(tags),
+        coil_elements=elements_of(tags),
+        acceleration=acceleration.factor,
+        acceleration_method=acceleration.method,
+        acquired_pixel_mm=acquired_pixel_mm(tags),
+        averages=tags.positive("NumberOfAverages"),
+        pixel_bandwidth_hz=(bandwidth := tags.positive("PixelBandwidth")) and float(round(bandwidth)),
         image_type=image_type(tags),
         reformatted=is_reformat(tags),
         lossy=tags.number("LossyImageCompression") == 1 or tags.uid("TransferSyntaxUID") in ALWAYS_LOSSY,

@@ -37,9 +37,11 @@ ATTRIBUTES = {
     "RepetitionTime": 0x00180080,
     "EchoTime": 0x00180081,
     "InversionTime": 0x00180082,
+    "NumberOfAverages": 0x00180083,
     "EchoNumbers": 0x00180086,
     "MagneticFieldStrength": 0x00180087,
     "SpacingBetweenSlices": 0x00180088,
+    "PixelBandwidth": 0x00180095,
     "DeviceSerialNumber": 0x00181000,
     "SoftwareVersions": 0x00181020,
     "ProtocolName": 0x00181030,
@@ -58,11 +60,18 @@ ATTRIBUTES = {
     "Exposure": 0x00181152,
     "ExposureInuAs": 0x00181153,
     "ConvolutionKernel": 0x00181210,
+    "ReceiveCoilName": 0x00181250,
+    "AcquisitionMatrix": 0x00181310,
     "PulseSequenceName": 0x00189005,
+    "MRAcquisitionFrequencyEncodingSteps": 0x00189058,
+    "ParallelReductionFactorInPlane": 0x00189069,
+    "ParallelAcquisitionTechnique": 0x00189078,
     "InversionTimes": 0x00189079,
     "EffectiveEchoTime": 0x00189082,
     "DiffusionBValue": 0x00189087,
     "DiffusionGradientOrientation": 0x00189089,
+    "ParallelReductionFactorOutOfPlane": 0x00189155,
+    "ParallelReductionFactorSecondInPlane": 0x00189168,
     "AcquisitionType": 0x00189302,
     "RevolutionTime": 0x00189305,
     "SpiralPitchFactor": 0x00189311,
@@ -112,12 +121,16 @@ ATTRIBUTES = {
 
 # Sequences whose first item is read as though its attributes stood beside the sequence.
 MACROS = {
+    "MRImagingModifierSequence": 0x00189006,
+    "MRReceiveCoilSequence": 0x00189042,
     "DiffusionGradientDirectionSequence": 0x00189076,
     "MRTimingAndRelatedParametersSequence": 0x00189112,
     "MREchoSequence": 0x00189114,
     "MRModifierSequence": 0x00189115,
     "MRDiffusionSequence": 0x00189117,
     "CardiacSynchronizationSequence": 0x00189118,
+    "MRAveragesSequence": 0x00189119,
+    "MRFOVGeometrySequence": 0x00189125,
     "MRImageFrameTypeSequence": 0x00189226,
     "CTAcquisitionTypeSequence": 0x00189301,
     "CTAcquisitionDetailsSequence": 0x00189304,
@@ -146,7 +159,7 @@ CODE_SEQUENCES = {
     "CTDIPhantomTypeCodeSequence": 0x00189346,
 }
 
-# Private attributes by their creator, each with the tag that it has in block 0x10. A file may put a
+# Private attributes by their creator, each with the tag that it has in its usual block. A file may put a
 # creator in any block (PS3.5 section 7.8.1), and the parser follows it there.
 PRIVATE = {
     "GEMS_ACQU_01": {
@@ -155,31 +168,67 @@ PRIVATE = {
         "GEInternalPulseSequenceName": 0x0019109E,
     },
     "GEMS_RELA_01": {"GELocationsInAcquisition": 0x0021104F},
-    "GEMS_PARM_01": {"GEPitchRatio": 0x00431027, "GEImageComponent": 0x0043102F},
+    "GEMS_PARM_01": {
+        "GEPitchRatio": 0x00431027,
+        "GEImageComponent": 0x0043102F,
+        "GEAssetFactors": 0x00431083,
+        "GECompressedSensing": 0x004310B7,
+        "GELearnedStrength": 0x004310CA,
+    },
     "GEHC_CT_ADVAPP_001": {
         "GEIterativeAnnotation": 0x00531040,
         "GEIterativeMode": 0x00531041,
         "GEIterativeConfiguration": 0x00531042,
         "GEIterativeLevel": 0x00531043,
     },
-    "SIEMENS MR HEADER": {"SiemensImagesInMosaic": 0x0019100A},
+    "SIEMENS MR HEADER": {
+        "SiemensImagesInMosaic": 0x0019100A,
+        "SiemensCoilString": 0x0051100F,
+        "SiemensPatMode": 0x00511011,
+    },
+    "SIEMENS MR SDS 01": {"SiemensXaPatMode": 0x00211009},
+    "SIEMENS MR SDI 02": {
+        "SiemensXaCoilString": 0x0021114F,
+        "SiemensImageTypeText": 0x00211175,
+        "SiemensFrameSequence": 0x002111FE,
+    },
+    "PHILIPS MR IMAGING DD 005": {"PhilipsImageSequence": 0x2005140F},
+    "PHILIPS MR IMAGING DD 008": {"PhilipsLearnedMethod": 0x20051710},
     "SIEMENS CSA HEADER": {"SiemensImageHeader": 0x00291010},
     "SIEMENS CT EXAM IMAGE": {"SiemensQuantumIterativeLevel": 0x00291043},
     "ELSCINT1": {"PhilipsIDoseLevel": 0x01F7109B},
     "TOSHIBA_MEC_CT3": {"CanonImageFilter": 0x7005100B},
     "CANON_MEC_CT3": {"CanonImageFilter": 0x7005100B},
-    "IMAGE PRIVATE HEADER": {"UnitedImagingTileCount": 0x00651050, "UnitedImagingTileSequence": 0x00651051},
+    "IMAGE PRIVATE HEADER": {
+        "UnitedImagingCoilString": 0x00651003,
+        "UnitedImagingParallel": 0x0065100D,
+        "UnitedImagingTileCount": 0x00651050,
+        "UnitedImagingTileSequence": 0x00651051,
+    },
 }
+
+# Private sequences that hold what the standard's attributes lack. They repeat much else, not always truly, so only
+# the attributes in `FROM_PRIVATE_SEQUENCES` are taken from them.
+PRIVATE_SEQUENCES = ("SiemensFrameSequence", "PhilipsImageSequence")
+FROM_PRIVATE_SEQUENCES = (
+    "SiemensXaCoilString",
+    "SiemensImageTypeText",
+    "ParallelAcquisitionTechnique",
+    "ParallelReductionFactorInPlane",
+    "ParallelReductionFactorOutOfPlane",
+    "ParallelReductionFactorSecondInPlane",
+)
 
 # The attributes that are stored as binary numbers, by their `struct` format. Implicit VR does not say.
 _BINARY = {
     "H": "SiemensImagesInMosaic FrameAcquisitionNumber ContrastBolusAgentNumber SamplesPerPixel Rows Columns "
     "BitsAllocated BitsStored HighBit PixelRepresentation PixelPaddingValue PixelPaddingRangeLimit "
-    "GEImageComponent GELocationsInAcquisition",
+    "GEImageComponent GELocationsInAcquisition AcquisitionMatrix MRAcquisitionFrequencyEncodingSteps",
     "I": "TemporalPositionIndex",
     "f": "NominalPercentageOfCardiacPhase NominalPercentageOfRespiratoryPhase",
     "d": "InversionTimes EffectiveEchoTime DiffusionBValue DiffusionGradientOrientation ExposureInmAs "
     "CTDIvol MonoenergeticEnergyEquivalent NominalCardiacTriggerDelayTime XRayTubeCurrentInmA "
-    "ExposureTimeInms RevolutionTime SpiralPitchFactor",
+    "ExposureTimeInms RevolutionTime SpiralPitchFactor ParallelReductionFactorInPlane "
+    "ParallelReductionFactorOutOfPlane ParallelReductionFactorSecondInPlane",
 }
 FORMATS = {keyword: code for code, keywords in _BINARY.items() for keyword in keywords.split()}

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from reconiq.reading.dicom.dictionary import ATTRIBUTES, CODE_SEQUENCES, MACROS, PRIVATE
+from reconiq.reading.dicom.dictionary import ATTRIBUTES, CODE_SEQUENCES, MACROS, PRIVATE, PRIVATE_SEQUENCES
 
 _SHORT_VRS = b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split()
 _LONG_VRS = b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split()
@@ -13,6 +13,7 @@ _LONG_VRS = b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split()
 
 class Role(Enum):
     MACRO = auto()
+    PRIVATE_MACRO = auto()
     CODES = auto()
     FRAMES = auto()
     TILES = auto()
@@ -33,6 +34,8 @@ class Roles:
 
 
 def _private_role(keyword: str) -> str | Role:
+    if keyword in PRIVATE_SEQUENCES:
+        return Role.PRIVATE_MACRO
     return Role.TILES if keyword == "UnitedImagingTileSequence" else keyword
 
 
@@ -42,7 +45,7 @@ _ROLES: dict[int, str | Role] = {
     **{tag: keyword for keyword, tag in ATTRIBUTES.items()},
     **dict.fromkeys(MACROS.values(), Role.MACRO),
     **dict.fromkeys(CODE_SEQUENCES.values(), Role.CODES),
-    # Anonymisers may drop a creator and keep its elements, so block 0x10 is assumed until one claims it.
+    # Anonymisers may drop a creator and keep its elements, so its usual block is assumed until one claims it.
     **_PRIVATE_TAGS,
     **{
         group << 16 | block: Role.CREATOR
@@ -94,7 +97,7 @@ def with_creator(roles: Roles, encoding: Encoding, creator_tag: int, creator: by
         if tag >> 16 == group
     }
     assumed = {encoding.swapped(tag) for tag in _PRIVATE_TAGS if tag >> 8 == group << 8 | block}
-    if assumed == claimed.keys():
+    if assumed == claimed.keys() and claimed.items() <= roles.table.items():
         return roles
     table = roles.table.copy()
     for tag in assumed:

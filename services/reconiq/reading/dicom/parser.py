@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reconiq.errors import InvalidInput, LimitExceeded
-from reconiq.reading.dicom.dictionary import ATTRIBUTES, CODE_SEQUENCES, FORMATS
+from reconiq.reading.dicom.dictionary import ATTRIBUTES, CODE_SEQUENCES, FORMATS, FROM_PRIVATE_SEQUENCES
 from reconiq.reading.dicom.encodings import (
     BIG_ENDIAN,
     EXPLICIT,
@@ -28,7 +28,7 @@ _MOST_FOUND, _LONGEST_FOUND = 1024, 4096  # distinct values that a search finds 
 _MOST_PICKED_BYTES = 2**16  # A patient's and study's attributes take about 300.
 _ITEM_OPENINGS = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")  # an item's tag in either byte order
 _KEYWORDS = {tag: keyword for keyword, tag in (ATTRIBUTES | CODE_SEQUENCES).items()}
-_MACRO, _CODES, _FRAMES, _TILES, _CREATOR, _WANTED, _PIXELS, _ITEM_END = (
+_MACRO, _PRIVATE_MACRO, _CODES, _FRAMES, _TILES, _CREATOR, _WANTED, _PIXELS, _ITEM_END = (
     Role  # an enum's attributes are slow to fetch
 )
 
@@ -147,6 +147,8 @@ class Parser:
                 inner = IMPLICIT if vr in encoding.unknown_vrs else encoding
                 if role is _CODES and tags is not None:
                     at = self._codes(at, length, inner, _KEYWORDS[encoding.swapped(tag)], tags, depth + 1)
+                elif role is _PRIVATE_MACRO and tags is not None:
+                    at = self._private_macro(at, length, inner, tags, depth + 1)
                 else:
                     at = self._sequence(at, length, inner, role, tags, depth + 1)
         return at
@@ -194,6 +196,16 @@ class Parser:
         if entry:
             tags[keyword] = entry.pop("CodeValue", b"") + b"\\" + entry.pop("CodeMeaning", b"")
             tags.update(entry)
+        return end
+
+    def _private_macro(self, at: int, length: int, encoding: Encoding, tags: Tags, depth: int) -> int:
+        """Take a few attributes from a vendor's sequence, where the standard's places have not given them."""
+        if length != UNDEFINED and self._data[at : at + 4] not in _ITEM_OPENINGS:
+            return at + length  # Anonymisers overwrite private values, and that must not spoil the image.
+        entry = Tags()
+        end = self._sequence(at, length, encoding, _MACRO, entry, depth)
+        for keyword in entry.keys() & FROM_PRIVATE_SEQUENCES:
+            tags.setdefault(keyword, entry[keyword])
         return end
 
     def _count_creator(self) -> None:
