@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 from reconiq.errors import InvalidInput
 from reconiq.volume import SliceLabel, Volume
 
+NO_REFERENCE = "no reference was given"
+
 
 class Status(StrEnum):
     SCORED = "scored"
@@ -243,7 +245,9 @@ class Report:
         """This report, marked as skipped with the first reason if nothing was measured and no artefact found."""
         if self.measures or self.artefacts or self.status is not Status.SCORED:
             return self
-        reason = next(iter(self.unmeasured.values()), "no measure applies to this series")
+        # Most series come without a reference, so that is never why one is skipped.
+        reasons = (reason for reason in self.unmeasured.values() if reason != NO_REFERENCE)
+        reason = next(reasons, "no measure applies to this series")
         return replace(self, status=Status.SKIPPED, reason=reason)
 
     def to_json(self, *, evidence: bool = False) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from reconiq.perception.corruptions import corrupt, random_recipe
 from reconiq.perception.findings import preference
 from reconiq.perception.model import PerceptualModel
 from reconiq.perception.validated import validation_warnings
-from reconiq.report import Anatomy
+from reconiq.report import Anatomy, Report
 from reconiq.runtime.bundle import Bundle
 from reconiq.synthetic.chest import chest_volume
 from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
@@ -124,6 +124,9 @@ def test_a_blank_or_tiny_image_gets_a_reason_and_no_score(score, volume, voxels,
     report = score(with_voxels(volume, voxels))
     assert not report.measures
     assert words in report.unmeasured["perceptual"]
+    assert report.reason == report.unmeasured["perceptual"]
+    backwards = Report(unmeasured=dict(reversed(report.unmeasured.items())))
+    assert backwards.concluded().reason == report.reason
 
 
 def test_the_interval_covers_the_mean_of_repeated_scans(score):

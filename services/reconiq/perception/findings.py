@@ -16,7 +16,7 @@ from reconiq.perception.sampling import cuts_across, sampled_slices, unusual_sli
 from reconiq.perception.series import SliceScore, series_measure, worst_slices
 from reconiq.perception.validated import validation_warnings
 from reconiq.perception.view import Presentation, view_of
-from reconiq.report import Curve, Evidence, Finding
+from reconiq.report import NO_REFERENCE, Curve, Evidence, Finding
 from reconiq.volume import Image, Volume
 
 
@@ -34,7 +34,7 @@ def perceptual(scan: Scan, model: PerceptualModel) -> Finding:
 def perceptual_reference(scan: Scan, model: PerceptualModel) -> Finding:
     """Score the series against its reference. Zero is the reference itself, and anything else is lower."""
     if scan.reference is None:
-        raise Unmeasurable("no reference was given")
+        raise Unmeasurable(NO_REFERENCE)
     try:
         return _score_series(scan, model, scan.reference)
     except InvalidInput as mismatch:  # A reference that does not match withholds only this measure.
