@@ -274,7 +274,10 @@ class Search(NamedTuple):
     family: str = "detectability"
 
 
-SEARCHES: list[Search] = []
+SEARCHES: list[Search] = [
+    Search(ArtefactKind.ZIPPER, Modality.MR, "reconiq.measures.mr.artefacts.zipper:zipper"),
+    Search(ArtefactKind.SPIKE, Modality.MR, "reconiq.measures.mr.artefacts.spike:spike"),
+]
 
 
 def definition(name: str) -> Definition:

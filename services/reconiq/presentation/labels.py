@@ -7,11 +7,11 @@ from reconiq.volume import SliceLabel
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
 # The caption of an artefact's picture says what is marked, and what usually causes it.
 ARTEFACT_NOTES: dict[str, str] = {
-    ArtefactKind.GHOST: "A faint copy of the object lies in the marked place. Suspect unstable gradients or RF, or pulsation.",
+    ArtefactKind.GHOST: "The marks show a faint copy of the object. Suspect unstable gradients, or pulsation.",
     ArtefactKind.ZIPPER: "A line of noise runs between the marks. Suspect an RF leak, or equipment in the room.",
-    ArtefactKind.SPIKE: "Stripes cross the image, parallel to the marks. Suspect a spark from a loose cable or contact.",
-    ArtefactKind.MOTION: "Edges repeat along the arrow, which is the phase-encoding direction. The patient probably moved.",
-    ArtefactKind.SHADING: "Signal is missing inside the outline. Suspect a coil element that has failed or is not plugged in.",
+    ArtefactKind.SPIKE: "Stripes run parallel to the marks. Suspect a spark from a loose cable or contact.",
+    ArtefactKind.MOTION: "Edges are smeared or repeated along the arrow. The patient probably moved.",
+    ArtefactKind.SHADING: "Signal is missing inside the outline. Suspect a failed or unplugged coil element.",
 }
 
 
