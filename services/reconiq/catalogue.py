@@ -28,6 +28,7 @@ class Unit(NamedTuple):
 NO_UNIT = Unit("", "1", "no units")
 HOUNSFIELD = Unit("HU", "[hnsf'U]", "Hounsfield unit")
 MILLIMETRE = Unit("mm", "mm", "mm")
+PERCENT = Unit("%", "%", "percent")
 PER_MILLIMETRE = Unit("/mm", "/mm", "/mm")
 
 
@@ -223,6 +224,46 @@ CATALOGUE = [
         physical_range=Range(5, 1000),  # No gantry's bore is a metre wide.
     ),
     Definition(
+        "ghosting_percent",
+        "Ghosting",
+        "Signal that falls in the air along the phase direction",
+        {
+            Modality.MR: Method(
+                "reconiq.measures.mr.ghosting:ghosting_percent",
+                1,
+                "detectability",
+                "unmasked background along both axes",
+            )
+        },
+        unit=PERCENT,
+        digits=2,
+        better=Better.LOWER,
+        # Healthy phantom scans read 0 to 0.5%, so a share of the value would mean nothing.
+        drift=DriftScale("ghosting", logarithmic=False, least_sd=0.2),
+        in_brief=False,
+        physical_range=Range(0, 100),
+    ),
+    Definition(
+        "uniformity_percent",
+        "Uniformity",
+        "How alike the brightest and darkest parts of a phantom are",
+        {
+            Modality.MR: Method(
+                "reconiq.measures.phantom.uniformity:uniformity_percent",
+                1,
+                "detectability",
+                "a plain section of a phantom",
+                phantoms_only=True,
+            )
+        },
+        unit=PERCENT,
+        digits=1,
+        better=Better.HIGHER,
+        drift=DriftScale("uniformity", logarithmic=False, least_sd=0.7),
+        in_brief=False,
+        physical_range=Range(0, 100),
+    ),
+    Definition(
         "perceptual",
         "Perceptual",
         "Learned preference of readers, in log-odds",
@@ -275,6 +316,7 @@ class Search(NamedTuple):
 
 
 SEARCHES: list[Search] = [
+    Search(ArtefactKind.GHOST, Modality.MR, "reconiq.measures.mr.artefacts.ghost:ghost"),
     Search(ArtefactKind.ZIPPER, Modality.MR, "reconiq.measures.mr.artefacts.zipper:zipper"),
     Search(ArtefactKind.SPIKE, Modality.MR, "reconiq.measures.mr.artefacts.spike:spike"),
 ]

@@ -79,6 +79,42 @@ class Measure:
             raise ValueError(f"not a finite value inside its interval: {self}")
 
 
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    NOT_ASSESSED = "not assessed"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a phantom's measure stands against a published limit.
+
+    `least` and `most` are the limits in the measure's unit, and a value on a limit passes. `basis` says whose
+    limits they are, or else why there is none.
+    """
+
+    outcome: Outcome
+    basis: str
+    least: float | None = None
+    most: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outcome", Outcome(self.outcome))
+        if (self.least is None and self.most is None) != (self.outcome is Outcome.NOT_ASSESSED):
+            raise ValueError(f"a measure is assessed if and only if it has a limit: {self}")
+
+    @classmethod
+    def against(
+        cls, value: float, basis: str, *, least: float | None = None, most: float | None = None
+    ) -> Self:
+        within = (least is None or value >= least) and (most is None or value <= most)
+        return cls(Outcome.PASS if within else Outcome.FAIL, basis, least, most)
+
+    @classmethod
+    def not_assessed(cls, reason: str) -> Self:
+        return cls(Outcome.NOT_ASSESSED, reason)
+
+
 class Curve(NamedTuple):
     x: list[float]
     y: list[float]
@@ -159,6 +195,7 @@ class Finding:
     """What a measure's function returns: the measure, its evidence, and any warnings and artefacts that it found.
 
     `borrowed` has the measure's name, with the source, if its value rests on something from another series.
+    `verdict` is given by a measure that has limits on some phantom, whenever it is taken on a phantom.
     """
 
     measure: Measure
@@ -166,6 +203,7 @@ class Finding:
     warnings: list[str] = field(default_factory=list)
     artefacts: list[Artefact] = field(default_factory=list)
     borrowed: dict[str, str] = field(default_factory=dict)
+    verdict: Verdict | None = None
 
     def __post_init__(self) -> None:
         lists = isinstance(self.warnings, list) and isinstance(self.artefacts, list)
@@ -180,7 +218,8 @@ class Report:
     A measure is either in `measures`, or in `unmeasured` with the reason that it could not be taken. `methods`
     gives the method version of each measure, and `models` the version of each model bundle that was used.
     `borrowed` names each measure that rests on something from another series, with the source in words.
-    If the node chose the reference, its key `reference` names that series.
+    If the node chose the reference, its key `reference` names that series. `verdicts` sets a phantom's
+    measures against their limits.
 
     `source` is the path that the series was read from, and is for the caller alone. Export folders are often named
     after patients, so it is never stored, logged or sent.
@@ -202,6 +241,7 @@ class Report:
     methods: dict[str, int] = field(default_factory=dict)
     artefacts: list[Artefact] = field(default_factory=list)
     borrowed: dict[str, str] = field(default_factory=dict)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     def method_of(self, name: str) -> int:
         """A measure's method version. Reports of release 0.1.0 state none, and used version 1 throughout."""
@@ -239,6 +279,7 @@ class Report:
             methods=self.methods | other.methods,
             artefacts=[Artefact(kind, sorted(slices)) for kind, slices in affected.items()],
             borrowed=self.borrowed | other.borrowed,
+            verdicts=self.verdicts | other.verdicts,
         )
 
     def concluded(self) -> Self:
@@ -277,4 +318,5 @@ class Report:
         fields["anatomy"] = data["anatomy"] and Anatomy(data["anatomy"])
         fields["task"] = data["task"] and Task(**data["task"])
         fields["artefacts"] = [Artefact(**artefact) for artefact in data.get("artefacts", [])]
+        fields["verdicts"] = {name: Verdict(**each) for name, each in data.get("verdicts", {}).items()}
         return cls(**fields)

@@ -93,6 +93,8 @@ def _print_table(found: list["Result"]) -> None:
         remark = result.report.reason and f"{result.report.status}: {result.report.reason}"
         if borrowed:
             remark = f"borrowed: {'; '.join(definition(name).label for name in borrowed)}"
+        if verdicts := result.report.verdicts:
+            remark = "; ".join(f"{definition(name).label}: {each.outcome}" for name, each in verdicts.items())
         cells = [
             f"{result.acquired_at:%Y-%m-%d %H:%M}" if result.acquired_at else None,
             result.scanner,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reconiq.catalogue import MEASURES
-from reconiq.presentation.labels import format_worst
+from reconiq.presentation.labels import format_verdict, format_worst
 from reconiq.report import Report
 
 if TYPE_CHECKING:
@@ -63,4 +63,7 @@ def report_row(report: Report) -> dict[str, Any]:
         ),
         "borrowed": " | ".join(f"{name}: {source}" for name, source in report.borrowed.items()),
         "worst": " | ".join(format_worst(report.evidence)),
+        "verdicts": " | ".join(
+            f"{name}: {format_verdict(name, each)}" for name, each in report.verdicts.items()
+        ),
     }

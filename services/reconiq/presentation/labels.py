@@ -1,7 +1,7 @@
 """How measures, their values and artefacts are written for people. The words come from the catalogue."""
 
 from reconiq.catalogue import Better, definition
-from reconiq.report import Artefact, ArtefactKind, Evidence, Measure, Task
+from reconiq.report import Artefact, ArtefactKind, Evidence, Measure, Task, Verdict
 from reconiq.volume import SliceLabel
 
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
@@ -47,6 +47,21 @@ def format_measure(name: str, measure: Measure) -> str:
     """A value with its unit and 95% interval, such as `12.3 HU (12.1 to 12.5)`."""
     value = f"{format_number(name, measure.value)} {definition(name).unit.symbol}".rstrip()
     return f"{value} ({format_interval(name, measure)})"
+
+
+def format_verdict(name: str, verdict: Verdict) -> str:
+    """A verdict with its limits, such as `fail, limit at least 82 % (ACR large phantom at 3 T)`."""
+    sides = {"at least": verdict.least, "at most": verdict.most}
+    limits = " and ".join(f"{side} {limit:g}" for side, limit in sides.items() if limit is not None)
+    against = f", limit {limits} {definition(name).unit.symbol}".rstrip() if limits else ""
+    return f"{verdict.outcome}{against} ({verdict.basis})"
+
+
+def format_verdicts(verdicts: dict[str, Verdict]) -> list[tuple[str, Verdict]]:
+    """Each verdict with a line for it that starts with its measure's label."""
+    return [
+        (f"{definition(name).label}: {format_verdict(name, each)}", each) for name, each in verdicts.items()
+    ]
 
 
 def by_reason(unmeasured: dict[str, str]) -> dict[str, list[str]]:

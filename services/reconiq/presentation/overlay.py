@@ -15,6 +15,8 @@ from reconiq.volume import Image, Units, Volume
 # The colours are (red, green, blue), and were chosen to stay distinct under the common kinds of colour blindness.
 SITE_COLOURS = {"noise": (0, 200, 140), "patches": (86, 180, 233), "edges": (255, 170, 0)}
 SITE_MEANINGS = {"patches": "lung patches", "edges": "skin edge", "noise": "noise regions"}
+SITE_COLOURS |= {"ghosting": (240, 228, 66), "uniformity": (0, 114, 178)}
+SITE_MEANINGS |= {"ghosting": "ghosting regions", "uniformity": "uniformity regions"}
 ARTEFACT_COLOUR = (255, 90, 200)
 _SUBPIXEL_BITS = 3  # OpenCV takes the marks' coordinates as integers with this many fractional bits
 # CT is shown through a curve of our own choice, which is steepest in soft tissue so that lung and liver both show.

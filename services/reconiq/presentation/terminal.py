@@ -15,14 +15,16 @@ from reconiq.presentation.labels import (
     format_artefact,
     format_interval,
     format_number,
+    format_verdicts,
     format_worst,
     printable,
     title,
 )
-from reconiq.report import Anatomy, Report, Status
+from reconiq.report import Anatomy, Outcome, Report, Status
 
 # Only this many skipped files are named for each reason, since an export's viewer may bring hundreds.
 _SKIPS_NAMED = 3
+_VERDICT_STYLES = {Outcome.PASS: "green", Outcome.FAIL: "bold red", Outcome.NOT_ASSESSED: "dim"}
 _WIDE_COLUMNS = 120  # a terminal this wide also has room for the meaning of each measure
 
 
@@ -71,6 +73,10 @@ def _print_scored(report: Report, name: Text, console: Console) -> None:
         cells = [printable(title(key, report.task)), value, unit, format_interval(key, measure)]
         table.add_row(*map(Text, cells), *[Text(explanation(key), "dim")] * (console.width >= _WIDE_COLUMNS))
     notes = [
+        Text(printable(line), _VERDICT_STYLES[each.outcome])
+        for line, each in format_verdicts(report.verdicts)
+    ]
+    notes += [
         Text(printable(f"not measured ({'; '.join(labels)}): {reason}"), "dim")
         for reason, labels in by_reason(report.unmeasured).items()
     ]

@@ -57,6 +57,7 @@ def _only(families: Collection[str], report: Report) -> Report:
         unmeasured=_without(others, report.unmeasured),
         methods=_without(others, report.methods),
         borrowed=_without(others, report.borrowed),
+        verdicts=_without(others, report.verdicts),
         models=models_of(families, report.models),
     )
 

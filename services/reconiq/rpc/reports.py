@@ -6,7 +6,19 @@ from typing import Any
 from google.protobuf.message import Message
 
 from reconiq.catalogue import Definition
-from reconiq.report import Anatomy, Artefact, Curve, Evidence, Measure, Report, Site, Status, Task
+from reconiq.report import (
+    Anatomy,
+    Artefact,
+    Curve,
+    Evidence,
+    Measure,
+    Outcome,
+    Report,
+    Site,
+    Status,
+    Task,
+    Verdict,
+)
 from reconiq.v1 import report_pb2 as pb
 from reconiq.volume import SliceLabel
 
@@ -79,6 +91,7 @@ def report_to_proto(report: Report) -> pb.Report:
         methods=[pb.Method(measure=name, version=version) for name, version in report.methods.items()],
         artefacts=[pb.Artefact(**vars(artefact)) for artefact in report.artefacts],
         borrowed=[pb.Loan(measure=name, source=source) for name, source in report.borrowed.items()],
+        verdicts=[pb.Verdict(measure=name, **vars(each)) for name, each in report.verdicts.items()],
         anatomy=report.anatomy,
         task=task_to_proto(report.task),
         evidence=pb.Evidence(
@@ -115,6 +128,12 @@ def report_from_proto(report: pb.Report) -> Report:
         methods={each.measure: each.version for each in report.methods},
         artefacts=[Artefact(each.kind, list(each.slices)) for each in report.artefacts],
         borrowed={each.measure: each.source for each in report.borrowed},
+        verdicts={
+            each.measure: Verdict(
+                Outcome(each.outcome), each.basis, optional(each, "least"), optional(each, "most")
+            )
+            for each in report.verdicts
+        },
         anatomy=Anatomy(report.anatomy) if report.anatomy else None,
         task=task_from_proto(optional(report, "task")),
         evidence=Evidence(

@@ -87,6 +87,7 @@ class FamilyAssessor:
             warnings=finding.warnings,
             artefacts=finding.artefacts,
             borrowed=finding.borrowed,
+            verdicts={name: finding.verdict} if finding.verdict else {},
         )
 
 

@@ -60,6 +60,7 @@ class Report(_message.Message):
     METHODS_FIELD_NUMBER: _builtins.int
     ARTEFACTS_FIELD_NUMBER: _builtins.int
     BORROWED_FIELD_NUMBER: _builtins.int
+    VERDICTS_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     reason: _builtins.str
     """Why the series was skipped or failed."""
@@ -92,6 +93,8 @@ class Report(_message.Message):
     def artefacts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Artefact]: ...
     @_builtins.property
     def borrowed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Loan]: ...
+    @_builtins.property
+    def verdicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verdict]: ...
     def __init__(
         self,
         *,
@@ -111,10 +114,11 @@ class Report(_message.Message):
         methods: _abc.Iterable[Global___Method] | None = ...,
         artefacts: _abc.Iterable[Global___Artefact] | None = ...,
         borrowed: _abc.Iterable[Global___Loan] | None = ...,
+        verdicts: _abc.Iterable[Global___Verdict] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "evidence", b"evidence", "file", b"file", "modality", b"modality", "reason", b"reason", "series_uid", b"series_uid", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "artefacts", b"artefacts", "borrowed", b"borrowed", "evidence", b"evidence", "file", b"file", "measures", b"measures", "methods", b"methods", "modality", b"modality", "models", b"models", "reason", b"reason", "series_uid", b"series_uid", "slices", b"slices", "status", b"status", "task", b"task", "unmeasured", b"unmeasured", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "artefacts", b"artefacts", "borrowed", b"borrowed", "evidence", b"evidence", "file", b"file", "measures", b"measures", "methods", b"methods", "modality", b"modality", "models", b"models", "reason", b"reason", "series_uid", b"series_uid", "slices", b"slices", "status", b"status", "task", b"task", "unmeasured", b"unmeasured", "verdicts", b"verdicts", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anatomy: _TypeAlias = _typing.Literal["anatomy"]  # noqa: Y015
     _WhichOneofArgType__anatomy: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy"]  # noqa: Y015
@@ -214,6 +218,49 @@ class Loan(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Loan: _TypeAlias = Loan  # noqa: Y015
+
+@_typing.final
+class Verdict(_message.Message):
+    """How a phantom's measure stands against a published limit. A value on a limit passes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEASURE_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    BASIS_FIELD_NUMBER: _builtins.int
+    LEAST_FIELD_NUMBER: _builtins.int
+    MOST_FIELD_NUMBER: _builtins.int
+    measure: _builtins.str
+    outcome: _builtins.str
+    """pass, fail or not assessed. A measure without a limit is not assessed."""
+    basis: _builtins.str
+    """Whose limits they are, or else why there is none."""
+    least: _builtins.float
+    """The limits, in the measure's unit."""
+    most: _builtins.float
+    def __init__(
+        self,
+        *,
+        measure: _builtins.str = ...,
+        outcome: _builtins.str = ...,
+        basis: _builtins.str = ...,
+        least: _builtins.float | None = ...,
+        most: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_least", b"_least", "_most", b"_most", "least", b"least", "most", b"most"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_least", b"_least", "_most", b"_most", "basis", b"basis", "least", b"least", "measure", b"measure", "most", b"most", "outcome", b"outcome"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__least: _TypeAlias = _typing.Literal["least"]  # noqa: Y015
+    _WhichOneofArgType__least: _TypeAlias = _typing.Literal["_least", b"_least"]  # noqa: Y015
+    _WhichOneofReturnType__most: _TypeAlias = _typing.Literal["most"]  # noqa: Y015
+    _WhichOneofArgType__most: _TypeAlias = _typing.Literal["_most", b"_most"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__least) -> _WhichOneofReturnType__least | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__most) -> _WhichOneofReturnType__most | None: ...
+
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 @_typing.final
 class Method(_message.Message):

@@ -7,7 +7,9 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.scan import Scan, once_per_scan
 from reconiq.measures.mr.slices import Air, MrSlice, segment
-from reconiq.report import Site
+from reconiq.measures.phantom.mr_recognition import phantom_outline
+from reconiq.measures.phantom.outline import Outline
+from reconiq.report import Anatomy, Site
 from reconiq.volume import FloatArray, Image
 
 _SAMPLED_SLICES = 5
@@ -41,6 +43,18 @@ class MrScan(Scan):
         if not (slices := [each for each in sampled if each.tissue.any()]):
             raise Unmeasurable("the images are blank or hold only noise, so no patient is in view")
         return slices
+
+    @once_per_scan
+    def phantom_in(self, index: int) -> Outline | None:
+        """The outline of a phantom on the cells of a slice, or None if the slice does not look like one."""
+        row_mm, column_mm = self.pixel_mm if self.volume.spacing else (1, 1)
+        return phantom_outline(self.slice_at(index), row_mm / column_mm)
+
+    @property
+    def anatomy(self) -> Anatomy:
+        """A phantom if most of the sampled slices look like one. The parts of a patient are not told apart."""
+        votes = [self.phantom_in(index) is not None for index in self.survey.sample(_SAMPLED_SLICES)]
+        return Anatomy.PHANTOM if 2 * sum(votes) > len(votes) else Anatomy.UNKNOWN
 
     @property
     def air(self) -> Air:

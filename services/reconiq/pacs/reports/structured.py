@@ -14,7 +14,7 @@ from reconiq.fleet.result import Result
 from reconiq.pacs.reports import identity
 from reconiq.pacs.reports.cover import Cover
 from reconiq.pacs.reports.identity import Edition, plain
-from reconiq.presentation.labels import by_reason, format_artefact, format_worst
+from reconiq.presentation.labels import by_reason, format_artefact, format_verdicts, format_worst
 from reconiq.report import Measure, Report
 from reconiq.volume import Modality
 
@@ -60,6 +60,7 @@ def remarks(report: Report) -> Iterator[str]:
     for entry in map(definition, report.measures):
         if entry.uses_task and (task := report.task):
             yield f"{entry.label} is for a sphere of {task.diameter_mm:g} mm and {task.contrast_hu:g} HU."
+    yield from (line for line, _ in format_verdicts(report.verdicts))
     yield from (f"Artefact: {format_artefact(artefact, report.evidence)}" for artefact in report.artefacts)
     yield from (f"Warning: {warning}" for warning in report.warnings)
     yield from (f"Worst: {line}" for line in format_worst(report.evidence))
