@@ -28,11 +28,6 @@ def test_a_water_disc(spectrum, blur_mm):
     assert found["dprime"] == approx(closed_form_dprime(spectrum, blur_mm), rel=0.1)
 
 
-def test_noise_far_smoother_than_the_edge_puts_dprime_in_doubt():
-    assert "heavy denoising" in report_of(water_disc(COARSE, blur_mm=0.45)).warnings[0]
-    assert report_of(water_disc(FINE, blur_mm=0.6)).warnings == []
-
-
 def test_three_times_the_noise_is_a_third_of_the_dprime():
     quiet, noisy = (values(water_disc(gaussian_spectrum(sd, 0.5), seed=sd))["dprime"] for sd in (15, 45))
     assert noisy / quiet == approx(1 / 3, rel=0.07)

@@ -46,9 +46,9 @@ def uploads(monkeypatch):
     """For each volume that the client uploads, whether the reference went with it."""
     sent = []
 
-    def recorded(volume, task, reference):
+    def recorded(volume, task, reference, **more):
         sent.append(reference is not None)
-        return volume_chunks(volume, task, reference)
+        return volume_chunks(volume, task, reference, **more)
 
     monkeypatch.setattr(client_module, "volume_chunks", recorded)
     return sent

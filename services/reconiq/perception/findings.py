@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
+from reconiq.measures.common.reference import NO_REFERENCE, check_reference
 from reconiq.measures.common.scan import Scan, once_per_scan
 from reconiq.measures.scans import scan_of
 from reconiq.perception.model import PerceptualModel, probability
-from reconiq.perception.reference import check_content, check_reference
+from reconiq.perception.reference import check_content
 from reconiq.perception.sampling import cuts_across, sampled_slices, unusual_slices, upright_presentation
 from reconiq.perception.series import SliceScore, series_measure, worst_slices
 from reconiq.perception.validated import validation_warnings

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from reconiq.errors import InvalidInput, ReconiqError
+from reconiq.measures.common.reference import check_reference
 from reconiq.measures.common.scan import Scan
 from reconiq.measures.scans import scan_of
-from reconiq.perception.reference import check_reference
 from reconiq.reading import read, read_volume
 from reconiq.reading.tables import MissingColumns, Row, column_name, read_table
 from reconiq.volume import Modality

@@ -72,6 +72,16 @@ def half_width(*spreads: Spread) -> float:
     return t_quantile(degrees) * variance**0.5
 
 
+def assumed(sd: float) -> Spread:
+    """An error whose standard deviation is known from a study, and is not estimated from this scan."""
+    return Spread(sd**2, 30)
+
+
+def log_spread(measure: Measure) -> Spread:
+    """The error of a positive measure's logarithm that its interval stands for."""
+    return assumed(float(np.log(measure.high / measure.low)) / 2 / half_width(assumed(1)))
+
+
 def positive_measure(value: float, *log_spreads: Spread) -> Measure:
     """A positive quantity with its interval, from the independent errors of its logarithm."""
     factor = np.exp(half_width(*log_spreads))

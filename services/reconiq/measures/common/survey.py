@@ -182,8 +182,8 @@ def _screen(
                 images[index] = image
             if background:
                 samples[index] = image[grid].ravel()
-                cv2.max(image, background.floor, floored)
-                image = floored
+                # This is four times as fast as `np.maximum`.
+                image = image.clip(background.floor, np.inf, out=floored)
             thumbnails[index] = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
             roughness[index] = _roughness(image)
 

@@ -10,6 +10,7 @@ Start at `findings`, `skin_findings` and `aucs`, which hold the measures, and at
     resolution     estimates the modulation transfer function (MTF) from the skin's edge spread function (ESF)
     diameter       gives the water-equivalent diameter
     dprime         combines the NPS and the MTF into the detectability index d′
+    routes         finds d′ alone (`denoised`, `overstatement`), or through a second reconstruction (`twin`)
     patches        cuts the lung patches into which `aucs` inserts nodules
 
 Images are (row, column) arrays in HU, and spatial frequencies are in cycles per mm.

@@ -16,6 +16,7 @@ from reconiq.measures.ct.hotelling import hotelling_scores
 from reconiq.measures.ct.insertion import Floor
 from reconiq.measures.ct.nodules import nodule_patches
 from reconiq.measures.ct.patches import Patches
+from reconiq.measures.ct.routes import check_insertion
 from reconiq.measures.ct.scan import CtScan
 from reconiq.report import Evidence, Finding
 from reconiq.volume import FloatArray, Image
@@ -76,6 +77,7 @@ def auc_hotelling(scan: CtScan) -> Finding:
 @once_per_scan
 def _trial(scan: CtScan) -> _Trial:
     patches = scan.patches(_PATCHES)
+    check_insertion(scan)
     nodules_hu = nodule_patches(scan.nodule_resolution.mtf, scan.thickness_mm)
     centres = sites(scan, scan.lung_slices, patches.source_slices, patches.centres)
     return _Trial(patches, nodules_hu, Evidence(sites={"patches": centres}))

@@ -48,15 +48,22 @@ def lesion_spectrum(task: Task, thickness_mm: float) -> FloatArray:
     return 2 * step_mm * np.cos(2 * np.pi * FREQUENCY_PER_MM[:, None] * x_mm) @ projection
 
 
+def npwe(mtfs: FloatArray, nps: FloatArray, task: Task, thickness_mm: float) -> tuple[FloatArray, FloatArray]:
+    """d′ for each MTF and NPS, and what each frequency contributes to the variance of the observer's response.
+
+    Both are (..., frequency) on `FREQUENCY_PER_MM`. The NPS is zero at frequencies that the pixels do not hold.
+    """
+    eye_squared = eye_filter(FREQUENCY_PER_MM) ** 2
+    ring_area = 2 * np.pi * FREQUENCY_PER_MM * FREQUENCY_PER_MM[1] * (nps > 0)
+    signal = (lesion_spectrum(task, thickness_mm) * mtfs) ** 2 * eye_squared * ring_area
+    variance = signal * eye_squared * nps
+    return signal.sum(axis=-1) / np.sqrt(variance.sum(axis=-1)), variance
+
+
 def measure_dprime(noise: NoiseSpectrum, resolution: Resolution, task: Task, thickness_mm: float) -> Measure:
     """d′ for the task's lesion, with an interval that combines the errors of the NPS and of the MTF."""
-    eye_squared = eye_filter(FREQUENCY_PER_MM) ** 2
-    ring_area = 2 * np.pi * FREQUENCY_PER_MM * FREQUENCY_PER_MM[1]
-    ring_area[noise.frequency_per_mm[-1] < FREQUENCY_PER_MM] = 0  # The pixels hold no higher frequency.
     mtfs = np.vstack([resolution.mtf, resolution.replicates])
-    signal = (lesion_spectrum(task, thickness_mm) * mtfs) ** 2 * eye_squared * ring_area
-    variance = signal * eye_squared * noise.nps_hu2_mm2(FREQUENCY_PER_MM)
-    value, *replicates = signal.sum(axis=1) / np.sqrt(variance.sum(axis=1))
+    (value, *replicates), variance = npwe(mtfs, noise.nps_hu2_mm2(FREQUENCY_PER_MM), task, thickness_mm)
     return positive_measure(
         value, *noise.log_sd_errors(FREQUENCY_PER_MM, variance[0]), jackknifed(np.log(replicates))
     )

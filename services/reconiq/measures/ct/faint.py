@@ -22,9 +22,6 @@ from reconiq.volume import FloatArray
 # The correction of d′ starts at the first `noise_kurtosis`, and applies in full from the second.
 EDGE_PRESERVING_KURTOSIS = (3.15, 3.45)
 _LINEAR_SHORTFALL = 1.1  # Even in a linear scan, √(NPS / f) falls short of the MTF by about this factor.
-# Smoothing is heavy if the noise's transfer function is below this share of the skin's MTF at this frequency.
-# Ordinary edge-preserving reconstructions stay above it.
-_HEAVY_SMOOTHING_SHARE, _HEAVY_SMOOTHING_PER_MM = 0.33, 0.3
 
 
 def faint_resolution(skin: Resolution, noise: NoiseSpectrum, kurtosis: tuple[float, float]) -> Resolution:
@@ -38,16 +35,6 @@ def faint_resolution(skin: Resolution, noise: NoiseSpectrum, kurtosis: tuple[flo
     transfer = _noise_transfer(noise)
     mtf, replicates = (each - share * np.maximum(each - transfer, 0) for each in (skin.mtf, skin.replicates))
     return replace(skin, mtf=mtf, replicates=replicates)
-
-
-def is_heavily_smoothed(skin: Resolution, noise: NoiseSpectrum) -> bool:
-    """Whether the noise is so much smoother than the skin's edge that a faint lesion's blur is in doubt.
-
-    The cause may be denoising that leaves the noise Gaussian, coarse noise in a linear system, or anatomy in
-    the NPS. One scan cannot tell these apart.
-    """
-    at = FREQUENCY_PER_MM.searchsorted(_HEAVY_SMOOTHING_PER_MM)
-    return bool(_noise_transfer(noise)[at] < _HEAVY_SMOOTHING_SHARE * skin.mtf[at])
 
 
 def _noise_transfer(noise: NoiseSpectrum) -> FloatArray:

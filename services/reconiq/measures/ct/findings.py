@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from reconiq.measures.ct.dprime import measure_dprime
 from reconiq.measures.ct.evidence import curve, profile, sites
-from reconiq.measures.ct.faint import is_heavily_smoothed
+from reconiq.measures.ct.routes import best_route, trusted_pair
 from reconiq.measures.ct.scan import CtScan
 from reconiq.report import Curve, Evidence, Finding, Measure
 
-_HEAVILY_SMOOTHED = (
-    "the noise is far smoother than the skin edge, from heavy denoising or from anatomy in too "
-    "few slices; d′ may be out by a factor of two, so check it on a phantom with `reconiq observe`"
-)
 _NPS_STEP_PER_MM = 0.025  # The points of the reported NPS are this far apart.
 
 
 def dprime(scan: CtScan) -> Finding:
     """The detectability index of the task's lesion, with its profile along the patient."""
-    measure = measure_dprime(scan.noise, scan.faint_resolution, scan.task, scan.thickness_mm)
-    evidence = Evidence(profiles={"dprime": _noise_profile(scan, measure, -0.5)})
-    warnings = [_HEAVILY_SMOOTHED] if is_heavily_smoothed(scan.resolution, scan.noise) else []
-    return Finding(measure, evidence, warnings, borrowed=scan.resolution_loan("dprime"))
+    route = best_route(scan)
+    along = _noise_profile(route.noise_source, route.dprime, -0.5)
+    return Finding(
+        route.dprime, Evidence(curves=route.curves, profiles={"dprime": along}), borrowed=route.borrowed
+    )
+
+
+def contrast_kept(scan: CtScan) -> Finding:
+    """The share of the task lesion's contrast that is left, against a reference from the same exposure."""
+    return Finding(trusted_pair(scan).contrast_kept)
 
 
 def noise_hu(scan: CtScan) -> Finding:

@@ -1,0 +1,156 @@
+"""The three routes to d′, with the best first: through a twin, through earlier pairs, and from the scan alone."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from reconiq.acquisition.algorithms import is_linear
+from reconiq.borrowed import PairRecord
+from reconiq.errors import Unmeasurable
+from reconiq.measures.common.intervals import assumed, jackknifed, log_spread, positive_measure
+from reconiq.measures.common.scan import once_per_scan
+from reconiq.measures.ct.denoised import (
+    NOTABLE,
+    correction_for_task,
+    correction_of,
+    is_like_default,
+    is_surely_denoised,
+    looks_denoised,
+)
+from reconiq.measures.ct.dprime import measure_dprime, npwe
+from reconiq.measures.ct.evidence import curve
+from reconiq.measures.ct.resolution import FREQUENCY_PER_MM
+from reconiq.measures.ct.scan import CtScan
+from reconiq.measures.ct.twin import Pair, measure_pair
+from reconiq.report import Curve, Measure
+from reconiq.volume import FloatArray
+
+_CURVE_STEP = 2  # The reported curves keep every second frequency.
+# A pair speaks for a later scan only if their noise is alike in this band, in level and in texture.
+_LIKENESS_PER_MM = np.linspace(0.175, 0.425, 6)
+_LIKE_NOISE_RATIO, _LIKE_TEXTURE_LOG_SD = 1.25, 0.25
+_LOAN_LOG_SD = 0.17  # One patient's transfer gives another's d′ to about this share.
+
+
+class Route(NamedTuple):
+    """d′, the scan whose noise it follows from slice to slice, and what the report should say of it."""
+
+    dprime: Measure
+    noise_source: CtScan
+    curves: dict[str, Curve]
+    borrowed: dict[str, str]
+
+
+@once_per_scan
+def best_route(scan: CtScan) -> Route:
+    for route in (_through_twin, _through_earlier_pairs):
+        with suppress(Unmeasurable):
+            return route(scan)
+    return Route(_alone(scan), scan, {}, scan.resolution_loan("dprime"))
+
+
+@once_per_scan
+def trusted_pair(scan: CtScan) -> Pair:
+    """The scan's pair, unless the reference is not the conventional one of the two."""
+    pair = measure_pair(scan)
+    if pair.may_be_noisier_copy and not looks_denoised(scan):
+        raise Unmeasurable(
+            "the reference is the image with more noise added, and not another reconstruction of it"
+        )
+    is_noisier = (pair.nps[0] - pair.twin.noise.nps_hu2_mm2(FREQUENCY_PER_MM)) @ FREQUENCY_PER_MM > 0
+    if is_noisier and not pair.is_linear and looks_denoised(pair.twin):
+        raise Unmeasurable("the reference looks denoised, and must be the conventional reconstruction")
+    return pair
+
+
+def check_insertion(scan: CtScan) -> None:
+    """Raise `Unmeasurable` if a lesion that is added to the images would be clearer than a real one."""
+    try:
+        added = _uncorrected(scan).value
+    except Unmeasurable:
+        return  # Without even soft tissue there is nothing to judge by.
+    try:
+        is_sound = added < NOTABLE * best_route(scan).dprime.value
+    except Unmeasurable:
+        is_sound = not looks_denoised(scan)
+    if not is_sound:
+        raise Unmeasurable(
+            "the image looks denoised, so a nodule added to it would be clearer than a real one"
+        )
+
+
+@once_per_scan
+def _uncorrected(scan: CtScan) -> Measure:
+    return measure_dprime(scan.noise, scan.faint_resolution, scan.task, scan.thickness_mm)
+
+
+def _alone(scan: CtScan) -> Measure:
+    measure, (factor, error) = _uncorrected(scan), correction_for_task(scan)
+    return positive_measure(measure.value / factor, log_spread(measure), error) if error.variance else measure
+
+
+def _through_twin(scan: CtScan) -> Route:
+    """The twin's own d′, times the change that the pair shows. Nothing rests on the processed scan's skin."""
+    pair = trusted_pair(scan)
+    twin = pair.twin
+    # The twin is given as conventional, so a mere doubt of that does not move its d′.
+    before = _alone(twin) if is_surely_denoised(twin) else _uncorrected(twin)
+    mtfs = twin.faint_resolution.mtf * pair.gain
+    (value, *replicates), _ = npwe(mtfs, pair.nps, scan.task, scan.thickness_mm)
+    correction = before.value / _uncorrected(twin).value
+    errors = log_spread(before), jackknifed(np.log(replicates)), pair.log_dprime_error
+    return Route(
+        positive_measure(value * correction, *errors),
+        twin,
+        _curves(scan, mtfs[0] * correction, pair.nps[0]),
+        twin.resolution_loan("dprime"),
+    )
+
+
+def _through_earlier_pairs(scan: CtScan) -> Route:
+    """The median d′ that the lent pairs give, with each one's noise scaled to this scan's."""
+    scaled = [(pair, ratio) for pair in scan.borrowed.transfer if (ratio := _noise_ratio(scan, pair))]
+    if not (scaled and is_like_default(scan.task) and _may_be_processed(scan)):
+        raise Unmeasurable("no earlier pair is like this scan")
+    mtfs = np.array([np.interp(FREQUENCY_PER_MM, *pair.faint_mtf, right=0) for pair, _ in scaled])
+    nps = np.array([ratio * np.interp(FREQUENCY_PER_MM, *pair.twin_nps, right=0) for pair, ratio in scaled])
+    logs = np.log(npwe(mtfs, nps, scan.task, scan.thickness_mm)[0])
+    errors = assumed(max(_LOAN_LOG_SD, logs.std())), log_spread(scan.noise.noise_hu)
+    return Route(
+        positive_measure(np.exp(np.median(logs)), *errors),
+        scan,
+        _curves(scan, np.median(mtfs, axis=0), np.median(nps, axis=0)),
+        {"dprime": scan.borrowed.transfer_source},
+    )
+
+
+def _may_be_processed(scan: CtScan) -> bool:
+    """Headers that declare no method are shared by the conventional series, so then the pixels must show one."""
+    made = scan.volume.acquisition
+    if made.strength or (made.algorithm and not is_linear(made.algorithm, None)):
+        return True
+    try:
+        return correction_of(scan).factor != 1
+    except Unmeasurable:
+        return True
+
+
+def _noise_ratio(scan: CtScan, pair: PairRecord) -> float | None:
+    """This scan's noise power over that of the pair's processed scan, or None if the two are not alike."""
+    frequency = _LIKENESS_PER_MM[min(pair.nps.x[-1], 0.5 / max(scan.pixel_mm)) >= _LIKENESS_PER_MM]
+    if len(frequency) < 2:
+        return None
+    logs = np.log(
+        (scan.noise.nps_hu2_mm2(frequency) + 1e-3) / (np.abs(np.interp(frequency, *pair.nps)) + 1e-3)
+    )
+    is_alike = abs(logs.mean()) < 2 * np.log(_LIKE_NOISE_RATIO) and logs.std() < _LIKE_TEXTURE_LOG_SD
+    return float(np.exp(logs.mean())) if is_alike else None
+
+
+def _curves(scan: CtScan, mtf: FloatArray, nps: FloatArray) -> dict[str, Curve]:
+    kept = np.flatnonzero(0.5 / max(scan.pixel_mm) >= FREQUENCY_PER_MM)[::_CURVE_STEP]
+    return {
+        "faint_mtf": curve(FREQUENCY_PER_MM[kept], mtf[kept]),
+        "twin_nps": curve(FREQUENCY_PER_MM[kept], nps[kept]),
+    }
