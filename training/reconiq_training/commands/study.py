@@ -2,7 +2,7 @@
 
 import typer
 
-from reconiq_training.commands import study_observers, study_perceptual, study_validity
+from reconiq_training.commands import denoising, study_observers, study_perceptual, study_validity
 
 app = typer.Typer(
     help="Reproduce the papers and validate the measures.", no_args_is_help=True, add_completion=False
@@ -10,3 +10,4 @@ app = typer.Typer(
 app.command("observers")(study_observers.command)
 app.command("validity")(study_validity.command)
 app.command("perceptual")(study_perceptual.command)
+app.command("denoising")(denoising.study)
