@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
-from reconiq.measures.common.reference import NO_REFERENCE, check_reference
+from reconiq.measures.common.reference import check_reference
 from reconiq.measures.common.scan import Scan, once_per_scan
 from reconiq.measures.scans import scan_of
 from reconiq.perception.model import PerceptualModel, probability

@@ -5,7 +5,6 @@ import numpy as np
 from reconiq.errors import InvalidInput
 from reconiq.volume import Plane, Spacing, Volume
 
-NO_REFERENCE = "no reference was given"
 _SPACING_TOLERANCE = 0.002  # This share is about half a pixel at the edge of a 512 matrix.
 _POSITION_TOLERANCE_MM = 0.1
 

@@ -45,7 +45,7 @@ def check_sharing(even: EvenTissue, slices: list[CtSlice], images: list[Image]) 
 
 
 def may_be_noisier_copy(even: EvenTissue) -> bool:
-    """Whether the reference could be the image with noise added, which puts all the image's power in the cross-spectrum.
+    """Whether the reference could be the image with noise added, as then the cross-spectrum is the image's.
 
     A denoiser that keeps some coefficients and zeroes the rest does that too.
     """

@@ -17,7 +17,7 @@ import numpy as np
 from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
 from reconiq.measures.common.intervals import Spread, assumed, half_width, jackknifed
-from reconiq.measures.common.reference import NO_REFERENCE, check_reference
+from reconiq.measures.common.reference import check_reference
 from reconiq.measures.ct.dprime import lesion_spectrum, sphere_in_slice
 from reconiq.measures.ct.periodogram import Periodogram, periodogram
 from reconiq.measures.ct.resolution import FREQUENCY_PER_MM
@@ -26,7 +26,7 @@ from reconiq.measures.ct.sharing import check_sharing, may_be_noisier_copy
 from reconiq.measures.ct.skin_doubt import kernel_variance_mm2
 from reconiq.measures.ct.slices import FLOOR_HU, CtSlice
 from reconiq.measures.ct.twin_spectra import LESION_RINGS, PairSpectra, even_tissue, pair_spectra
-from reconiq.report import Measure
+from reconiq.report import NO_REFERENCE, Measure
 from reconiq.volume import FloatArray, Image
 
 _FEWEST_WINDOWS = 12
