@@ -211,10 +211,32 @@ CATALOGUE = [
         physical_range=Range(0.25, 1000),
     ),
     Definition(
+        "snr",
+        "SNR",
+        "Median of local signal over local noise in the tissue",
+        {
+            Modality.MR: Method(
+                "reconiq.measures.mr.snr:snr", 1, "detectability", "some even tissue, in any plane"
+            )
+        },
+        digits=1,
+        better=Better.HIGHER,
+        drift=DriftScale("SNR", logarithmic=True, least_sd=0.03),
+        # A magnitude image of noise alone gives 1.9, and the best real phantom scans give under 1,000.
+        physical_range=Range(2, 5000),
+    ),
+    Definition(
         "f50_per_mm",
         "Resolution f50",
         "Frequency at which the MTF falls to half",
-        {Modality.CT: Method("reconiq.measures.ct.skin_findings:f50_per_mm", 2, "detectability", _SKIN_EDGE)},
+        {
+            Modality.CT: Method(
+                "reconiq.measures.ct.skin_findings:f50_per_mm", 2, "detectability", _SKIN_EDGE
+            ),
+            Modality.MR: Method(
+                "reconiq.measures.mr.resolution:f50_per_mm", 1, "detectability", "tissue and a pixel spacing"
+            ),
+        },
         unit=PER_MILLIMETRE,
         better=Better.HIGHER,
         drift=DriftScale("resolution", logarithmic=True, least_sd=0.03),

@@ -14,7 +14,7 @@ from reconiq.volume import Image, Units, Volume
 
 # The colours are (red, green, blue), and were chosen to stay distinct under the common kinds of colour blindness.
 SITE_COLOURS = {"noise": (0, 200, 140), "patches": (86, 180, 233), "edges": (255, 170, 0)}
-SITE_MEANINGS = {"patches": "lung patches", "edges": "skin edge", "noise": "noise regions"}
+SITE_MEANINGS = {"patches": "lung patches", "edges": "edges", "noise": "noise regions"}
 SITE_COLOURS |= {"ghosting": (240, 228, 66), "uniformity": (0, 114, 178)}
 SITE_MEANINGS |= {"ghosting": "ghosting regions", "uniformity": "uniformity regions"}
 ARTEFACT_COLOUR = (255, 90, 200)

@@ -1,0 +1,83 @@
+"""The signal-to-noise ratio of an MR series: the median, over the tissue, of local signal over local noise SD."""
+
+import cv2
+import numpy as np
+
+from reconiq.errors import Unmeasurable
+from reconiq.measures.common.intervals import (
+    Spread,
+    block_labels,
+    clustered,
+    positive_measure,
+    slice_sampling_error,
+)
+from reconiq.measures.mr.band import NYQUIST, Band, bands
+from reconiq.measures.mr.marks import marks
+from reconiq.measures.mr.noise import Noise, measure_noise
+from reconiq.measures.mr.scan import MrScan
+from reconiq.measures.mr.slices import MrSlice
+from reconiq.report import Curve, Evidence, Finding, Measure
+
+# Where the median patch has this many times the fine detail of the flat ones, the image is not of a uniform object.
+_TEXTURED_RISE = 2.5
+# Anatomy with fewer acquired voxels across it than this has no patch that is flat. On a real head with 65, the
+# estimate was half the true SNR.
+_FEWEST_VOXELS_ACROSS = 100
+_MOST_ANATOMY_SHARE = 0.5
+_LEAST_SD_IN_STEPS = 0.4  # Rounding alone gives an SD of 0.29 of the step between grey levels.
+_METHOD_ERROR = Spread(0.055**2, 30)  # of the logarithm, against the two-image method on real phantoms
+# Texture that looks like noise can only lower the estimate, so the interval's upper end is raised by this power of
+# the rise in detail.
+_TEXTURE_ALLOWANCE = 0.15
+_BLOCKS_ACROSS = (
+    10  # Patches overlap, so their errors are pooled in blocks, of which this many span the image.
+)
+
+
+def snr(scan: MrScan) -> Finding:
+    """The SNR, with its value in each sampled slice and the flat patches in which the noise was read."""
+    slices, filters = scan.slices, bands(scan)
+    noise = measure_noise(slices, filters)
+    _check(noise, slices, filters)
+    sd = cv2.resize(noise.sd, slices[0].coarse.shape[::-1])
+    ratios = [each.coarse[each.tissue] / sd[each.tissue] for each in slices]
+    by_slice = np.array([np.median(each) for each in ratios])
+    blocks = block_labels(
+        noise.places[:, 0], noise.places[:, 1:] / max(slices[0].image.shape), 1 / _BLOCKS_ACROSS
+    )
+    even = positive_measure(
+        float(np.median(np.concatenate(ratios))),
+        _METHOD_ERROR,
+        clustered(noise.powers, blocks).scaled(0.5),
+        slice_sampling_error(np.log(by_slice)),
+    )
+    indices, values = zip(
+        *sorted(zip((each.index for each in slices), by_slice.tolist(), strict=True)), strict=True
+    )
+    return Finding(
+        Measure(even.value, even.low, even.high * max(noise.rise, 1) ** _TEXTURE_ALLOWANCE),
+        Evidence(
+            profiles={"snr": Curve([*map(float, indices)], [round(value, 2) for value in values])},
+            sites={"noise": marks(scan, noise.places)},
+        ),
+    )
+
+
+def _check(noise: Noise, slices: list[MrSlice], filters: tuple[Band, Band]) -> None:
+    """Raise `Unmeasurable` if what was read as noise may be something else."""
+    widest = max(slices, key=lambda each: each.body.sum())
+    levels = np.unique(
+        widest.image[:: widest.cell, :: widest.cell][: len(widest.body), : widest.body.shape[1]][
+            widest.tissue
+        ]
+    )
+    if len(levels) < 2 or np.median(noise.sd) < _LEAST_SD_IN_STEPS * np.diff(levels).min():
+        raise Unmeasurable("the noise is smaller than the step between the image's grey levels")
+    voxels_per_pixel = np.prod([min(each.f50 / NYQUIST, 1) for each in filters])
+    across = np.sqrt(widest.body.sum() * voxels_per_pixel) * widest.cell
+    if across < _FEWEST_VOXELS_ACROSS and noise.rise > _TEXTURED_RISE:
+        raise Unmeasurable(
+            f"the anatomy is only about {across:.0f} voxels across, so no region of it is even enough to show the noise"
+        )
+    if noise.anatomy_share > _MOST_ANATOMY_SHARE:
+        raise Unmeasurable("structure or artefacts outweigh the noise even in the most even regions")
