@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from reconiq.catalogue import methods_for
 from reconiq.fleet.drift import ewma, withholding
 from reconiq.fleet.drift.scales import FOLLOWED
 from reconiq.scoring.api import default_scorer
@@ -24,7 +25,8 @@ RECONSTRUCTIONS = {
     "thin soft tissue": ("standard", 1.25),
     "thick soft tissue": ("soft", 5.0),
 }
-COLUMNS = (*FOLLOWED, "diameter_mm")
+MEASURES = [entry.name for entry, _ in methods_for("CT", None) if entry.name in FOLLOWED]
+COLUMNS = (*MEASURES, "diameter_mm")
 FALLEN_DOSE = 0.85
 USUAL_WIDTH_MM, LARGER_WIDTH_MM, WIDTH_SD_MM = 330.0, 380.0, 30.0
 MODULATION = 0.7  # the share of the growth of noise variance with size that the tube current cancels
@@ -76,10 +78,10 @@ def score_fleet(patients, *, modulated, **options):
     )
 
 
-def first_alarm(exams):
+def first_alarm(exams, measures=MEASURES):
     """The position at which a chart of these (exam, column) scores first alerts, or infinity."""
     first = math.inf
-    for index, scale in enumerate(FOLLOWED.values()):
+    for index, scale in enumerate(map(FOLLOWED.get, measures)):
         series = ewma.Series(scale, scale.forward(exams[:, index]), exams[:, -1], np.ones(len(exams), bool))
         for epoch in ewma.epochs(range(len(exams))):
             if epoch.start < first and (model := series.baseline(epoch.start)):

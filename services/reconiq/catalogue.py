@@ -67,11 +67,17 @@ class DriftScale:
     noun: what an alert calls it, as in "noise rose 48%".
     logarithmic: whether a change is a share of the value, rather than a difference.
     least_sd: the scatter is taken to be at least this, so that a phantom's trivial shifts raise no alert.
+    pixel_power, thickness_power: in MR, the measure goes as these powers of the acquired pixel's side and of the
+        slice thickness. The chart allows for that.
+    unit: follows a difference in an alert, as in "ghosting rose 1.20 points".
     """
 
     noun: str
     logarithmic: bool
     least_sd: float
+    pixel_power: float = 0
+    thickness_power: float = 0
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -221,7 +227,7 @@ CATALOGUE = [
         },
         digits=1,
         better=Better.HIGHER,
-        drift=DriftScale("SNR", logarithmic=True, least_sd=0.03),
+        drift=DriftScale("SNR", logarithmic=True, least_sd=0.03, pixel_power=2, thickness_power=1),
         # A magnitude image of noise alone gives 1.9, and the best real phantom scans give under 1,000.
         physical_range=Range(2, 5000),
     ),
@@ -239,7 +245,7 @@ CATALOGUE = [
         },
         unit=PER_MILLIMETRE,
         better=Better.HIGHER,
-        drift=DriftScale("resolution", logarithmic=True, least_sd=0.03),
+        drift=DriftScale("resolution", logarithmic=True, least_sd=0.03, pixel_power=-1),
         physical_range=Range(
             0.02, 10
         ),  # The upper end is the Nyquist frequency of the smallest pixel allowed.
@@ -279,7 +285,7 @@ CATALOGUE = [
         digits=2,
         better=Better.LOWER,
         # Healthy phantom scans read 0 to 0.5%, so a share of the value would mean nothing.
-        drift=DriftScale("ghosting", logarithmic=False, least_sd=0.2),
+        drift=DriftScale("ghosting", logarithmic=False, least_sd=0.2, unit="points"),
         in_brief=False,
         physical_range=Range(0, 100),
     ),
@@ -299,7 +305,7 @@ CATALOGUE = [
         unit=PERCENT,
         digits=1,
         better=Better.HIGHER,
-        drift=DriftScale("uniformity", logarithmic=False, least_sd=0.7),
+        drift=DriftScale("uniformity", logarithmic=False, least_sd=0.7, unit="points"),
         in_brief=False,
         physical_range=Range(0, 100),
     ),
@@ -347,12 +353,14 @@ class Search(NamedTuple):
 
     function: its place, as "module:name". It is given the `Scan`, and returns a `Sighting`. If it sees
         nothing it returns None, and if it cannot tell it may raise `Unmeasurable`.
+    version: goes up with every change to what is seen, so that the control charts learn its usual rate again.
     """
 
     kind: ArtefactKind
     modality: Modality
     function: str
     family: str = "detectability"
+    version: int = 1
 
 
 SEARCHES: list[Search] = [

@@ -10,7 +10,7 @@ import httpx
 from tests.programs import RECONIQ, reconiq
 
 
-def test_the_demo_raises_one_real_alert_serves_until_interrupted_and_ignores_a_sites_settings(tmp_path):
+def test_the_demo_raises_its_two_alerts_serves_until_interrupted_and_ignores_a_sites_settings(tmp_path):
     site = {
         "TMPDIR": str(tmp_path),
         "RECONIQ_DATA_DIR": str(tmp_path / "real"),
@@ -36,10 +36,14 @@ def test_the_demo_raises_one_real_alert_serves_until_interrupted_and_ignores_a_s
     assert demo.returncode == 0
 
     assert output.index("synthetic") < output.index("d′") < output.index("RECONIQ@127.0.0.1")
-    [alert] = re.findall("Alert: (.*)", output)
+    alert, coil = sorted(re.findall("Alert: (.*)", output))
     assert alert.startswith("CT Emergency") and "noise rose" in alert and "software 4.2 became 5.0" in alert
+    assert "Spine coil: SNR fell" in coil and "Only this coil moved" in coil
     assert "CT Emergency" in page
-    assert re.findall(r'reconiq_drift_alert{.*scanner="(.*?)".*} 1', metrics) == ["CT Emergency"]
+    assert sorted(re.findall(r'reconiq_drift_alert{.*scanner="(.*?)".*} 1', metrics)) == [
+        "CT Emergency",
+        "MR 1.5 T",
+    ]
     assert not (tmp_path / "real").exists()
 
     results = [

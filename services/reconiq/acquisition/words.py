@@ -1,4 +1,4 @@
-"""Matching the words that scanners and operators write into headers."""
+"""Matching the words that scanners and operators write into headers, and joining our own."""
 
 import re
 
@@ -9,6 +9,11 @@ def whole_words(pattern: str) -> re.Pattern[str]:
     Digits and underscores count as gaps between words, since sequence names are written with them.
     """
     return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
+
+
+def listed(parts: list[str]) -> str:
+    """The parts as one phrase, such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def plain(text: str | None) -> str:

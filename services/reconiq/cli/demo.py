@@ -31,7 +31,7 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Score a synthetic chest, then watch a simulated fleet in which one scanner drifts."""
+    """Score a synthetic chest, then watch a simulated fleet in which a CT drifts and an MR coil fails."""
     console = Console(markup=False, highlight=False)
     console.print("Every scan in this demo is synthetic: there is no patient and no real scanner.\n")
     _score_one_chest()
@@ -47,7 +47,8 @@ def demo(
     settings = demo_settings(Path(tempfile.mkdtemp(prefix="reconiq-demo-")))
     with running_node(settings) as addresses, closing(open_database(settings)) as database:
         exams = sum(scanner.exams for scanner in FLEET)
-        console.print(f"Sending {exams} exams from {len(FLEET)} simulated scanners to {addresses['dicom']}")
+        names = {scanner.name for scanner in FLEET}
+        console.print(f"Sending {exams} exams from {len(names)} simulated scanners to {addresses['dicom']}")
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
         with Progress(*columns, console=console, transient=True) as progress:
             task = progress.add_task("Scored", total=exams)

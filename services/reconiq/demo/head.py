@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from reconiq.demo.magnitude import magnitude_image
 from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
 
 _PIXELS, _PIXEL_MM, _THICKNESS_MM = 192, 1.2, 3.0
@@ -20,7 +21,6 @@ def head_volume(*, slices: int, noise: float, seed: int, acquisition: Acquisitio
     y_mm, x_mm = (np.indices((size, size)) - size / 2) * _PIXEL_MM / 2
     radius = np.hypot(x_mm / rng.normal(76, 3), y_mm / rng.normal(96, 3))
     ventricles = np.hypot((np.abs(x_mm) - 7 - y_mm**2 / 90) / rng.uniform(4, 7), y_mm / 27) < 1
-    kept = slice(_PIXELS // 2, _PIXELS // 2 + _PIXELS)
 
     voxels = np.empty((slices, _PIXELS, _PIXELS), np.float32)
     for index in range(slices):
@@ -34,10 +34,7 @@ def head_volume(*, slices: int, noise: float, seed: int, acquisition: Acquisitio
             [0, _SCALP, _SKULL, _FLUID, _GREY],
             _WHITE,
         )
-        # The head is drawn on a grid twice as fine and only the middle of its k-space is kept, which makes it ring.
-        k_space = np.fft.fftshift(np.fft.fft2(cv2.GaussianBlur(tissue, (0, 0), 1)))[kept, kept]
-        real, imaginary = rng.normal(0, noise * _WHITE, (2, _PIXELS, _PIXELS))
-        voxels[index] = np.abs(np.fft.ifft2(np.fft.ifftshift(k_space)) / 4 + real + 1j * imaginary)
+        voxels[index] = magnitude_image(tissue, noise * _WHITE, rng)
     spacing = Spacing(_THICKNESS_MM, _PIXEL_MM, _PIXEL_MM)
     return Volume(
         voxels,

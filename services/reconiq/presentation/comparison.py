@@ -34,7 +34,7 @@ def print_comparison(comparison: Comparison) -> None:
     console.print("", table, Text("* the interval excludes zero", "dim"), sep="\n")
     for note, owners in _notes(sides).items():
         console.print(Text(labels.printable(f"{' and '.join(owners)}: {note}"), "dim"), soft_wrap=True)
-    console.print("", Text(labels.printable(comparison.dose.sentence()), "bold"), sep="\n")
+    console.print("", Text(labels.printable(comparison.summary), "bold"), sep="\n")
 
 
 def comparison_html(comparison: Comparison) -> str:

@@ -14,8 +14,9 @@ from reconiq.report import Measure, Report, Status, Task
 from reconiq.scoring.api import default_scorer, read_reference, score_each
 from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise, noise_frequency
 from reconiq.scoring.likeness import anatomy_match, shared_noise
+from reconiq.scoring.mr_summary import mr_summary
 from reconiq.scoring.scorer import Scorer
-from reconiq.volume import Volume
+from reconiq.volume import Modality, Volume
 
 SAME_ANATOMY = 0.85
 SAME_NOISE = 0.4
@@ -31,12 +32,20 @@ class Comparison:
     dose: DoseAdvice
     volumes: tuple[Volume, ...] = field(repr=False, compare=False)
 
+    @property
+    def summary(self) -> str:
+        """The outcome in words: the change of dose in CT, and the measures and settings that differ in MR."""
+        if self.a.modality == Modality.MR:
+            return mr_summary(self.a, self.b, self.differences, self.volumes)
+        return self.dose.sentence()
+
     def to_json(self) -> dict[str, Any]:
         return {
             "a": self.a.to_json(),
             "b": self.b.to_json(),
             "differences": {name: asdict(gap) for name, gap in self.differences.items()},
             "dose": asdict(self.dose),
+            "summary": self.summary,
         }
 
 

@@ -72,7 +72,7 @@ def test_each_change_of_status_is_posted_once(fleet, hook):
         "format id status message text scanner scanner_id protocol role phase chart_id moved changes inherited "
         "live since until raised_at acknowledged_at ended_at"
     )
-    assert (body["format"], set(body)) == (1, {*released.split(), "outcome"})
+    assert (body["format"], set(body)) == (1, {*released.split(), "outcome", "coil", "scope"})
 
 
 def test_an_upgrade_and_its_rollback_post_nothing_about_an_open_alert(fleet, hook):

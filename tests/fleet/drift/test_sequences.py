@@ -52,7 +52,7 @@ def test_a_real_series_is_one_point_on_one_chart_of_its_kind(fleet, data, name, 
     found = [each for each in read(data / "mr/dicom" / name) if each.volume]
     scored = [Stack.of(each.volume, report, label=each.stack) for each in found]
     assert len(fleet.store.save(ScoredSeries("1.2", scored, 9))) == stacks
-    assert [(chart.role, chart.exams) for chart in fleet.charts()] == [(role, 1)]
+    assert [(chart.anatomy, chart.exams) for chart in fleet.charts()] == [(role, 1)]
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,17 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from reconiq.acquisition.words import listed
 from reconiq.database.engine import Database, row_by_id
 from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet import names
 from reconiq.fleet.catalog import LOCK
 from reconiq.fleet.decisions import Action, decisions, record
 from reconiq.fleet.drift import points, tables
+from reconiq.fleet.drift.coils import scope_of
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.judging import judge
-from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, followed_among
+from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, TRACED
 from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.tables import protocols, scanners
 from reconiq.fleet.words import revealed
@@ -32,7 +34,7 @@ _SMOOTHED = (
 NAMED_ALERTS = (
     sa.select(
         tables.alerts,
-        *(tables.charts.c[name] for name in ("scanner_id", "role", "phase", "superseded")),
+        *(tables.charts.c[name] for name in ("scanner_id", "role", "phase", "coil", "superseded")),
         names.SCANNER.label("scanner"),
         names.PROTOCOL.label("protocol"),
     )
@@ -57,6 +59,7 @@ class Alert:
     """A shift in one chart.
 
     live: False while only backfilled exams or priors show the shift; nobody is notified of those.
+    scope: for an open MR alert, a sentence on whether the scanner's other coils moved too.
     present_from: where the shift's present size began, which is after `since` if it has worsened.
     unwatched: the measures that moved and have had a new method or model since, as an alert words them.
     notes: the decisions on this alert, but for the acknowledgement that it shows itself. The oldest is first.
@@ -69,6 +72,7 @@ class Alert:
     protocol: str
     role: str
     phase: str
+    coil: str
     live: bool
     superseded: bool
     since: datetime
@@ -77,6 +81,7 @@ class Alert:
     until: datetime | None
     moved: list[str]
     changes: list[str]
+    scope: str | None
     raised_at: datetime
     ended_at: datetime | None
     acknowledged_at: datetime | None
@@ -94,11 +99,10 @@ class Alert:
 
     @property
     def message(self) -> str:
-        *others, last = self.moved or ["quality moved"]
-        moved = f"{', '.join(others)} and {last}" if others else last
+        moved = listed(self.moved) or "quality moved"
         cause = f"In the headers, {'; '.join(self.changes)}" if self.changes else "The headers show no change"
         found = f"{self.scanner}, {self.protocol}, {self.role}: {moved} since {day(self.since)}. {cause}."
-        return f"{found} {self.advice}" if self.advice else found
+        return " ".join(filter(None, [found, self.scope, self.advice]))
 
     @property
     def looks_smoothed(self) -> bool:
@@ -122,10 +126,11 @@ def alert_from_row(connection: sa.Connection, row: sa.Row[Any], made: Sequence[s
     values = {
         **row._mapping,
         **revealed(connection, {"changes": row.changes, "role": row.role}),
-        "moved": [row.moved[name] for name in followed_among([row.moved])],
+        "moved": [row.moved[name] for name in TRACED if name in row.moved],
         "present_from": row.found_at if row.worse else row.since,
         "outcome": row.outcome and Outcome(row.outcome),
-        "unwatched": [FOLLOWED[name].noun for name in followed_among([row.unwatched])],
+        "unwatched": [scale.noun for name, scale in TRACED.items() if name in row.unwatched],
+        "scope": scope_of(connection, row),
         "inherited": bool(row.unwatched),
         "notes": [Note(each.at, each.actor, Action(each.action), each.note) for each in others],
     }

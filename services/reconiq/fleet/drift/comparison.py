@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from reconiq.fleet import names
 from reconiq.fleet import tables as fleet
-from reconiq.fleet.drift import ewma, ledger, overview, points, tables
+from reconiq.fleet.drift import ewma, ledger, overview, points, tables, voxels
 from reconiq.fleet.drift.alerts import alerts
 from reconiq.fleet.drift.history import stretches_of
 from reconiq.fleet.drift.overview import ChartSummary, State
@@ -54,6 +54,9 @@ class Row:
     other_versions: list[str] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)
     advice: DoseAdvice | None = None
+    coil: str = ""
+    field_strength_t: float | None = None
+    technique: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Comparison:
     diameter_mm: float | None
     reference_scanner_id: int | None
     rows: list[Row]
+    voxel: voxels.Voxel | None  # for which MR values are given
 
     @property
     def measures(self) -> list[str]:
@@ -88,24 +92,32 @@ def compare(
     """One for each role, phase and anatomy. The default reference is the busiest scanner with no open alert."""
     alike = defaultdict(list)
     for chart in overview.charts(connection, protocol_id=protocol_id):
-        alike[chart.role, chart.phase, chart.anatomy].append(chart)
+        # Vendors have their own names for a coil, so MR charts are matched without it.
+        alike[chart.anatomy if chart.coil else chart.role, chart.phase, chart.anatomy].append(chart)
     comparisons = []
     for key, charts in sorted(alike.items()):
         charts.sort(key=lambda chart: (chart.scanner, chart.id))
-        comparisons.append(Comparison(*key, *_side_by_side(connection, charts, reference_scanner_id)))
+        exams = {chart.id: _present_exams(connection, chart) for chart in charts}
+        voxel = voxels.typical([point for each in exams.values() for point in each])
+        comparisons.append(
+            Comparison(*key, *_side_by_side(connection, charts, exams, voxel, reference_scanner_id), voxel)
+        )
     return comparisons
 
 
 def _side_by_side(
-    connection: sa.Connection, charts: list[ChartSummary], reference_scanner_id: int | None
+    connection: sa.Connection,
+    charts: list[ChartSummary],
+    exams: dict[int, list[points.Point]],
+    voxel: voxels.Voxel | None,
+    reference_scanner_id: int | None,
 ) -> tuple[float | None, int | None, list[Row]]:
     raised = {alert.chart_id: alert for chart in charts for alert in alerts(connection, chart_id=chart.id)}
-    exams = {chart.id: _present_exams(connection, chart) for chart in charts}
     sizes = [point.diameter_mm for each in exams.values() for point in each if point.diameter_mm]
     diameter_mm = round(float(np.median(sizes))) if sizes else None
     # Each measure is compared under one version: the one that scored the latest of all these exams.
     versions = max(charts, key=lambda chart: chart.last_at).versions
-    rows = [_row(connection, chart, exams[chart.id], versions, diameter_mm) for chart in charts]
+    rows = [_row(connection, chart, exams[chart.id], versions, diameter_mm, voxel) for chart in charts]
 
     measured = [row for row in rows if "dprime" in row.measures]
     if reference_scanner_id is None:
@@ -156,7 +168,7 @@ def _since_last_step(
     """A scanner may have changed again without a new alert, as under an open one. Its states must not be averaged."""
     for stretch in stretches_of(connection, chart.id, exams) if exams else ():
         series, first = stretch.series, stretch.position_of(exams[0])
-        if model := stretch.baseline(len(stretch.points) - 1):
+        if stretch.key.measure in FOLLOWED and (model := stretch.baseline(len(stretch.points) - 1)):
             start = ewma.last_step(series.residuals(model)[first:] / model.sd)
             if start:
                 exams = [
@@ -173,15 +185,21 @@ def _row(
     exams: list[points.Point],
     versions: dict[str, str],
     diameter_mm: float | None,
+    voxel: voxels.Voxel | None,
 ) -> Row:
     headers = exams[-1].headers if exams else {}
     kernel, thickness_mm, kvp = (headers.get(name) for name in ("kernel", "thickness_mm", "kvp"))
     row = Row(chart.scanner_id, chart.scanner, chart.id, chart.state, len(exams), kernel, thickness_mm, kvp)
+    row = replace(
+        row, coil=chart.coil, field_strength_t=headers.get("field_strength_t"), technique=chart.technique
+    )
     if len(exams) < FEWEST_EXAMS:
         return replace(row, reason=f"needs {FEWEST_EXAMS} exams in its present state")
     values, measures, other_versions, withheld = defaultdict(list), {}, [], []
     theirs = tables.chart_values.c.result_id.in_([point.result_id for point in exams])
-    for value in connection.execute(sa.select(tables.chart_values).where(theirs).order_by("acquired_at")):
+    query = sa.select(tables.chart_values, *(tables.chart_points.c[name] for name in voxels.Voxel._fields))
+    query = query.join_from(tables.chart_values, tables.chart_points).where(theirs)
+    for value in connection.execute(query.order_by(tables.chart_values.c.acquired_at)):
         values[value.measure, value.version].append(value)
     for name in followed_among([versions]):
         scored = values[name, versions[name]]
@@ -191,7 +209,7 @@ def _row(
             withheld.append(name)
         elif len(scored) < FEWEST_EXAMS:
             other_versions.append(name)
-        elif measure := _at_size(scored, "value", FOLLOWED[name], diameter_mm):
+        elif measure := _at_size(scored, "value", FOLLOWED[name], diameter_mm, voxel):
             measures[name] = measure
     # CTDIvol on the 16 cm phantom is about twice that on the 32 cm one, so the two are never averaged.
     phantom_cm = headers.get("ctdi_phantom_cm")
@@ -208,9 +226,18 @@ def _row(
     return replace(row, reason="has too few patients of this size")
 
 
-def _at_size(exams: list[points.Point], name: str, scale: Scale, diameter_mm: float | None) -> Measure | None:
-    """The mean of one column of these exams for a patient of this size, or None if they cannot tell."""
-    sizes_mm, values = points.column(exams, "diameter_mm"), scale.forward(points.column(exams, name))
+def _at_size(
+    exams: list[points.Point],
+    name: str,
+    scale: Scale,
+    diameter_mm: float | None,
+    voxel: voxels.Voxel | None = None,
+) -> Measure | None:
+    """The mean of one column of these exams for a patient or voxel of this size, or None if they cannot tell."""
+    sizes_mm, values = (
+        points.column(exams, "diameter_mm"),
+        scale.forward(voxels.at_voxel(points.column(exams, name), exams, scale, voxel)),
+    )
     model = SizeModel.fit(sizes_mm, values, least_sd=scale.least_sd, fewest=FEWEST_EXAMS)
     if model is None:
         return None

@@ -26,6 +26,13 @@ _WATCHED = {
     "echo_time_ms": ("echo time", " ms"),
     "repetition_time_ms": ("repetition time", " ms"),
     "inversion_time_ms": ("inversion time", " ms"),
+    "field_strength_t": ("field strength", " T"),
+    "coil_elements": ("coil elements", ""),
+    "acceleration": ("acceleration", ""),
+    "acceleration_method": ("acceleration method", ""),
+    "acquired_pixel_mm": ("acquired pixel", " mm"),
+    "averages": ("averages", ""),
+    "pixel_bandwidth_hz": ("pixel bandwidth", " Hz"),
 }
 _SETTLED_EXAMS = 3  # a new value must last this long to count as a change
 _RESTLESS_SHARE = 0.2  # a setting that changes this often is chosen for each patient, like automatic kV

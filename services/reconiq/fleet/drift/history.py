@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from reconiq.fleet.drift import ewma, ledger, overview, points, traces
 from reconiq.fleet.drift.alerts import Alert, alerts
 from reconiq.fleet.drift.headers import HeaderChange, day
-from reconiq.fleet.drift.scales import STATED_DOSE
+from reconiq.fleet.drift.scales import ARTEFACTS, FOLLOWED, STATED_DOSE
 from reconiq.fleet.drift.shifts import past_of
+from reconiq.fleet.drift.voxels import Voxel
 from reconiq.fleet.words import revealed
 from reconiq.volume import FloatArray
 
@@ -33,7 +34,7 @@ class Exam:
 class Trace:
     """One value for each exam, or None. `lower` and `upper` bound `smoothed`, not single exams.
 
-    adjusted: what `measured` would have been for a patient of the history's `diameter_mm`.
+    adjusted: what `measured` would have been for a patient of the history's `diameter_mm`, or with this `voxel`.
     version: the method and model that gave the values.
     other_exams: how many of the exams have no value here, because only other versions scored them.
     waiting: it learns no baseline until the chart's alert is over.
@@ -48,11 +49,15 @@ class Trace:
     centre: Values
     lower: Values
     upper: Values
+    voxel: Voxel | None
 
 
 @dataclass(frozen=True)
 class History:
-    """`diameter_mm` is None if nothing is adjusted for size, as in MR or before the baseline is learned."""
+    """`diameter_mm` is None if nothing is adjusted for size, as in MR or before the baseline is learned.
+
+    artefacts: for each kind that was looked for, the positions in `exams` of those that show it.
+    """
 
     chart: overview.ChartSummary
     diameter_mm: float | None
@@ -60,6 +65,7 @@ class History:
     traces: dict[str, Trace]
     changes: list[HeaderChange]
     alerts: list[Alert]
+    artefacts: dict[str, list[int]]
 
 
 def history(
@@ -68,7 +74,8 @@ def history(
     """The last `limit` exams, or those that end at `until`, on the traces that the last of them is on."""
     chart = overview.chart(connection, chart_id)
     shown = points.latest(connection, chart_id, min(limit, MOST_EXAMS), until)
-    stretches = stretches_of(connection, chart_id, shown) if shown else []
+    traced = stretches_of(connection, chart_id, shown) if shown else []
+    stretches = [stretch for stretch in traced if stretch.key.measure in FOLLOWED]
     models = (stretch.baseline(len(stretch.points) - 1) for stretch in stretches)
     diameter_mm = next((model.typical_mm for model in models if model), None)
     drawn = {stretch.key.measure: _trace(stretch, shown, diameter_mm) for stretch in stretches}
@@ -80,7 +87,13 @@ def history(
         {name: trace for name, trace in drawn.items() if any(each is not None for each in trace.measured)},
         _changes(connection, shown, raised),
         raised,
+        {each.key.measure: _sightings(each, shown) for each in traced if each.key.measure in ARTEFACTS},
     )
+
+
+def _sightings(stretch: traces.Stretch, shown: list[points.Point]) -> list[int]:
+    seen = {point.result_id for point in (*stretch.earlier, *stretch.points) if point.value}
+    return [position for position, point in enumerate(shown) if point.result_id in seen]
 
 
 def stretches_of(connection: sa.Connection, chart_id: int, exams: list[points.Point]) -> list[traces.Stretch]:
@@ -107,7 +120,7 @@ def _trace(stretch: traces.Stretch, shown: list[points.Point], diameter_mm: floa
     series, recent = stretch.series, range(stretch.position_of(shown[0]), len(stretch.points))
     own = [*stretch.earlier, *stretch.points[recent.start :]]
     measured = points.column(own, "value")
-    adjusted = series.scale.forward(measured).copy()
+    adjusted = stretch.on_scale(own)
     smoothed, centre, limit = np.full((3, len(own)), np.nan)
     typical_mm = np.array([diameter_mm], dtype=float)
 
@@ -128,4 +141,4 @@ def _trace(stretch: traces.Stretch, shown: list[points.Point], diameter_mm: floa
 
     drawn = map(for_each_shown, (measured, *map(series.scale.back, lines)))
     other_exams = len({point.result_id for point in shown} - {point.result_id for point in own})
-    return Trace(stretch.key.version, other_exams, stretch.waiting, *drawn)
+    return Trace(stretch.key.version, other_exams, stretch.waiting, *drawn, voxel=stretch.voxel)

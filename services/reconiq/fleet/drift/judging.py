@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from reconiq.database.schema import now
 from reconiq.fleet.drift import ledger, placing, points, roles
 from reconiq.fleet.drift.points import Changes
+from reconiq.fleet.drift.scales import ARTEFACTS, FOLLOWED
 from reconiq.fleet.drift.shifts import Course, Shift
 from reconiq.fleet.drift.tables import alerts, arrivals, chart_points, charts, reconstructions
 from reconiq.fleet.drift.traces import Traces
@@ -69,14 +70,16 @@ def _judge(
     plotted = (chart_points.c.chart_id == chart.id, chart_points.c.plotted == sa.true())
     doubt = sa.select(sa.func.max(arrivals.c.doubt)).where(arrivals.c.exam == last.exam)
     summary = {
-        "role": roles.role_name(chart.modality, chart.family, roles.Reconstruction.of(members[0])),
+        "role": roles.role_name(
+            chart.modality, chart.family, chart.coil, roles.Reconstruction.of(members[0])
+        ),
         "technique": next(row.technique for row in members if row.id == last.reconstruction_id),
-        "versions": dict(stretch.key for stretch in verdict.stretches.values()),
+        "versions": dict(stretch.key for name, stretch in verdict.stretches.items() if name in FOLLOWED),
         "learning": verdict.learning,
         "withheld": [
             name
             for name in verdict.stretches
-            if name in verdict.withheld or name not in (*verdict.levels, *verdict.learning)
+            if name in verdict.withheld or name not in (*verdict.levels, *verdict.learning, *ARTEFACTS)
         ],
         "exams": sa.select(sa.func.count()).where(*plotted).scalar_subquery(),
         "baseline_exams": verdict.baseline_exams,

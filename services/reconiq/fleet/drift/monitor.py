@@ -13,13 +13,14 @@ from reconiq.acquisition.phases import phase_of
 from reconiq.database.engine import Database
 from reconiq.fleet.catalog import LOCK, Scanners
 from reconiq.fleet.decisions import decisions
-from reconiq.fleet.drift import clock, placing, roles, traces
+from reconiq.fleet.drift import artefacts, clock, placing, roles, traces
 from reconiq.fleet.drift.headers import headers_of
 from reconiq.fleet.drift.judging import judge, next_stale
 from reconiq.fleet.drift.points import Changes, Point
 from reconiq.fleet.drift.scales import SIZE
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, chart_values, charts
+from reconiq.fleet.drift.voxels import voxel_of
 from reconiq.fleet.exam_tables import exams
 from reconiq.fleet.query import of_series
 from reconiq.fleet.result import Cohort, Origin, Result
@@ -76,14 +77,22 @@ class _Update:
     def add(self, result: Result, former: Point | None) -> None:
         """Chart a result, if it can be charted. `former` is the point of the result that it replaces."""
         report, acquisition, connection = result.report, result.acquisition, self.connection
-        values = {
-            (row["measure"], row["version"]): row | {"carried": False} for row in traces.values_of(report)
-        }
-        if not (_is_chartable(result) and any(row["value"] is not None for row in values.values())):
+        measured, seen = [*traces.values_of(report)], [*artefacts.values_of(report)]
+        says_something = any(row["value"] is not None for row in measured) or any(
+            row["value"] for row in seen
+        )
+        if not (_is_chartable(result) and says_something):
             return
+        values = {(row["measure"], row["version"]): row | {"carried": False} for row in measured + seen}
         exam = result.study_uid or result.series_uid
         acquired_at, live = self._date(result, exam, former)
-        group = (result.scanner_id, result.protocol_id, roles.family(result), phase_of(result.as_typed))
+        group = (
+            result.scanner_id,
+            result.protocol_id,
+            roles.family(result),
+            phase_of(result.as_typed),
+            acquisition.coil or "",
+        )
         reconstruction = placing.enter(connection, dict(zip(GROUP, group, strict=True)), result)
         place = {"result_id": result.id, "chart_id": reconstruction.chart_id, "acquired_at": acquired_at}
         point = {
@@ -95,6 +104,7 @@ class _Update:
             "diameter_mm": report.measures[SIZE].value if SIZE in report.measures else None,
             "ctdivol_mgy": acquisition.ctdivol_mgy,
             "headers": headers_of(acquisition, result.thickness_mm),
+            **voxel_of(result)._asdict(),
         }
         connection.execute(chart_points.insert(), point | place)
         if former:

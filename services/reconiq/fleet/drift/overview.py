@@ -55,6 +55,7 @@ class ChartSummary:
     role: str
     technique: str
     phase: str
+    coil: str
     anatomy: str
     versions: dict[str, str]
     learning: list[str]

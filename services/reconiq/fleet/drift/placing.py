@@ -63,7 +63,8 @@ def enter(connection: sa.Connection, group: Group, result: Result) -> sa.Row[Any
         return row
     unread = roles.reconstruction_of(rereading.as_first_read(result))
     found = (
-        find(connection, {**group, "phase": phase}, unread) for phase in rereading.earlier_phases(result)
+        find(connection, {**group, "phase": phase, "coil": ""}, unread)
+        for phase in rereading.earlier_phases(result)
     )
     if earlier := next(
         (row for row in found if row and rereading.was_never_reread(connection, row.id)), None

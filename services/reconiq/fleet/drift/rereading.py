@@ -1,8 +1,8 @@
 """Finding the chart that release 0.1.0 kept for a reconstruction whose headers it read differently.
 
-It read neither an algorithm's strength nor the kind of a spectral image, took a blank contrast agent for none, and
-took an oral one for an injection. The scanner has not changed, so the chart goes on under the right names, with its
-baseline and its alerts.
+It read no algorithm's strength, kind of spectral image, MR coil or acceleration. It took a blank contrast agent for
+none, and an oral one for an injection. The scanner has not changed, so the chart goes on under the right names, with
+its baseline and its alerts.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,9 @@ from reconiq.fleet.result import Result
 
 
 def as_first_read(result: Result) -> Result:
-    return replace(result, acquisition=replace(result.acquisition, strength=None, spectral=None))
+    return replace(
+        result, acquisition=replace(result.acquisition, strength=None, spectral=None, acceleration=None)
+    )
 
 
 def earlier_phases(result: Result) -> Iterator[str]:

@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from typing import Any, Self
 
 from reconiq.acquisition.algorithms import strength_in_kernel
+from reconiq.acquisition.coils import coil_title
 from reconiq.acquisition.kernels import KernelClass, kernel_class
 from reconiq.acquisition.sequences import kind_of
 from reconiq.fleet.result import Cohort, Result
@@ -22,7 +23,8 @@ _REPEAT = re.compile(r"(^|, )stack \d+$")  # ends the labels of a series' time p
 class Reconstruction:
     """One way in which a protocol's images are made.
 
-    technique: the kernel or sequence, the algorithm with its strength, any spectral image, and the slice thickness.
+    technique: the kernel or sequence, the algorithm with its strength, any spectral image or acceleration, and the
+        slice thickness.
     description: the series description, which tells apart settings that no other header states.
     """
 
@@ -54,7 +56,7 @@ class Reconstruction:
 def reconstruction_of(result: Result) -> Reconstruction:
     acquisition, thickness_mm = result.acquisition, result.thickness_mm
     f50 = result.report.measures.get("f50_per_mm")
-    sharp = bool(f50 and f50.value > SHARP_F50_PER_MM)
+    sharp = bool(f50 and f50.value > SHARP_F50_PER_MM and result.report.modality != Modality.MR)
     if named := kernel_class(acquisition.kernel):
         sharp = named is KernelClass.SHARP
     thickness = None if thickness_mm is None else f"{thickness_mm:.3g} mm"
@@ -64,6 +66,7 @@ def reconstruction_of(result: Result) -> Reconstruction:
         acquisition.algorithm,
         strength,
         acquisition.spectral,
+        f"accelerated × {acquisition.acceleration:g}" if (acquisition.acceleration or 1) > 1 else None,
         thickness,
     )
     label = _REPEAT.sub("", result.label)
@@ -83,9 +86,9 @@ def family(result: Result) -> str:
     return " ".join(word for word in words if word != Plane.UNKNOWN)
 
 
-def role_name(modality: str, family: str, reconstruction: Reconstruction) -> str:
+def role_name(modality: str, family: str, coil: str, reconstruction: Reconstruction) -> str:
     if modality != Modality.CT:
-        return family
+        return f"{family}, {coil_title(coil)}" if coil else family
     tissue = ("lung" if family == Anatomy.CHEST else "bone") if reconstruction.sharp else "soft tissue"
     name = f"{'thin' if reconstruction.thin else 'thick'} {tissue}"
     return f"{name} (phantom)" if family == Anatomy.PHANTOM else name

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from reconiq.catalogue import CATALOGUE, DriftScale
+from reconiq.report import ArtefactKind
 from reconiq.volume import FloatArray
 
 
@@ -22,10 +23,15 @@ class Scale(DriftScale):
 
     def phrase(self, shift: float) -> str:
         amount = f"{abs(self.change(shift)):{'.0%' if self.logarithmic else '.2f'}}"
-        return f"{self.noun} {'rose' if shift > 0 else 'fell'} {amount}"
+        return f"{self.noun} {'rose' if shift > 0 else 'fell'} {amount} {self.unit}".rstrip()
 
 
 FOLLOWED = {entry.name: Scale(**vars(entry.drift)) for entry in CATALOGUE if entry.drift}
+
+ARTEFACTS = {kind.value: Scale(kind.value, logarithmic=False, least_sd=1) for kind in ArtefactKind}
+"""An artefact's trace is counted and not averaged, so only the noun of its scale matters."""
+
+TRACED = FOLLOWED | ARTEFACTS
 
 STATED_DOSE = Scale("CTDIvol", logarithmic=True, least_sd=0.02)
 """The dose in the headers raises no alert, but an alert names a step in it as a likely cause."""

@@ -15,6 +15,7 @@ from sqlalchemy import Row
 from reconiq.fleet.decisions import Action
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.points import Point
+from reconiq.fleet.drift.scales import ARTEFACTS
 from reconiq.fleet.drift.traces import Fault, Key, Past, Traces
 from reconiq.fleet.drift.verdict import Step, Verdict
 
@@ -137,7 +138,7 @@ class Course:
             step = verdict.step(max((each.until for each in self.closed if each.until), default=datetime.min))
             shift = replace(shift, **step._asdict()) if shift else self._raised(step, at)
         elif not shift.acknowledgement:
-            shift = replace(shift, moved=shift.moved | verdict.withheld)
+            shift = replace(shift, moved=shift.moved | verdict.withheld | verdict.recurring)
         elif _has_worsened(shift, verdict):
             step = verdict.worsening(Step(shift.since, shift.moved, shift.changes, shift.traces))
             self._close(Outcome.WORSENED, at)
@@ -164,14 +165,15 @@ class Course:
 def _handed_over(shift: Shift, verdict: Verdict) -> Shift:
     """Hand an open shift to any new trace that can now judge it, and note the measures that none can."""
     traces, peaks = list(shift.traces), dict(shift.peaks)
-    for name, level in verdict.levels.items():
+    for name in (*verdict.levels, *(kind for kind in ARTEFACTS if kind in verdict.severities)):
         # A trace must hold the exams since the onset too, or its few sound ones would pass for a recovery.
         if verdict.is_blind_to(traces, name) and verdict.exams_since(shift.since, name) >= min(
             verdict.exams_since(shift.since), ewma.MIN_BASELINE
         ):
             traces.append(verdict.stretches[name].key)
             # The new version may put the same fault at another size, which must not count as worsening.
-            peaks[name] = max(abs(level.change), peaks.get(name, 0))
+            if level := verdict.levels.get(name):
+                peaks[name] = max(abs(level.change), peaks.get(name, 0))
     unwatched = [name for name in shift.moved if verdict.is_blind_to(traces, name)]
     return replace(shift, traces=tuple(traces), peaks=peaks, unwatched=unwatched)
 
@@ -179,4 +181,7 @@ def _handed_over(shift: Shift, verdict: Verdict) -> Shift:
 def _has_worsened(shift: Shift, verdict: Verdict) -> bool:
     seen = (name for name in verdict.levels if not verdict.is_blind_to(shift.traces, name))
     newly_withheld = not verdict.withheld.items() <= shift.moved.items()
-    return newly_withheld or verdict.is_beyond({name: shift.peaks.get(name, 0) for name in seen})
+    newly_seen = not verdict.recurring.keys() <= shift.moved.keys()
+    return (
+        newly_withheld or newly_seen or verdict.is_beyond({name: shift.peaks.get(name, 0) for name in seen})
+    )

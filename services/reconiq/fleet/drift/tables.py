@@ -13,6 +13,7 @@ charts = sa.Table(
     sa.Column("protocol_id", Id, sa.ForeignKey(protocols.c.id), nullable=False),
     sa.Column("family", sa.Text, nullable=False),
     sa.Column("phase", sa.Text, nullable=False),
+    sa.Column("coil", sa.Text, nullable=False, server_default=""),  # empty in CT, and where none is stated
     # Release 0.1.0 began new charts for each model version. Those that it left behind are kept, read-only.
     sa.Column("superseded", sa.Boolean, nullable=False, server_default=sa.false()),
     # Exams from this time on are still to be judged again, and have been since `stale_at`. If `stale_at` is
@@ -40,7 +41,7 @@ charts = sa.Table(
     sqlite_autoincrement=True,
 )
 
-GROUP = ("scanner_id", "protocol_id", "family", "phase")
+GROUP = ("scanner_id", "protocol_id", "family", "phase", "coil")
 """Charts that agree in these columns differ only in their reconstructions."""
 
 reconstructions = sa.Table(
@@ -68,6 +69,8 @@ chart_points = sa.Table(
     sa.Column("slices", sa.Integer, nullable=False),
     sa.Column("diameter_mm", sa.Double),
     sa.Column("ctdivol_mgy", sa.Double),
+    sa.Column("pixel_mm", sa.Double),  # this and the thickness are a `voxels.Voxel`, and are empty in CT
+    sa.Column("thickness_mm", sa.Double),
     sa.Column("headers", sa.JSON, nullable=False),
     sa.Column(
         "shift", sa.JSON(none_as_null=True)
@@ -81,7 +84,7 @@ chart_values = sa.Table(
     "chart_values",
     metadata,
     sa.Column("result_id", Id, sa.ForeignKey(chart_points.c.result_id, ondelete="CASCADE"), primary_key=True),
-    sa.Column("measure", sa.Text, primary_key=True),
+    sa.Column("measure", sa.Text, primary_key=True),  # or a kind of artefact
     sa.Column("version", sa.Text, primary_key=True),  # of the method and model that gave the value
     sa.Column("value", sa.Double),  # empty if the measure was withheld
     sa.Column("diameter_mm", sa.Double),  # the patient's size, as it was measured with this value

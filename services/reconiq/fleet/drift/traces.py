@@ -17,20 +17,26 @@ import numpy as np
 import sqlalchemy as sa
 
 from reconiq.catalogue import versions_in
-from reconiq.fleet.drift import ewma
+from reconiq.fleet.drift import ewma, voxels
 from reconiq.fleet.drift.points import Point, column, order
-from reconiq.fleet.drift.scales import FOLLOWED, SIZE, STATED_DOSE
+from reconiq.fleet.drift.scales import FOLLOWED, SIZE, STATED_DOSE, TRACED
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.drift.tables import chart_points, chart_values
 from reconiq.report import Report
-from reconiq.volume import Mask
+from reconiq.volume import FloatArray, Mask
 
 _AVERAGED_AT_ONCE = 1024  # exams, when a long chart is judged again
 
 _values = chart_values.c
 _ON_TRACE = (
     sa.select(
-        _values.result_id, _values.acquired_at, _values.value, _values.diameter_mm, chart_points.c.ctdivol_mgy
+        _values.result_id,
+        _values.acquired_at,
+        _values.value,
+        _values.diameter_mm,
+        chart_points.c.ctdivol_mgy,
+        chart_points.c.pixel_mm,
+        chart_points.c.thickness_mm,
     )
     .join_from(chart_values, chart_points)
     .where(
@@ -88,6 +94,17 @@ class Stretch:
     _averages: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
+    def voxel(self) -> voxels.Voxel | None:
+        """The voxel for which the values are given: the usual one in the first baseline, which no later exam moves."""
+        scale = TRACED[self.key.measure]
+        return voxels.typical(self.points[: ewma.MIN_BASELINE]) if scale.pixel_power else None
+
+    def on_scale(self, points: Sequence[Point]) -> FloatArray:
+        """The values of these exams as they are charted."""
+        scale = TRACED[self.key.measure]
+        return scale.forward(voxels.at_voxel(column(points, "value"), points, scale, self.voxel))
+
+    @cached_property
     def series(self) -> ewma.Series:
         sound = np.ones(len(self.points), dtype=bool)
         oldest = np.zeros(len(self.points), dtype=int)
@@ -97,8 +114,7 @@ class Stretch:
         for repair in self.past.repairs:
             after = bisect_left(times, repair)
             oldest[after:] = after
-        scale = FOLLOWED[self.key.measure]
-        values = scale.forward(column(self.points, "value"))
+        scale, values = TRACED[self.key.measure], self.on_scale(self.points)
         return ewma.Series(scale, values, column(self.points, "diameter_mm"), sound, oldest)
 
     def stated_dose(self) -> ewma.Series:
@@ -166,7 +182,7 @@ class Traces:
             self._keys[result_id][measure].append(Key(measure, version))
 
     def of(self, exam: Point, past: Past) -> list[Stretch]:
-        """The trace that judges each of this exam's measures, in the catalogue's order.
+        """The trace that judges each of this exam's measures and artefacts, in the catalogue's order.
 
         A rescored exam is on several traces of a measure. The one that starts first judges it, or else that of its
         own result, so that rescoring changes no verdict until the new trace is as long as the old.
@@ -180,9 +196,7 @@ class Traces:
 
         keys = self._keys[exam.result_id]
         chosen = (
-            min(keys[name], key=start) if keys[name][1:] else keys[name][0]
-            for name in FOLLOWED
-            if name in keys
+            min(keys[name], key=start) if keys[name][1:] else keys[name][0] for name in TRACED if name in keys
         )
         return [self._stretch(key) for key in chosen]
 

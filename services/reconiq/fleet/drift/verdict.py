@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reconiq.fleet.drift import ewma, withholding
+from reconiq.fleet.drift import artefacts, ewma, withholding
 from reconiq.fleet.drift.points import Point, changes_among, order
-from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.fleet.drift.scales import ARTEFACTS, FOLLOWED
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.drift.traces import Key, Stretch
 
@@ -55,7 +55,9 @@ class Verdict:
     """The verdict at the last of `exams`, on the `stretches` that judge it. Later exams in those are ignored.
 
     levels: the measures that have a baseline and a running average.
-    severities: of every measure with enough exams. One that is being withheld has a severity but may have no level.
+    severities: of every measure with enough exams. One that is being withheld has a severity but may have no level,
+        and so has each kind of artefact.
+    recurring: the artefacts that are past their limit, each with a phrase such as "zipper in 5 of the last 6 exams".
     learning: the measures that cannot be judged yet.
     """
 
@@ -65,13 +67,16 @@ class Verdict:
         self.levels: dict[str, Level] = {}
         self.severities: dict[str, float] = {}
         self.learning: list[str] = []
+        self.recurring: dict[str, str] = {}
         self._counts = {name: each.count_to(exams[-1]) for name, each in self.stretches.items()}
         self._models: dict[str, SizeModel] = {}
         self._withheld: dict[str, float] = {}
         for name, stretch in self.stretches.items():
             repairs = stretch.past.repairs
             if self._counts[name] <= ewma.MIN_BASELINE or (repairs and repairs[-1] > exams[-1].acquired_at):
-                self.learning.append(name)
+                self.learning += [name] * (name in FOLLOWED)
+            elif name in ARTEFACTS:
+                self._count(name, stretch, self._counts[name] - 1)
             else:
                 self._follow(name, stretch, self._counts[name] - 1)
 
@@ -131,9 +136,9 @@ class Verdict:
         first = max(end - LOOKBACK, ewma.MIN_BASELINE)
         while first < end - 1 and points[first].acquired_at < not_before:
             first += 1
-        if worst in self.withheld:
-            lacking = np.isnan(stretch.series.values)
-            standardized = (lacking - lacking[: ewma.MIN_BASELINE].mean()) * _CLEAR_Z
+        if worst in self.withheld or worst in ARTEFACTS:
+            odd = stretch.series.values == 1 if worst in ARTEFACTS else np.isnan(stretch.series.values)
+            standardized = (odd - odd[: ewma.MIN_BASELINE].mean()) * _CLEAR_Z
         else:
             standardized = stretch.series.standardized(self._models[worst])
         evidence = ewma.step_evidence(standardized[first:end])
@@ -166,7 +171,13 @@ class Verdict:
                 exams = range(stretch.position_of(onset), self._counts[name])
                 if phrase := _phrase(stretch.series, self._models[name], exams, sure=level.severity >= 1):
                     phrases[name] = phrase
-        return phrases | self.withheld
+        return phrases | self.withheld | self.recurring
+
+    def _count(self, kind: str, stretch: Stretch, position: int) -> None:
+        excess = artefacts.recurrence(stretch.series, position)
+        self.severities[kind] = excess.severity
+        if excess.severity >= 1:
+            self.recurring[kind] = artefacts.phrase(kind, excess)
 
     def _follow(self, name: str, stretch: Stretch, position: int) -> None:
         series, model = stretch.series, stretch.baseline(position)
