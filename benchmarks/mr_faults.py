@@ -116,3 +116,10 @@ def mosaic(images: Image, level: float, random: Generator) -> Image:
 def ghost(images: Image, level: float, random: Generator) -> Image:
     """A copy half a field of view away. It is a fault, but must not be given another's name."""
     return images + np.float32(level) * np.roll(images, images.shape[2] // 2, axis=2)
+
+
+def tagging(images: Image, level: float, random: Generator) -> Image:
+    """Cardiac tags: dark lines every six pixels, which take away `level` of the signal."""
+    rows, columns = np.indices(images.shape[1:])
+    kept = 1 - level * np.cos(np.pi * (rows + columns) / (6 * 2**0.5)) ** 2
+    return np.asarray(images * kept, np.float32)

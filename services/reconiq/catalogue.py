@@ -365,8 +365,10 @@ class Search(NamedTuple):
 
 SEARCHES: list[Search] = [
     Search(ArtefactKind.GHOST, Modality.MR, "reconiq.measures.mr.artefacts.ghost:ghost"),
-    Search(ArtefactKind.ZIPPER, Modality.MR, "reconiq.measures.mr.artefacts.zipper:zipper"),
-    Search(ArtefactKind.SPIKE, Modality.MR, "reconiq.measures.mr.artefacts.spike:spike"),
+    Search(ArtefactKind.ZIPPER, Modality.MR, "reconiq.measures.mr.artefacts.every_slice:zipper"),
+    Search(ArtefactKind.SPIKE, Modality.MR, "reconiq.measures.mr.artefacts.every_slice:spike"),
+    Search(ArtefactKind.MOTION, Modality.MR, "reconiq.measures.mr.artefacts.motion:motion"),
+    Search(ArtefactKind.SHADING, Modality.MR, "reconiq.measures.mr.artefacts.shading:shading"),
 ]
 
 

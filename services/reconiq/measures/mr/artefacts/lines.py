@@ -9,8 +9,6 @@ import functools
 import cv2
 import numpy as np
 
-from reconiq.cores import map_slices
-from reconiq.measures.common.scan import once_per_scan
 from reconiq.measures.mr.scan import MrScan
 from reconiq.report import Sighting
 from reconiq.volume import Image
@@ -22,27 +20,18 @@ _GAPS = (
     5,
 )  # A line is compared with those this many pixels to each side, so it may be up to 7 pixels wide.
 _MOST_PART_RATIO = 3.0  # No part counts for more, so that a few very rough ones cannot carry the line.
-_LEAST_RATIO = 2.0  # A line is a zipper if it is this many times as rough as its neighbours in one slice,
+_LEAST_RATIO = 1.7  # A line is a zipper if it is this many times as rough as its neighbours in one slice,
 _LEAST_LASTING_RATIO = 1.4  # or this many times in half the slices of a long series.
 _LEAST_TRACE_RATIO = 1.2  # A lasting zipper is then listed for each slice in which it reaches this ratio.
 # A row of rods in a phantom is rough only in places. By chance, a pixel is rougher than both neighbours once in three.
 _LEAST_UNBROKEN_SHARE, _CONFIRMING_SLICES = 0.55, 5
-_LEAST_FLANKED_SHARE = 0.25
-_SMALLEST_SIDE = 32
-_SLICES_PER_JOB = 16
+_LEAST_EVENNESS = 0.5  # The median of the detail along a line, over its mean. Noise gives 0.85.
+_LEAST_FLANKED_SHARE = 0.25  # So much of a line must have neighbours that are not masked.
 
 
-@once_per_scan
-def zipper(scan: MrScan) -> Sighting | None:
-    """Search every row and column of every slice."""
+def sighting(scan: MrScan, ratios: Image) -> Sighting | None:
+    """The zipper, if any, given the `line_ratios` of the survey's readable slices."""
     survey = scan.survey
-    if min(scan.volume.shape[1:]) < _SMALLEST_SIDE:
-        return None
-    jobs = [
-        survey.indices[first : first + _SLICES_PER_JOB]
-        for first in range(0, len(survey.indices), _SLICES_PER_JOB)
-    ]
-    ratios = np.concatenate(map_slices(lambda job: _line_ratios(scan, job), jobs))
     named = ratios > _LEAST_RATIO
     occupied = ratios[np.isin(survey.indices, survey.occupied)]
     least = max(_LEAST_LASTING_RATIO, 1 + (_LEAST_RATIO - 1) / len(occupied) ** 0.5)
@@ -53,9 +42,8 @@ def zipper(scan: MrScan) -> Sighting | None:
         named[:, line] &= np.mean(shares) > _LEAST_UNBROKEN_SHARE
     if not named.any():
         return None
-    shown = (
-        np.isin(survey.indices, survey.occupied)[:, None] + 0.01
-    )  # A slice with the patient makes the better picture.
+    # A slice with the patient in it makes the better picture.
+    shown = np.isin(survey.indices, survey.occupied)[:, None] + 0.01
     place, line = np.unravel_index((ratios * named * shown).argmax(), ratios.shape)
     index = survey.indices[place]
     rows, columns = survey.pose.view(survey.image(index)).shape
@@ -66,15 +54,13 @@ def zipper(scan: MrScan) -> Sighting | None:
     return Sighting(slices, scan.sites(index, ends if is_row else ends[:, ::-1]))
 
 
-def _line_ratios(scan: MrScan, indices: list[int]) -> Image:
-    """How far each line stands out, as (slice, line), with the rows first and then the columns."""
-    images = map(scan.survey.upright, map(scan.survey.image, indices))
-    by_axis = zip(*map(_roughness, images), strict=True)
-    return np.concatenate([_ratios(np.stack(rough, axis=1)) for rough in by_axis], axis=1)
+def line_ratios(slices: list[tuple[Image, Image]]) -> Image:
+    """How far each line stands out, given each slice's `roughness`, as (slice, line) with the rows first."""
+    return np.concatenate([_ratios(np.stack(rough, axis=1)) for rough in zip(*slices, strict=True)], axis=1)
 
 
 def _unbroken_share(scan: MrScan, index: int, line: int) -> float:
-    """The share of a line's pixels that are rougher than both neighbours, or 0 if it is mostly masked."""
+    """The share of a line's pixels that are rougher than both neighbours, or 0 if it is mostly masked or uneven."""
     image = scan.survey.pose.view(scan.survey.image(index))
     image, line = (image, line) if line < len(image) else (image.T, line - len(image))
     first = max(0, line - max(_GAPS) - 1)
@@ -82,8 +68,10 @@ def _unbroken_share(scan: MrScan, index: int, line: int) -> float:
     shares = [0.0]
     for gap in (gap for gap in _GAPS if gap <= line < len(detail) - gap):
         beside = detail[[line - gap, line + gap]]
-        if (flanked := beside.min(axis=0) > 0).mean() >= _LEAST_FLANKED_SHARE:
-            shares.append(float((detail[line] > beside.max(axis=0))[flanked].mean()))
+        flanked = beside.min(axis=0) > 0
+        along = detail[line, flanked]
+        if flanked.mean() >= _LEAST_FLANKED_SHARE and np.median(along) > _LEAST_EVENNESS * along.mean():
+            shares.append(float((along > beside.max(axis=0)[flanked]).mean()))
     return max(shares)
 
 
@@ -92,7 +80,7 @@ def _detail(image: Image) -> Image:
     return np.abs(cv2.Sobel(image, cv2.CV_32F, 2, 2, ksize=3))
 
 
-def _roughness(image: Image) -> tuple[Image, Image]:
+def roughness(image: Image) -> tuple[Image, Image]:
     """The mean size of the finest detail in each row, and in each column, as (part, line) arrays."""
     detail = _detail(image)
     return _averaging(image.shape[1]) @ detail.T, _averaging(image.shape[0]) @ detail

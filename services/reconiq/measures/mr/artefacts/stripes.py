@@ -11,14 +11,11 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from reconiq.cores import map_slices
-from reconiq.measures.common.scan import once_per_scan
 from reconiq.measures.mr.scan import MrScan
 from reconiq.report import Sighting
 from reconiq.volume import FloatArray, Image, Mask
 
 _SIDE_PIXELS = 128  # The stripes are everywhere, so only a square of this size is searched.
-_SMALLEST_SIDE = 32
 _LOWEST_PER_PIXEL = 0.05  # Wider stripes cannot be told from anatomy.
 _CANDIDATE_RATIO = (
     4.2  # A point is looked at closely if it is this many times the mean of the 11 × 11 around it.
@@ -29,40 +26,32 @@ _OVER_RIVALS = 2.3  # and this many times any point in them, or on its line from
 _OVER_HARMONICS = 1.3  # Before edges are weighted down, it also exceeds the lower frequencies on that line.
 # Ringing and the ripples of acceleration run along an axis. Stripes that do so must be this share of all detail.
 _LEAST_SHARE_ON_AXIS = 0.2
-_SLICES_PER_JOB = 16
+_MOST_OVER_DARK = 2.5  # A spike's amplitude is at most 1 times the darkest level; the rest is a margin.
 
 
-class _Stripes(NamedTuple):
+class Stripes(NamedTuple):
     """A wave with this (row, column) frequency in cycles per pixel, which is this share of the image's detail."""
 
     share: float
     frequency: FloatArray
-    index: int
 
 
-@once_per_scan
-def spike(scan: MrScan) -> Sighting | None:
-    """Search every slice, since a spike usually strikes only one."""
+def sighting(scan: MrScan, found: dict[int, Stripes]) -> Sighting | None:
+    """The spike, if any, given the stripes in each slice that has them."""
+    if not found:
+        return None
     survey = scan.survey
-    if min(scan.volume.shape[1:]) < _SMALLEST_SIDE:
-        return None
-    jobs = [
-        survey.indices[first : first + _SLICES_PER_JOB]
-        for first in range(0, len(survey.indices), _SLICES_PER_JOB)
-    ]
-    searched = map_slices(lambda job: [_stripes_in(scan, index) for index in job], jobs)
-    if not (found := [each for job in searched for each in job if each]):
-        return None
-    clearest = max(found, key=lambda each: (each.index in survey.occupied, each.share))
-    shape = np.array(survey.pose.view(survey.image(clearest.index)).shape)
+    index = max(found, key=lambda each: (each in survey.occupied, found[each].share))
+    shape, clearest = np.array(survey.pose.view(survey.image(index)).shape), found[index]
     normal = clearest.frequency / np.hypot(*clearest.frequency)
     along, apart = shape.min() / 8 * normal[::-1] * [1, -1], shape.min() / 5 * normal
     ends = np.array([shape / 2 + step * apart + end * along for step in (-1, 0, 1) for end in (-1, 1)])
-    return Sighting(sorted(each.index for each in found), scan.sites(clearest.index, ends))
+    return Sighting(sorted(found), scan.sites(index, ends))
 
 
-def _stripes_in(scan: MrScan, index: int) -> _Stripes | None:
-    square = _brightest_square(scan.survey.pose.view(scan.survey.image(index)))
+def stripes_in(image: Image) -> Stripes | None:
+    """The strongest wave in a slice, if it is a spike's."""
+    square = _brightest_square(image)
     detail = square - cv2.blur(square, (5, 5))
     # Edges are weighted down, because faint stripes show best where the tissue is even.
     activity = cv2.blur(np.abs(detail), (5, 5))
@@ -74,12 +63,25 @@ def _stripes_in(scan: MrScan, index: int) -> _Stripes | None:
         return None
     frequency = np.array([fft.fftfreq(square.shape[0])[row], column / square.shape[1]])
     share = _share_if_alone(evened, detail, frequency)
-    return _Stripes(share, frequency, index) if share else None
+    kept = 1 - np.prod(np.sinc(5 * frequency) / np.sinc(frequency))  # the share of this wave that is in `detail`
+    if not share or _spares_the_dark(image, 2 * abs(fft.rfft2(detail)[row, column]) / detail.size / kept):
+        return None
+    return Stripes(share, frequency)
+
+
+def _spares_the_dark(image: Image, amplitude: float) -> bool:
+    """Whether part of the image is far darker than these stripes are deep.
+
+    A spike adds its signal everywhere, even to air. Cardiac tags and a phantom's bars only take signal away.
+    """
+    unmasked = cv2.erode((image != 0).view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
+    levels = cv2.blur(np.abs(image), (5, 5))[unmasked][::7]
+    return bool(len(levels) and amplitude > _MOST_OVER_DARK * np.quantile(levels, 0.01))
 
 
 def _brightest_square(image: Image) -> Image:
     """The part of the image around the centre of its signal."""
-    step = min(image.shape) // _SMALLEST_SIDE
+    step = max(1, min(image.shape) // 32)
     coarse = image[::step, ::step]
     moments = cv2.moments(np.ascontiguousarray(coarse - coarse.min()))
     centre = (round(step * moments[name] / (moments["m00"] or 1)) for name in ("m01", "m10"))
