@@ -115,10 +115,7 @@ def main(data: Path, tuning: bool) -> None:
             counts[f"{kind} in one slice, placed"][group] += named(faulty, spacing).get(kind) == [middle]
         for feature, level in NORMAL:
             changed = getattr(mr_faults, feature)(few, level, np.random.default_rng(number))
-            finer = level if feature == "interpolation" else 1
-            found = named(
-                changed, Spacing(spacing.slice_mm, spacing.row_mm / finer, spacing.column_mm / finer)
-            )
+            found = named(changed, spacing)
             counts[f"{feature} {level}, accused"][group] += bool(found)
             if found:
                 print(f"{path.name} with {feature} {level} is accused of {[*found]}")

@@ -23,6 +23,12 @@ def spike(scan: MrScan) -> Sighting | None:
     return stripes.sighting(scan, _screened(scan)[1])
 
 
+def is_patterned(scan: MrScan, indices: list[int]) -> bool:
+    """Whether any of these slices has a zipper, or stripes from any cause."""
+    found = zipper(scan)
+    return not {*(found.slices if found else ()), *_screened(scan)[1]}.isdisjoint(indices)
+
+
 @once_per_scan
 def _screened(scan: MrScan) -> tuple[Image, dict[int, stripes.Stripes]]:
     """The (slice, line) ratios of all readable slices, and the stripes of each slice that has any, by index."""

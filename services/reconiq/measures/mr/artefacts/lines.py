@@ -5,6 +5,7 @@ phase-encoding direction. Anatomy also has straight lines, but they are smooth a
 """
 
 import functools
+import math
 
 import cv2
 import numpy as np
@@ -22,19 +23,22 @@ _GAPS = (
 _MOST_PART_RATIO = 3.0  # No part counts for more, so that a few very rough ones cannot carry the line.
 _LEAST_RATIO = 1.7  # A line is a zipper if it is this many times as rough as its neighbours in one slice,
 _LEAST_LASTING_RATIO = 1.4  # or this many times in half the slices of a long series.
+_USUAL_SIDE = 120  # Shorter lines scatter more, so the limit for one slice is raised for them.
+_BORDER_SHARE = 0.03  # Distortion correction leaves a ragged edge in this share of the lines at each side.
 _LEAST_TRACE_RATIO = 1.2  # A lasting zipper is then listed for each slice in which it reaches this ratio.
 # A row of rods in a phantom is rough only in places. By chance, a pixel is rougher than both neighbours once in three.
 _LEAST_UNBROKEN_SHARE, _CONFIRMING_SLICES = 0.55, 5
-_LEAST_EVENNESS = 0.5  # The median of the detail along a line, over its mean. Noise gives 0.85.
+_LEAST_EVENNESS = 0.62  # The median of the detail along a line, over its mean. Noise gives 0.85.
 _LEAST_FLANKED_SHARE = 0.25  # So much of a line must have neighbours that are not masked.
 
 
 def sighting(scan: MrScan, ratios: Image) -> Sighting | None:
     """The zipper, if any, given the `line_ratios` of the survey's readable slices."""
     survey = scan.survey
-    named = ratios > _LEAST_RATIO
+    alone = _LEAST_RATIO * max(1, _USUAL_SIDE / min(scan.volume.shape[1:])) ** 0.5
+    named = ratios > alone
     occupied = ratios[np.isin(survey.indices, survey.occupied)]
-    least = max(_LEAST_LASTING_RATIO, 1 + (_LEAST_RATIO - 1) / len(occupied) ** 0.5)
+    least = max(_LEAST_LASTING_RATIO, 1 + (alone - 1) / len(occupied) ** 0.5)
     named |= (2 * (occupied > least).sum(axis=0) > len(occupied)) & (ratios > _LEAST_TRACE_RATIO)
     for line in np.flatnonzero(named.any(axis=0)).tolist():
         clearest = np.argsort(-ratios[:, line])[: min(named[:, line].sum(), _CONFIRMING_SLICES)]
@@ -100,7 +104,8 @@ def _ratios(rough: Image) -> Image:
     """
     best = np.zeros_like(rough[0])
     # Without a floor, a few stray pixels in a masked background would be infinitely rougher than their neighbours.
-    floor = 0.2 * rough.mean(axis=(0, 2), keepdims=True) + np.float32(1e-30)
+    usual = rough.mean(axis=(0, 2))[:, None]
+    floor = 0.2 * usual + np.float32(1e-30)
     for gap in _GAPS:
         line, before, after = rough[..., gap:-gap], rough[..., : -2 * gap], rough[..., 2 * gap :]
         beside = np.maximum(before, after)
@@ -113,4 +118,7 @@ def _ratios(rough: Image) -> Image:
             least, second = np.minimum(least, part), np.minimum(second, np.maximum(least, part))
         flanked = (np.minimum(before, after) > 0).sum(axis=0) >= _FEWEST_PARTS
         best[:, gap:-gap] = np.maximum(best[:, gap:-gap], np.sqrt(mean * second) * flanked)
-    return best
+    border = math.ceil(_BORDER_SHARE * best.shape[1])
+    best[:, :border] = best[:, -border:] = 0
+    # Ringing beside a mask's straight edge stands out from the air, but is far smoother than the slice as a whole.
+    return np.asarray(best * (rough.mean(axis=0) > 0.5 * usual), np.float32)

@@ -8,7 +8,7 @@ the readout. The spectrum of anatomy is speckle without such bands. No backgroun
 import numpy as np
 from scipy import fft, ndimage
 
-from reconiq.measures.mr.artefacts.every_slice import zipper
+from reconiq.measures.mr.artefacts.every_slice import is_patterned
 from reconiq.measures.mr.scan import MrScan
 from reconiq.report import Anatomy, Sighting
 from reconiq.volume import FloatArray, Image
@@ -21,12 +21,18 @@ _TREND_LINES = 15  # A running median of this length removes the spectrum's fall
 # Neighbouring pieces must correlate this well in three slices with this many lines. With less to go on, the limit
 # is raised. Their covariance, in squared natural logarithms, must also be large enough for the eye to see.
 _LEAST_CORRELATION, _USUAL_LINES, _LEAST_COVARIANCE = 0.17, 77, 0.002
+_CLIFF, _CLIFF_LINES = (
+    0.9,
+    4,
+)  # The log spectrum falls this far in so many lines, for good, where zero-filling starts.
 _FIRST_SLICES, _MOST_SLICES = 3, 48
 
 
 def motion(scan: MrScan) -> Sighting | None:
     """Search three slices. If most of them are banded in one direction, search the others too."""
-    if scan.anatomy is Anatomy.PHANTOM:  # A phantom lies still, and its regular structures make bands of their own.
+    if (
+        scan.anatomy is Anatomy.PHANTOM
+    ):  # A phantom lies still, and its regular structures make bands of their own.
         return None
     highest = [_HIGHEST * min(1, each / _FINEST_MM) for each in scan.pixel_mm]
     survey, first = scan.survey, [each.index for each in scan.slices]
@@ -35,8 +41,8 @@ def motion(scan: MrScan) -> Sighting | None:
     rows, columns = (
         np.arange(round(_LOWEST * side), round(top * side)) for side, top in zip(shape, highest, strict=True)
     )
-    # The spectrum of a zipper is itself a set of bands.
-    if min(len(rows), len(columns)) < _FEWEST_LINES or zipper(scan):
+    # A zipper or stripes would make bands of their own.
+    if min(len(rows), len(columns)) < _FEWEST_LINES or is_patterned(scan, first):
         return None
 
     def banding(index: int) -> FloatArray:
@@ -60,7 +66,17 @@ def _banding(image: Image, rows: np.ndarray, columns: np.ndarray) -> FloatArray:
     spectrum = fft.rfft2(image)
     quadrants = np.abs(spectrum[np.array([rows, -rows]), columns[0] : columns[-1] + 1])
     logs = np.log(quadrants + np.float32(1e-7 * abs(spectrum[0, 0]) + 1e-30))
+    logs = logs[:, : _acquired(logs.mean(axis=(0, 2))), : _acquired(logs.mean(axis=(0, 1)))]
+    if min(logs.shape[1:]) < _FEWEST_LINES:
+        return np.zeros(2)
     return np.array([_correlation(logs), _correlation(logs.swapaxes(1, 2))])
+
+
+def _acquired(profile: Image) -> int:
+    """How many lines of a log spectrum come before any cliff, beyond which k-space was filled with zeros."""
+    beyond = np.maximum.accumulate(profile[::-1])[::-1]
+    falls = profile[:-_CLIFF_LINES] - beyond[_CLIFF_LINES:]
+    return int(falls.argmax()) if falls.max() > _CLIFF else len(profile)
 
 
 def _correlation(logs: Image) -> float:
@@ -70,10 +86,12 @@ def _correlation(logs: Image) -> float:
     pieces = logs[..., : width * _PIECES].reshape(2, -1, _PIECES, width)[..., :-1].mean(axis=3)
     # This smoothing removes the alternation of odd and even lines, which is a ghost and not motion.
     pieces = (pieces[:, :-2] + 2 * pieces[:, 1:-1] + pieces[:, 2:]) / 4
+    # A median of noisy pieces is biased beside a step, such as the edge of zero-filling, so steps are removed first.
+    pieces -= ndimage.median_filter(pieces.mean(axis=(0, 2)), _TREND_LINES, mode="nearest")[:, None]
     bands = pieces - ndimage.median_filter(pieces, (1, _TREND_LINES, 1), mode="nearest")
     bands -= bands.mean(axis=1, keepdims=True)
     whole = np.concatenate([bands[0, :, ::-1], bands[1]], axis=1)
-    # Medians are taken along the lines, so that a bright spot, as from a spike or cardiac tags, does not count.
+    # Medians are taken along the lines, so that a bright spot, as from ringing, does not count.
     covariance = float(np.median((whole[:, 1:] * whole[:, :-1]).mean(axis=0)))
     return covariance / float(np.median((whole**2).mean(axis=0))) if covariance > _LEAST_COVARIANCE else 0.0
 

@@ -30,15 +30,19 @@ _MOST_OVER_DARK = 2.5  # A spike's amplitude is at most 1 times the darkest leve
 
 
 class Stripes(NamedTuple):
-    """A wave with this (row, column) frequency in cycles per pixel, which is this share of the image's detail."""
+    """A wave with this (row, column) frequency in cycles per pixel, which is this share of the image's detail.
+
+    added: False if the stripes are the object's own, as cardiac tags are.
+    """
 
     share: float
     frequency: FloatArray
+    added: bool
 
 
 def sighting(scan: MrScan, found: dict[int, Stripes]) -> Sighting | None:
     """The spike, if any, given the stripes in each slice that has them."""
-    if not found:
+    if not (found := {index: each for index, each in found.items() if each.added}):
         return None
     survey = scan.survey
     index = max(found, key=lambda each: (each in survey.occupied, found[each].share))
@@ -50,7 +54,7 @@ def sighting(scan: MrScan, found: dict[int, Stripes]) -> Sighting | None:
 
 
 def stripes_in(image: Image) -> Stripes | None:
-    """The strongest wave in a slice, if it is a spike's."""
+    """The strongest wave in a slice, if it stands alone in the spectrum."""
     square = _brightest_square(image)
     detail = square - cv2.blur(square, (5, 5))
     # Edges are weighted down, because faint stripes show best where the tissue is even.
@@ -62,11 +66,13 @@ def stripes_in(image: Image) -> Stripes | None:
     if not spectrum[row, column]:
         return None
     frequency = np.array([fft.fftfreq(square.shape[0])[row], column / square.shape[1]])
-    share = _share_if_alone(evened, detail, frequency)
-    kept = 1 - np.prod(np.sinc(5 * frequency) / np.sinc(frequency))  # the share of this wave that is in `detail`
-    if not share or _spares_the_dark(image, 2 * abs(fft.rfft2(detail)[row, column]) / detail.size / kept):
+    if not (share := _share_if_alone(evened, detail, frequency)):
         return None
-    return Stripes(share, frequency)
+    kept = 1 - np.prod(
+        np.sinc(5 * frequency) / np.sinc(frequency)
+    )  # the share of this wave that is in `detail`
+    amplitude = 2 * abs(fft.rfft2(detail)[row, column]) / detail.size / kept
+    return Stripes(share, frequency, added=not _spares_the_dark(image, amplitude))
 
 
 def _spares_the_dark(image: Image, amplitude: float) -> bool:
