@@ -14,6 +14,7 @@ from reconiq.fleet.drift.resets import edition
 from reconiq.fleet.result import ScoredSeries, Stack
 from reconiq.report import Anatomy, Report, Status
 from tests.fleet.drift.exams import SHARPER, series
+from tests.presentation import test_verdicts
 
 LISTS = ["/", "/alerts", "/compare", "/results", "/queue", "/names", "/history", "/rank", "/rank/agreement"]
 
@@ -38,6 +39,12 @@ def test_a_page_that_hides_a_typed_word_says_why(client, fleet):
     fleet.store.save(series(1, protocol="Chest Nordvik"))
     for path in ("/results", "/names", "/results/2"):
         assert "Chest [word 1]" in (page := text_of(client.get(path))) and why in page, path
+
+
+def test_a_verdict_is_stored_and_shown(client, fleet):
+    fleet.store.save(ScoredSeries("1.2.3", [Stack(test_verdicts.REPORT)], 3))
+    assert "Fail, limit at least 82 % (ACR)" in text_of(client.get("/results/1"))
+    assert "uniformity_percent: fail" in client.get("/results.csv").text
 
 
 def test_the_fleet_is_listed_worst_first(client, fleet):

@@ -23,9 +23,10 @@ from reconiq.volume import FloatArray, Mask
 _LENGTH_SHARE, _LENGTH_TO_WIDTH = 1 / 3, 4
 _CLEARANCE_CELLS = 2  # A region keeps this far from the object, whose edge rings.
 _LEAST_LIVE_SHARE = 0.3  # With less of a region than this left unmasked, it is not used.
-_MOST_BLANK_SHARE = 0.6  # With more of the air than this blank, a patient's background counts as masked.
+_MOST_BLANK_SHARE = 0.6  # With more of the air than this blank, the background counts as masked.
+_WHOLE_CIRCLE = 0.95  # A phantom this round has no dim side missing from its outline, so all else is air.
 _PARTS = 4  # A region's error is estimated from this many parts along its length.
-# On a patient, a lone region that is brighter than the others by this share of the signal may hold dim tissue.
+# A lone region that is brighter than the others by this share of the signal may hold dim tissue.
 _LONE_EXCESS = 0.005
 _WIDEST_MARGIN_PERCENT = 1.5  # A value is withheld if its margin exceeds this plus half of itself.
 
@@ -104,11 +105,11 @@ def _finding(scan: MrScan, readings: list[_Reading], verdict: Verdict | None) ->
 
 
 def _read(scan: MrScan, section: MrSlice, signal: float) -> _Reading:
-    copy = ghost_copy(scan)
-    if scan.anatomy is Anatomy.PHANTOM:
-        outline = scan.phantom_in(section.index)
-        solid, wary = section.tissue | outline.inside if outline else section.tissue, False
+    outline = scan.phantom_in(section.index) if scan.anatomy is Anatomy.PHANTOM else None
+    if outline and outline.roundness >= _WHOLE_CIRCLE:
+        solid, wary = section.tissue | outline.inside, False
     else:
+        copy = ghost_copy(scan)
         # The body takes in dim tissue, which must not pass for a ghost. It would take in a strong ghost too.
         solid = (segment(section.index, copy.removed_from(section.image)) if copy else section).body
         wary = copy is None

@@ -26,6 +26,8 @@ _QUIETEST = 0.005  # No gradient counts as quieter than this share of the signal
 _FAINTEST, _STRONGEST = 0.02, 0.6  # A fainter ghost does no harm, and a stronger copy is a second object.
 # A shift must stand out from the others by so many robust SDs. Half the field is where ghosts most often fall.
 _LEAST_SDS, _LEAST_SDS_AT_HALF = 9.0, 5.0
+# Cut off at this share of the signal, a slice shows only its shape. Twins' shapes correlate by more than this.
+_SHAPE_LEVEL, _TWIN_CORRELATION = 0.4, 0.45
 _NEIGHBOURS = 3  # A true copy matches at one shift, and no longer at this many pixels to either side.
 
 
@@ -87,10 +89,23 @@ def ghost_copy(scan: MrScan) -> Copy | None:
         margins = sds / needed_sds * (far & (strengths >= _FAINTEST) & (strengths <= _STRONGEST))
         margins[:-1] /= 1.5  # A single slice needs more, because there are several of them to try.
         row, shift = map(int, np.unravel_index(margins.argmax(), margins.shape))
-        if margins[row, shift] > best_margin:
-            clearest = indices[int(peaks[:-1, shift].argmax())]
-            best, best_margin = Copy(axis, shift, float(strengths[row, shift]), clearest), margins[row, shift]
+        clearest = int(peaks[:-1, shift].argmax())
+        copy = Copy(axis, shift, float(strengths[row, shift]), indices[clearest])
+        if margins[row, shift] > best_margin and not _is_twin(images[clearest], copy):
+            best, best_margin = copy, margins[row, shift]
     return best
+
+
+def _is_twin(image: Image, copy: Copy) -> bool:
+    """Whether the match is a second object, such as the other bottle of a pair or the other leg.
+
+    The shift then lays tissue on tissue and air on air, whereas a ghost falls wherever it may.
+    """
+    shape = np.minimum(image, _SHAPE_LEVEL)
+    shape -= shape.mean(axis=copy.axis, keepdims=True)
+    return bool(
+        np.vdot(shape, np.roll(shape, copy.shift, copy.axis)) > _TWIN_CORRELATION * np.vdot(shape, shape)
+    )
 
 
 def _resampled(scan: MrScan, index: int) -> Image:
