@@ -42,7 +42,12 @@ def key_slice(report: Report) -> int:
 
 
 def measured_slice(report: Report) -> int:
-    """The slice on which the most kinds of measure were taken, and of those the nearest to the middle."""
+    """The slice on which the most kinds of measure were taken, and of those the nearest to the middle.
+
+    A phantom is shown by the plain slice on which its uniformity was taken, since its verdicts rest on that one.
+    """
+    if plain := report.evidence.sites.get("uniformity"):
+        return plain[0].slice
     kinds = Counter(
         index for sites in measure_sites(report).values() for index in {site.slice for site in sites}
     )

@@ -15,7 +15,7 @@ from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.mr.slices import Air, MrSlice, grown, segment, shrunk
 from reconiq.measures.phantom import acr
 from reconiq.measures.phantom.flood import flood_of
-from reconiq.measures.phantom.outline import filled
+from reconiq.measures.phantom.outline import dotted, filled
 from reconiq.report import Anatomy, Curve, Evidence, Finding, Measure, Verdict
 from reconiq.volume import FloatArray, Mask
 
@@ -153,10 +153,7 @@ def _regions(section: MrSlice, solid: Mask, axis: int) -> list[_Region]:
             continue
         values = coarse[box].T[live.T].astype(np.float64)
         parts = [part.mean() for part in np.array_split(values, _PARTS)]
-        sides = (top - 0.5, top + width - 0.5)
-        border = np.array(
-            [(row, column) for row in sides for column in left - 0.5 + np.linspace(0, length, 9)]
-        )
+        border = dotted(np.array([(0, 0), (0, length), (width, length), (width, 0)]) + [top, left] - 0.5, 20)
         regions.append(
             _Region(values.mean(), np.var(parts, ddof=1) / _PARTS, border[:, :: -1 if axis else 1])
         )

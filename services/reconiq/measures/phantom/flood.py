@@ -1,5 +1,6 @@
 """Finding the slice of an MR phantom that holds only liquid, and telling the ACR's large phantom from others."""
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +14,7 @@ from reconiq.measures.phantom import acr
 from reconiq.measures.phantom.outline import Outline, circle, filled
 from reconiq.volume import FloatArray, Mask
 
-_SEARCHED_SLICES = 12  # This takes in all eleven of the ACR's series.
+_SEARCHED_SLICES = 12  # So many slices of another phantom are searched for a plain one.
 # On any phantom, the large region is the outline shrunk as the ACR's is: from 190 mm to 160 mm.
 _REGION_SCALE = 2 * acr.LARGE_REGION_RADIUS_MM / acr.DIAMETER_MM
 # An insert within this share of the outline rules a slice out. Beyond it lie notches and air bubbles.
@@ -42,14 +43,14 @@ class Flood(NamedTuple):
 @once_per_scan
 def flood_of(scan: MrScan) -> Flood:
     """The slice on which a phantom is measured. Raises `Unmeasurable` if each one holds inserts."""
-    found = {
-        index: each for index in scan.survey.sample(_SEARCHED_SLICES) if (each := scan.phantom_in(index))
-    }
-    for index in _near_acr_slice_7(scan, found):
+    for index in _near_acr_slice_7(scan):
         if (outline := scan.phantom_in(index)) and (flood := _as_flood(scan.slice_at(index), outline)):
             radii = acr.LARGE_REGION_RADIUS_MM / np.array(scan.pixel_mm)
             region = circle(flood.section.centres(outline.centre), radii, 72)
             return flood._replace(region=region, is_acr=True)
+    found = {
+        index: each for index in scan.survey.sample(_SEARCHED_SLICES) if (each := scan.phantom_in(index))
+    }
     largest = max((each.inside.sum() for each in found.values()), default=0)
     floods = [
         flood
@@ -71,44 +72,56 @@ def _as_flood(section: MrSlice, outline: Outline) -> Flood | None:
     return Flood(section, section.centres(centre + _REGION_SCALE * spokes), edges, is_acr=False)
 
 
-def _near_acr_slice_7(scan: MrScan, found: dict[int, Outline]) -> list[int]:
+def _near_acr_slice_7(scan: MrScan) -> list[int]:
     """The slices at about the place of the ACR's slice 7, with the nearest first. Another phantom has none.
 
     Slices 1 to 4 show a dark bar, so the plain section lies beyond the bar on the side with more slices.
     """
-    spacing = scan.volume.spacing
+    spacing, occupied = scan.volume.spacing, scan.survey.occupied
     if not (spacing and (step_mm := spacing.slice_mm)):
         return []
-    barred = [index for index, each in found.items() if _shows_acr_bar(scan.slice_at(index), each, scan)]
-    if not barred:
+    if not (barred := [each.index for each in scan.slices if _shows_acr_bar(scan, each.index)]):
         return []
-    onward = 1 if np.mean(barred) < np.mean(list(found)) else -1
-    first = min(barred) if onward > 0 else max(barred)
+    onward = 1 if np.mean(barred) < np.mean(occupied) else -1
+    first, stride = min(barred) if onward > 0 else max(barred), onward * max(1, round(5 / step_mm))
+    while first - stride in occupied and _shows_acr_bar(scan, first - stride):
+        first -= stride
     off_mm = {
-        index: abs(onward * (index - first) * step_mm - acr.SLICE_7_FROM_SLICE_1_MM)
-        for index in scan.survey.occupied
+        index: abs(onward * (index - first) * step_mm - acr.SLICE_7_FROM_SLICE_1_MM) for index in occupied
     }
     return sorted(
-        (index for index, off in off_mm.items() if off < _SLICE_TOLERANCE_MM), key=off_mm.__getitem__
+        (index for index in occupied if off_mm[index] < _SLICE_TOLERANCE_MM), key=off_mm.__getitem__
     )
 
 
-def _shows_acr_bar(section: MrSlice, outline: Outline, scan: MrScan) -> bool:
+def _shows_acr_bar(scan: MrScan, index: int) -> bool:
     """Whether a slice is a disc of the large phantom's size, with a dark bar along a diameter."""
-    cell_mm = section.cell * np.array(scan.pixel_mm)
-    diameter_mm = 2 * np.sqrt(cv2.contourArea(outline.corners.astype(np.float32)) * cell_mm.prod() / np.pi)
-    if outline.roundness < 0.9 or abs(diameter_mm - acr.DIAMETER_MM) > _DIAMETER_TOLERANCE_MM:
+    section, outline = scan.slice_at(index), scan.phantom_in(index)
+    if outline is None or outline.roundness < 0.9:
         return False
-    along = circle(np.zeros(2), np.ones(2), 120)[:60, None]  # (angle, 1, 2), at every 3° of a half turn
-    across = along[..., ::-1] * [1, -1]
-
-    def signal(aside_mm: float) -> FloatArray:
-        """The (angle, point) values on lines of 150 mm that pass so far from the centre."""
-        points = outline.centre + (along * np.linspace(-75, 75, 25)[:, None] + aside_mm * across) / cell_mm
-        rows, columns = (points[..., axis].astype(np.float32) for axis in (0, 1))
-        return np.asarray(cv2.remap(section.coarse, columns, rows, cv2.INTER_LINEAR))
-
-    # The bar is 10 mm wide. In slice 1 its middle holds the bright ramps, so a line to either side may serve.
-    bar = np.minimum.reduce([signal(-3), signal(0), signal(3)])
-    dark = bar < 0.5 * np.minimum(signal(-11), signal(11))
+    cell_mm = section.cell * np.array(scan.pixel_mm)
+    area_mm2 = cv2.contourArea(outline.corners.astype(np.float32)) * cell_mm.prod()
+    if abs(2 * np.sqrt(area_mm2 / np.pi) - acr.DIAMETER_MM) > _DIAMETER_TOLERANCE_MM:
+        return False
+    rows, columns = (
+        (centre + offsets_mm / side_mm).astype(np.float32).reshape(-1, offsets_mm.shape[-1])
+        for centre, offsets_mm, side_mm in zip(outline.centre, _bar_probes_mm(), cell_mm, strict=True)
+    )
+    lines = cv2.remap(section.coarse, columns, rows, cv2.INTER_LINEAR).reshape(_bar_probes_mm().shape[1:])
+    # In slice 1 the middle of the bar holds the bright ramps, so any of the three inner lines may be the dark one.
+    dark = lines[1:-1].min(axis=0) < 0.5 * np.minimum(lines[0], lines[-1])
     return bool(dark.mean(axis=1).max() > 0.8)
+
+
+@cache
+def _bar_probes_mm() -> FloatArray:
+    """(row or column, line, angle, point) places on five parallel lines, turned in steps of 3° about the centre.
+
+    The bar is 10 mm wide, so the three inner lines fall within it, and the outer two beside it.
+    """
+    aside, angle, along = np.ix_(
+        [-11.0, -3, 0, 3, 11], np.radians(np.arange(0, 180, 3)), np.linspace(-75, 75, 25)
+    )
+    return np.array(
+        [along * np.sin(angle) + aside * np.cos(angle), along * np.cos(angle) - aside * np.sin(angle)]
+    )

@@ -49,6 +49,14 @@ def filled(corners: FloatArray, shape: tuple[int, ...]) -> Mask:
     return mask.view(bool)
 
 
+def dotted(corners: FloatArray, points: int) -> FloatArray:
+    """Evenly spaced (point, 2) places round the polygon with these corners, for drawing it."""
+    closed = np.vstack([corners, corners[:1]])
+    travelled = np.r_[0, np.cumsum(np.hypot(*np.diff(closed, axis=0).T))]
+    stops = np.linspace(0, travelled[-1], points, endpoint=False)
+    return np.column_stack([np.interp(stops, travelled, along) for along in closed.T])
+
+
 def circle(centre: FloatArray, radii: FloatArray, points: int) -> FloatArray:
     """Evenly spaced (point, 2) rows and columns on a circle, whose radius is given in rows and in columns."""
     angles = np.linspace(0, 2 * np.pi, points, endpoint=False)

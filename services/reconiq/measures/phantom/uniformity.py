@@ -9,7 +9,7 @@ from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.mr.slices import grown
 from reconiq.measures.phantom import acr
 from reconiq.measures.phantom.flood import flood_of
-from reconiq.measures.phantom.outline import circle, filled
+from reconiq.measures.phantom.outline import circle, dotted, filled
 from reconiq.report import Evidence, Finding, Measure
 from reconiq.volume import Image, Mask
 
@@ -51,7 +51,7 @@ def uniformity_percent(scan: MrScan) -> Finding:
     noise = slope * _noise_of_means(means, centres, disc.shape[1])
     margin = half_width(Spread(float(placement), len(moved)), Spread(float(noise**2), 30))
 
-    outlines = np.vstack([region, *(circle(np.array(place), radii, 10) for place in places)])
+    outlines = np.vstack([dotted(region, 72), *(circle(np.array(place), radii, 10) for place in places)])
     field_t = scan.volume.acquisition.field_strength_t
     return Finding(
         Measure(value, value - margin, value + margin),
