@@ -43,6 +43,7 @@ class MrSlice:
     blank: cells that touch a constant region, such as a mask or the border that distortion correction leaves.
     air: cells that are at least two cells clear of the body, and are not blank.
     signal: the median of the tissue, or 0 if there is none.
+    bright: the 99th percentile of the cells, without any speckle.
     """
 
     index: int
@@ -55,6 +56,7 @@ class MrSlice:
     air: Mask = field(repr=False)
     signal: float
     background: Air
+    bright: float
 
     def in_pixels(self, cells: Mask) -> Mask:
         """A mask of cells as a mask of the image's pixels."""
@@ -110,7 +112,7 @@ def segment(index: int, image: Image) -> MrSlice:
     else:
         background = Air.NOISE if air.sum() > 0.25 * outside.sum() else Air.MASKED
     signal = _quantile(coarse[tissue], 0.5)
-    return MrSlice(index, image, cell, coarse, tissue, body, blank, air, signal, background)
+    return MrSlice(index, image, cell, coarse, tissue, body, blank, air, signal, background, bright)
 
 
 def _quantile(values: Image, share: float) -> float:

@@ -15,9 +15,14 @@ from reconiq.measures.mr.band import NYQUIST, Band, bands
 from reconiq.measures.mr.marks import marks
 from reconiq.measures.mr.noise import Noise, measure_noise
 from reconiq.measures.mr.scan import MrScan
-from reconiq.measures.mr.slices import MrSlice
+from reconiq.measures.mr.slices import Air, MrSlice
 from reconiq.report import Curve, Evidence, Finding, Measure
+from reconiq.volume import Mask
 
+# The median is over tissue above this share of the bright level, which takes in muscle beside fat. A limit of 0.25
+# cuts through the muscle, so that the result depends more on the patient's build.
+_TISSUE_SHARE = 0.12
+_OVER_AIR = 1.5  # It is also this many times brighter than a noisy background.
 # Where the median patch has this many times the fine detail of the flat ones, the image is not of a uniform object.
 _TEXTURED_RISE = 2.5
 # Anatomy with fewer acquired voxels across it than this has no patch that is flat. On a real head with 65, the
@@ -40,7 +45,7 @@ def snr(scan: MrScan) -> Finding:
     noise = measure_noise(slices, filters)
     _check(noise, slices, filters)
     sd = cv2.resize(noise.sd, slices[0].coarse.shape[::-1])
-    ratios = [each.coarse[each.tissue] / sd[each.tissue] for each in slices]
+    ratios = [(each.coarse / sd)[_counted(each)] for each in slices]
     by_slice = np.array([np.median(each) for each in ratios])
     blocks = block_labels(
         noise.places[:, 0], noise.places[:, 1:] / max(slices[0].image.shape), 1 / _BLOCKS_ACROSS
@@ -61,6 +66,15 @@ def snr(scan: MrScan) -> Finding:
             sites={"noise": marks(scan, noise.places)},
         ),
     )
+
+
+def _counted(mr_slice: MrSlice) -> Mask:
+    """The cells over which the median is taken. Unlike the body's outline, they hardly change as the noise grows."""
+    coarse, air = mr_slice.coarse, mr_slice.air
+    counted = coarse > _TISSUE_SHARE * mr_slice.bright
+    if mr_slice.background is Air.NOISE:
+        return mr_slice.tissue | counted & (coarse > _OVER_AIR * np.median(coarse[air]))
+    return counted & mr_slice.body
 
 
 def _check(noise: Noise, slices: list[MrSlice], filters: tuple[Band, Band]) -> None:
