@@ -153,7 +153,9 @@ def _regions(section: MrSlice, solid: Mask, axis: int) -> list[_Region]:
             continue
         values = coarse[box].T[live.T].astype(np.float64)
         parts = [part.mean() for part in np.array_split(values, _PARTS)]
-        border = dotted(np.array([(0, 0), (0, length), (width, length), (width, 0)]) + [top, left] - 0.5, 20)
+        border = dotted(
+            np.array([(0, 0), (0, length), (width, length), (width, 0)]) + np.array([top, left]) - 0.5, 20
+        )
         regions.append(
             _Region(values.mean(), np.var(parts, ddof=1) / _PARTS, border[:, :: -1 if axis else 1])
         )

@@ -13,6 +13,9 @@ from reconiq.report import Anatomy, Site
 from reconiq.volume import FloatArray, Image
 
 _SAMPLED_SLICES = 5
+_PHANTOM_SHARE = (
+    0.4  # A phantom may have several slices that are mostly plastic, and so do not look like one.
+)
 
 # A volume is reformatted only if the results would look like acquired slices. So its slices may be at most this
 # many pixels apart, and there must be at least this many of them. Both limits are our choice.
@@ -52,9 +55,9 @@ class MrScan(Scan):
 
     @property
     def anatomy(self) -> Anatomy:
-        """A phantom if most of the sampled slices look like one. The parts of a patient are not told apart."""
+        """A phantom if enough of the sampled slices look like one. The parts of a patient are not told apart."""
         votes = [self.phantom_in(index) is not None for index in self.survey.sample(_SAMPLED_SLICES)]
-        return Anatomy.PHANTOM if 2 * sum(votes) > len(votes) else Anatomy.UNKNOWN
+        return Anatomy.PHANTOM if votes and np.mean(votes) >= _PHANTOM_SHARE else Anatomy.UNKNOWN
 
     @property
     def air(self) -> Air:

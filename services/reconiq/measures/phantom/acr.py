@@ -5,7 +5,7 @@ import math
 from reconiq.report import Outcome, Verdict
 
 DIAMETER_MM = 190
-SLICE_7_FROM_SLICE_1_MM = 60  # The ACR's series has eleven slices, 10 mm apart.
+SLICE_7_FROM_SLICE_4_MM = 30  # The ACR's series has eleven slices, 10 mm apart.
 LARGE_REGION_RADIUS_MM = math.sqrt(20_000 / math.pi)  # The large region covers 200 cm².
 SMALL_REGION_RADIUS_MM = math.sqrt(100 / math.pi)  # The brightest and darkest regions cover 1 cm² each.
 

@@ -23,6 +23,9 @@ _CLEAR_SCALE = 0.7
 _EDGE_RATIO = 1.25
 _LEAST_AREA_SHARE = 0.9  # A sphere is measured near its equator.
 _DIAMETER_TOLERANCE_MM = 6  # This allows for the cells' size, and for a scanner that fails the geometry test.
+_LARGEST_ACR_PIXEL_MM = (
+    2  # The ACR's series has pixels of 1 mm, and its limits are not for a coarse map or EPI.
+)
 _SLICE_TOLERANCE_MM = 15  # The ACR phantom's plain section takes in slices 6 and 7.
 
 
@@ -78,16 +81,16 @@ def _near_acr_slice_7(scan: MrScan) -> list[int]:
     Slices 1 to 4 show a dark bar, so the plain section lies beyond the bar on the side with more slices.
     """
     spacing, occupied = scan.volume.spacing, scan.survey.occupied
-    if not (spacing and (step_mm := spacing.slice_mm)):
+    if not (spacing and (step_mm := spacing.slice_mm)) or max(scan.pixel_mm) > _LARGEST_ACR_PIXEL_MM:
         return []
     if not (barred := [each.index for each in scan.slices if _shows_acr_bar(scan, each.index)]):
         return []
     onward = 1 if np.mean(barred) < np.mean(occupied) else -1
-    first, stride = min(barred) if onward > 0 else max(barred), onward * max(1, round(5 / step_mm))
-    while first - stride in occupied and _shows_acr_bar(scan, first - stride):
-        first -= stride
+    last, stride = max(barred) if onward > 0 else min(barred), onward * max(1, round(5 / step_mm))
+    while last + stride in occupied and _shows_acr_bar(scan, last + stride):
+        last += stride
     off_mm = {
-        index: abs(onward * (index - first) * step_mm - acr.SLICE_7_FROM_SLICE_1_MM) for index in occupied
+        index: abs(onward * (index - last) * step_mm - acr.SLICE_7_FROM_SLICE_4_MM) for index in occupied
     }
     return sorted(
         (index for index in occupied if off_mm[index] < _SLICE_TOLERANCE_MM), key=off_mm.__getitem__
