@@ -91,6 +91,18 @@ def test_a_denoiser_that_hides_lesions_gets_no_dprime_from_one_scan(data, denois
     assert "looks denoised" in report.unmeasured["dprime"]
 
 
+def test_a_second_denoised_reconstruction_is_no_twin(data):
+    """The reference has lost much of the lesion itself, so the image would seem to keep too much of it."""
+    plain = real(data / "ct/abdomen", 3)
+    white = np.random.default_rng(0).standard_normal((2, *plain.shape), np.float32)
+    noisy = plain.voxels() + 25 * tomographic_noise(white[0], 0.2)
+    flattened, erased = (
+        with_voxels(plain, denoiser(noisy, 30, white[1]))
+        for denoiser in (bank.Denoiser("non-local means", 1.1, 0.7), bank.Denoiser("blob eraser", 1.2, 0.5))
+    )
+    assert "reference looks denoised" in report_of(flattened, reference=erased).unmeasured["contrast_kept"]
+
+
 def test_heavy_denoising_withholds_the_aucs_and_other_tasks_with_a_reason(data):
     plain = real(data / "ct/chest/lidc-0001", 4)
     hu = plain.voxels()

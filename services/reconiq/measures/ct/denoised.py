@@ -18,7 +18,7 @@ from reconiq.measures.ct.overstatement import Overstatement, estimate_overstatem
 from reconiq.measures.ct.scan import CtScan
 from reconiq.report import Task
 
-_ADVICE = "give a conventional reconstruction of the same exposure as the reference"
+_ADVICE = "that takes a conventional reconstruction of the same exposure, given as the reference or sent to the node"
 NOTABLE = 1.25  # A d′ that is this many times too high counts as wrong.
 # Between these chances of denoising the scan may be either. Its correction is then phased in, and is capped at
 # this logarithm, which leaves the d′ of a conventional scan within the allowed range.

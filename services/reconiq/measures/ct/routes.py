@@ -59,7 +59,9 @@ def trusted_pair(scan: CtScan) -> Pair:
             "the reference is the image with more noise added, and not another reconstruction of it"
         )
     is_noisier = (pair.nps[0] - pair.twin.noise.nps_hu2_mm2(FREQUENCY_PER_MM)) @ FREQUENCY_PER_MM > 0
-    if is_noisier and not pair.is_linear and looks_denoised(pair.twin):
+    # A denoised reference has already lost some of the lesion, so the image would seem to keep too much of it.
+    # A mere doubt of the reference counts only if the pair, too, looks the wrong way round.
+    if looks_denoised(pair.twin) and (is_surely_denoised(pair.twin) or (is_noisier and not pair.is_linear)):
         raise Unmeasurable("the reference looks denoised, and must be the conventional reconstruction")
     return pair
 

@@ -38,7 +38,9 @@ def check_sharing(even: EvenTissue, slices: list[CtSlice], images: list[Image]) 
         both = (along_edges + difference[2:4].mean()) / 2
         is_shared = along_edges < _MOST_DIFFERENCE_ALONG_EDGES or both < _MOST_MEAN_DIFFERENCE
     if not is_shared:
-        raise Unmeasurable("the reference shares no noise with the image, so it is not of the same exposure")
+        raise Unmeasurable(
+            "the reference shares no noise with the image, so it does not seem to be of the same exposure"
+        )
     gain, power = (cross / reference)[_NOISE_RINGS], (processed / reference)[_NOISE_RINGS]
     if np.abs(power - 1).max() < _SAME_POWER and gain.mean() < _REPLACED_GAIN:
         raise Unmeasurable("the reference shares only part of its noise with the image")
