@@ -87,3 +87,14 @@ def test_a_slice_axis_has_only_whole_numbers(slices):
     texts = ElementTree.fromstring(svg).findall("{*}text")
     *ticks, name = (text.text for text in texts if "x" in text.attrib and "text-anchor" not in text.attrib)
     assert name == "slice" and len(ticks) > 1 and all(tick.isdecimal() for tick in ticks)
+
+
+def test_the_curves_behind_a_dprime_through_a_twin_are_drawn():
+    curves = {name: Curve([0, 0.5], [1, 0.1]) for name in ("faint_mtf", "twin_nps", "nps", "mtf")}
+    titles = [title for title, svg in figures(Evidence(curves=curves)) if "<polyline" in svg]
+    assert len(set(titles)) == 4 and "faint lesion" in titles[2]
+
+
+def test_the_twin_that_the_node_found_is_called_one():
+    report = Report(Status.SCORED, borrowed={"reference": "the exam's series 2"})
+    assert "Borrowed (Conventional twin): from the exam's series 2" in remarks(report)

@@ -79,7 +79,7 @@ def _print_table(found: list["Result"]) -> None:
     from rich.text import Text
 
     from reconiq.catalogue import CATALOGUE, definition
-    from reconiq.presentation.labels import format_number, heading, printable
+    from reconiq.presentation.labels import format_number, heading, label_of, printable
 
     if not found:
         print("No results.")
@@ -92,7 +92,7 @@ def _print_table(found: list["Result"]) -> None:
         measures, borrowed = result.report.measures, result.report.borrowed
         remark = result.report.reason and f"{result.report.status}: {result.report.reason}"
         if borrowed:
-            remark = f"borrowed: {'; '.join(definition(name).label for name in borrowed)}"
+            remark = f"borrowed: {'; '.join(map(label_of, borrowed))}"
         if verdicts := result.report.verdicts:
             remark = "; ".join(f"{definition(name).label}: {each.outcome}" for name, each in verdicts.items())
         cells = [

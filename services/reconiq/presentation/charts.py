@@ -13,6 +13,8 @@ from reconiq.report import Curve, Evidence
 CURVE_AXES = {
     "mtf": ("Resolution (MTF)", "cycles/mm", "MTF"),
     "nps": ("Noise power spectrum", "cycles/mm", "HU² mm²"),
+    "faint_mtf": ("MTF of a faint lesion, as used for d′", "cycles/mm", "MTF"),
+    "twin_nps": ("Noise power spectrum, as used for d′", "cycles/mm", "HU² mm²"),
 }
 _WIDTH, _HEIGHT = 400, 240  # of the whole chart, in SVG units
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 386, 12, 196  # the edges of the plotting area

@@ -64,11 +64,16 @@ def format_verdicts(verdicts: dict[str, Verdict]) -> list[tuple[str, Verdict]]:
     ]
 
 
+def label_of(name: str) -> str:
+    """The label of a key in `unmeasured` or `borrowed`. Each is a measure, but for the twin that the node found."""
+    return "Conventional twin" if name == "reference" else definition(name).label
+
+
 def by_reason(unmeasured: dict[str, str]) -> dict[str, list[str]]:
     """Map each reason in `unmeasured`, or each source in `borrowed`, to the labels of its measures."""
     reasons: dict[str, list[str]] = {}
     for name, reason in unmeasured.items():
-        reasons.setdefault(reason, []).append(definition(name).label)
+        reasons.setdefault(reason, []).append(label_of(name))
     return reasons
 
 
