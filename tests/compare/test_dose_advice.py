@@ -135,3 +135,11 @@ def test_a_strength_outweighs_a_claim_of_filtered_back_projection():
 def test_a_siemens_result_stored_without_a_strength_equals_a_new_one():
     stored = Acquisition(kernel="Br40f\\3")
     assert Technique.of(stored, 2) == Technique.of(replace(stored, strength="iterative level 3"), 2)
+
+
+def test_a_dprime_through_a_denoiser_that_keeps_the_texture_is_worth_no_dose():
+    plain, denoised = arm(2), arm(2.6, contrast_kept=about(0.8))
+    assert "contrast kept differs (not measured and 0.80)" in advise(plain, denoised).withheld
+    assert "contrast kept differs" in advise(denoised, plain).withheld
+    # A low-dose image that was simulated from its reference keeps the whole of the lesion.
+    assert advise(plain, arm(1, contrast_kept=about(0.98))).change.value == pytest.approx(3)

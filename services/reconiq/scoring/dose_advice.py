@@ -25,6 +25,7 @@ THICKNESS_TOLERANCE = 0.02
 SHARPNESS_TOLERANCE = 0.06
 TEXTURE_TOLERANCE = 0.05
 SIZE_TOLERANCE = 0.03
+CONTRAST_TOLERANCE = 0.05
 LARGEST_DOSE_RATIO = 8.0  # the exponents were measured no further apart than this
 SMALLEST_FITTED_RATIO = 1.4
 WATER_PER_MM = 0.02  # the share of the photons that each millimetre of water absorbs
@@ -71,6 +72,7 @@ class Arm:
     scanner: the model. Between two models, equal doses may well give unequal d′.
     ctdi_phantom_cm: the phantom, where `dose` is a CTDIvol. Doses on different phantoms are not compared.
     rough_dose: `dose` is an mAs at an unknown pitch. It may withhold a figure, but never shapes one.
+    contrast_kept: what the reconstruction leaves of a faint lesion, where a twin has shown it.
     """
 
     dprime: Measure
@@ -82,6 +84,7 @@ class Arm:
     scanner: str | None = None
     ctdi_phantom_cm: int | None = None
     rough_dose: bool = False
+    contrast_kept: Measure | None = None
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ def noise_frequency(nps: Curve) -> float:
 def advise(baseline: Arm, candidate: Arm) -> DoseAdvice:
     """What the candidate's d′, above or below the baseline's, is worth in dose."""
     reasons = [*_unequal_techniques(baseline.technique, candidate.technique)]
-    reasons = reasons or [*_unequal_images(baseline, candidate)]
+    reasons = reasons or [*_unequal_contrast(baseline, candidate)] or [*_unequal_images(baseline, candidate)]
     if reasons:
         return DoseAdvice(withheld="; ".join(reasons))
 
@@ -173,6 +176,19 @@ def _unequal_techniques(a: Technique, b: Technique) -> Iterator[str]:
     if (plain(a.algorithm), plain(a.strength)) != (plain(b.algorithm), plain(b.strength)):
         ours, theirs = (", ".join(filter(None, [each.algorithm, each.strength])) for each in (a, b))
         yield f"the algorithm differs ({ours or 'not stated'} and {theirs or 'not stated'})"
+
+
+def _unequal_contrast(a: Arm, b: Arm) -> Iterator[str]:
+    """A denoiser may keep the texture and the sharpness, but a twin shows what it does to a faint lesion.
+
+    A side without a twin is taken to keep the whole of the lesion.
+    """
+    ours, theirs = (arm.contrast_kept.value if arm.contrast_kept else 1.0 for arm in (a, b))
+    if abs(ours - theirs) > CONTRAST_TOLERANCE:
+        kept = " and ".join(
+            f"{arm.contrast_kept.value:.2f}" if arm.contrast_kept else "not measured" for arm in (a, b)
+        )
+        yield f"the contrast kept differs ({kept}), and processing saves no dose"
 
 
 def _unequal_images(a: Arm, b: Arm) -> Iterator[str]:
