@@ -23,12 +23,12 @@ from reconiq.measures.mr.scan import MrScan
 from reconiq.reading import read_volume
 from reconiq.volume import Image, Modality, Spacing, Units, Volume
 
-KINDS = ("zipper", "spike", "motion", "shading")
 FAULTS = {
     "zipper": (0.5, 0.3, 0.2, 0.1, 0.05),
     "spike": (0.06, 0.04, 0.03, 0.02, 0.01),
     "motion": (3, 1, 0.5),
     "shading": (4, 8),
+    "ghost": (0.1,),
 }
 NORMAL = [
     ("saturation_band", 0.1),
@@ -38,20 +38,19 @@ NORMAL = [
     ("interpolation", 2),
     ("mosaic", 2),
     ("tagging", 0.8),
-    ("ghost", 0.1),
 ]
 _TUNING_BRAINS = ("patient01", "patient04", "patient07")  # One patient has three of the series.
 _GROUPS = {"spine": "spines", "brain": "heads", "t1": "heads at 2 mm", "heart": "hearts"}
 
 
 def named(images: Image, spacing: Spacing) -> dict[str, list[int]]:
-    """The slices of each of the `KINDS` that is seen."""
+    """The slices of each kind of artefact that is seen."""
     images = np.ascontiguousarray(images, np.float32)
     scan = MrScan(Volume(images, *images.shape[1:], Modality.MR, Units.ARBITRARY, spacing))
     found = {}
     for search in SEARCHES:
         with suppress(Unmeasurable):
-            if search.kind in KINDS and (sighting := resolve_name(search.function)(scan)):
+            if search.modality is Modality.MR and (sighting := resolve_name(search.function)(scan)):
                 found[search.kind.value] = sighting.slices
     return found
 
@@ -107,7 +106,7 @@ def main(data: Path, tuning: bool) -> None:
                 found = named(getattr(mr_faults, kind)(few, level, np.random.default_rng(number)), spacing)
                 counts[f"{kind} {level}, named"][group] += kind in found
                 counts[f"{kind} {level}, given another name"][group] += bool(found.keys() - {kind})
-        for kind in KINDS[:2]:
+        for kind in ("zipper", "spike"):
             faulty, middle = images.copy(), len(images) // 2
             faulty[[middle]] = getattr(mr_faults, kind)(
                 images[[middle]], FAULTS[kind][0], np.random.default_rng(number)

@@ -114,7 +114,7 @@ def mosaic(images: Image, level: float, random: Generator) -> Image:
 
 
 def ghost(images: Image, level: float, random: Generator) -> Image:
-    """A copy half a field of view away. It is a fault, but must not be given another's name."""
+    """A copy half a field of view away, at `level` of the brightness."""
     return images + np.float32(level) * np.roll(images, images.shape[2] // 2, axis=2)
 
 
