@@ -46,7 +46,7 @@ def test_a_zipper_is_named_and_pictured_without_any_measure(fleet, client, tmp_p
         [Artefact("zipper", [4])],
     )
 
-    assert "Artefact: zipper in image 5" in client.get(f"/results/{result.id}").text
+    assert "Artefact: zipper in image 5. A line of noise" in client.get(f"/results/{result.id}").text
     thumbnail = client.get(f"/results/{result.id}/image.jpg").content
     page = ReportPage()
     page.add(report, volume)

@@ -18,6 +18,7 @@ SITE_MEANINGS = {"patches": "lung patches", "edges": "edges", "noise": "noise re
 SITE_COLOURS |= {"ghosting": (240, 228, 66), "uniformity": (0, 114, 178)}
 SITE_MEANINGS |= {"ghosting": "ghosting regions", "uniformity": "uniformity regions"}
 ARTEFACT_COLOUR = (255, 90, 200)
+_ARTEFACT_GAMMA = 0.6  # an MR slice with an artefact is brightened, since many are faint and lie in the dark
 _SUBPIXEL_BITS = 3  # OpenCV takes the marks' coordinates as integers with this many fractional bits
 # CT is shown through a curve of our own choice, which is steepest in soft tissue so that lung and liver both show.
 # The curve is for display only, and affects no measure.
@@ -69,6 +70,9 @@ def overlay(
         grey = _windowed(volume.image(index), volume.units)
     except DamagedSlice:
         return None
+    marks = [site for kind in ArtefactKind for site in (sites or {}).get(kind, ()) if site.slice == index]
+    if marks and volume.units is Units.ARBITRARY:
+        grey = np.rint(255 * (grey / 255) ** _ARTEFACT_GAMMA).astype(np.uint8)
     pixel_mm = np.array([volume.spacing.column_mm, volume.spacing.row_mm] if volume.spacing else [1.0, 1.0])
     extent_mm = pixel_mm * grey.shape[::-1]
     per_mm = side_pixels / extent_mm.max()
@@ -91,11 +95,10 @@ def overlay(
             else:
                 at = np.rint(centre).astype(int).tolist()
                 cv2.circle(picture, at, 2 * unit, colour, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)
-    for kind in ArtefactKind:
-        ends = [(site.column, site.row) for site in (sites or {}).get(kind, ()) if site.slice == index]
-        points = np.rint(((np.reshape(ends, (-1, 2)) + 0.5) * scale - 0.5) * unit).astype(int).tolist()
-        for first, last in zip(points[::2], points[1::2], strict=False):
-            cv2.line(picture, first, last, ARTEFACT_COLOUR, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    ends = np.reshape([(site.column, site.row) for site in marks], (-1, 2))
+    points = np.rint(((ends + 0.5) * scale - 0.5) * unit).astype(int).tolist()
+    for first, last in zip(points[::2], points[1::2], strict=False):
+        cv2.line(picture, first, last, ARTEFACT_COLOUR, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
     return picture
 
 
