@@ -70,6 +70,8 @@ class DriftScale:
     pixel_power, thickness_power: in MR, the measure goes as these powers of the acquired pixel's side and of the
         slice thickness. The chart allows for that.
     unit: follows a difference in an alert, as in "ghosting rose 1.20 points".
+    smoothing: the running average's λ. An exam weighs 1 − λ times as much as the next one.
+    fall_tail, rise_tail: the tails of Student's t beyond the lower and the upper limit, for each exam.
     """
 
     noun: str
@@ -78,6 +80,9 @@ class DriftScale:
     pixel_power: float = 0
     thickness_power: float = 0
     unit: str = ""
+    smoothing: float = 0.1
+    fall_tail: float = 1e-4
+    rise_tail: float = 1e-4
 
 
 @dataclass(frozen=True)
@@ -227,7 +232,17 @@ CATALOGUE = [
         },
         digits=1,
         better=Better.HIGHER,
-        drift=DriftScale("SNR", logarithmic=True, least_sd=0.03, pixel_power=2, thickness_power=1),
+        # Patients differ by nearly as much as a failing coil moves SNR, and a fault lowers it. So falls get most of
+        # a chart's allowance of false alarms. These settings were chosen on the spines of benchmarks/mr_drift.py.
+        drift=DriftScale(
+            "SNR",
+            logarithmic=True,
+            least_sd=0.03,
+            pixel_power=2,
+            thickness_power=1,
+            smoothing=0.2,
+            fall_tail=2e-3,
+        ),
         # A magnitude image of noise alone gives 1.9, and the best real phantom scans give under 1,000.
         physical_range=Range(2, 5000),
     ),

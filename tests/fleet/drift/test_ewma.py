@@ -32,9 +32,7 @@ def test_a_steady_chart_follows_students_t(exams):
         diameters_mm = rng.normal(270, 30, exams)
         share, model = severity(0.009 * diameters_mm + rng.normal(0, 0.06, exams), diameters_mm)
         freedom = model.degrees_of_freedom
-        scores.append(
-            stats.norm.ppf(stats.t.cdf(share * stats.t.isf(ewma.FALSE_ALARM_TAIL, freedom), freedom))
-        )
+        scores.append(stats.norm.ppf(stats.t.cdf(share * stats.t.isf(1e-4, freedom), freedom)))
     assert np.mean(scores) == approx(0, abs=0.15)
     assert np.std(scores) == approx(1, abs=0.12)
 
@@ -44,7 +42,7 @@ def test_the_limit_settles_to_the_textbook_ewmas():
     series = ewma.Series(NOISE, rng.normal(0, 0.1, 400), np.full(400, np.nan), np.ones(400, bool))
     model = series.baseline(399)
     _, [limit] = ewma.smooth(series, model, range(399, 400))
-    textbook = stats.norm.isf(ewma.FALSE_ALARM_TAIL) * model.sd * np.sqrt(0.1 / (2 - 0.1) + 1 / 200)
+    textbook = stats.norm.isf(1e-4) * model.sd * np.sqrt(0.1 / (2 - 0.1) + 1 / 200)
     assert limit == approx(textbook, rel=0.07)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pytest import approx
 
+from benchmarks import mr_drift
 from reconiq.catalogue import SEARCHES, Search
 from reconiq.fleet.drift import artefacts, comparison
 from reconiq.fleet.drift.alerts import acknowledge
@@ -160,3 +161,20 @@ def test_the_order_of_storing_changes_no_verdict(new_fleet):
         found.append(verdicts(fleet))
         assert len(fleet.alerts()) == 2
     assert found[0] == found[1]
+
+
+def test_the_benchmark_the_alert_and_the_drawn_limits_agree(fleet):
+    rng = np.random.default_rng(0)
+    exams = [mr(exam, gain=rng.lognormal(0, 0.2) * (0.7 if exam >= 30 else 1)) for exam in range(60)]
+    scores = np.full((len(exams), len(mr_drift.MEASURES)), np.nan)
+    for row, exam in zip(scores, exams, strict=True):
+        for name, measure in exam.stacks[0].report.measures.items():
+            row[mr_drift.MEASURES.index(name)] = measure.value
+    alerted = next(number for number, exam in enumerate(exams) if fleet.store.save(exam) and fleet.alerts())
+    assert 30 < alerted == mr_drift.first_mr_alarm(np.c_[scores, np.zeros((len(exams), len(mr_drift.KINDS)))])
+
+    trace = fleet.history(fleet.charts()[0]).traces["snr"]
+    assert [trace.smoothed[at] <= trace.lower[at] for at in (-2, -1)] == [False, True]
+    assert (
+        trace.centre[-1] / trace.lower[-1] < trace.upper[-1] / trace.centre[-1]
+    )  # A fall is flagged sooner.

@@ -9,6 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 from scipy.special import stdtrit
 
+from reconiq.catalogue import MEASURES
 from reconiq.fleet import names
 from reconiq.fleet import tables as fleet
 from reconiq.fleet.drift import ewma, ledger, overview, points, tables, voxels
@@ -210,7 +211,8 @@ def _row(
         elif len(scored) < FEWEST_EXAMS:
             other_versions.append(name)
         elif measure := _at_size(scored, "value", FOLLOWED[name], diameter_mm, voxel):
-            measures[name] = measure
+            allowed = MEASURES[name].physical_range
+            measures[name] = replace(measure, low=min(max(measure.low, allowed.low), measure.value))
     # CTDIvol on the 16 cm phantom is about twice that on the 32 cm one, so the two are never averaged.
     phantom_cm = headers.get("ctdi_phantom_cm")
     on_one_phantom = [

@@ -25,8 +25,6 @@ MIN_BASELINE = 20  # exams in the first baseline, which are not themselves judge
 MAX_BASELINE = 200  # exams in a full baseline
 BASELINE_REACH = 300  # the baseline is drawn from this many first exams, skipping those under an alert
 WINDOW = 30  # exams that the average looks back over
-SMOOTHING = 0.1  # the EWMA's λ: an exam weighs 1 − λ times as much as the next one
-FALSE_ALARM_TAIL = 1e-4  # the tail of Student's t beyond the limit, for each exam, measure and direction
 _FEWEST_VALUES = 15  # a baseline with fewer known values is not fitted
 _GROWTH_STEP = 10  # the baseline grows by this many exams at a time
 _RECENTRINGS = 30  # iterations that move the centre of clipping to an average that is beyond its limit
@@ -92,8 +90,14 @@ def epochs(positions: range) -> Iterator[range]:
         yield range(first, first + 1 + len(rest))
 
 
+def limits_sd(scale: Scale, model: SizeModel) -> tuple[float, float]:
+    """How many of the average's standard errors lie between the baseline and its lower and upper limits."""
+    below, above = -stdtrit(model.degrees_of_freedom, [scale.fall_tail, scale.rise_tail])
+    return below, above
+
+
 def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, FloatArray]:
-    """The EWMA of the residuals at each position of `epoch`, and the control limit on its absolute value.
+    """The EWMA of the residuals at each position of `epoch`, and the distance to the control limit on its side.
 
     Both arrays have one entry a position, in the units of `series.scale`. They are NaN where the window holds no
     value, as it does inside the first baseline.
@@ -111,12 +115,15 @@ def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, 
     window[~present] = 0
     present &= np.isfinite(residuals[window])
     # A patient whose size is rare in the baseline says little about the scanner, and so gets little weight.
-    weights = present * (1 - SMOOTHING) ** ages / inflation[window] ** 2
+    weights = present * (1 - series.scale.smoothing) ** ages / inflation[window] ** 2
     weights /= np.where(present.any(axis=1), weights.sum(axis=1), np.nan)[:, None]
 
     variance = model.sd**2 * np.sum(weights**2, axis=1)
     variance += model.variance(np.einsum("pw,pwc->pc", weights, design[window]))
-    limit = -stdtrit(model.degrees_of_freedom, FALSE_ALARM_TAIL) * np.sqrt(variance)
+    below, above = limits_sd(series.scale, model)
+
+    def limit_for(average: FloatArray) -> FloatArray:
+        return np.where(average < 0, below, above) * np.sqrt(variance)
 
     def mean_about(centre: FloatArray) -> FloatArray:
         offsets = np.clip(residuals[window] - centre[:, None], -bound[window], bound[window])
@@ -125,14 +132,15 @@ def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, 
     smoothed = mean_about(np.zeros(len(epoch)))
     # Clipping keeps a few odd patients from raising an alert, but would understate a real shift.
     # So an average that is beyond its limit is taken again, with the residuals clipped about that average.
-    beyond = np.abs(smoothed) >= limit
+    beyond = np.abs(smoothed) >= limit_for(smoothed)
     for _ in range(_RECENTRINGS if beyond.any() else 0):
         smoothed = np.where(beyond, mean_about(smoothed), smoothed)
     # Several residuals in a row that are clipped on one side are a shift, not odd patients, so they count in full.
     sides = np.where(present & (np.abs(residuals) > bound)[window], np.sign(residuals[window]), 0)
     gross = np.abs(sides[:, :_GROSS_RUN].sum(axis=1)) == _GROSS_RUN
     unclipped = np.sum(weights * np.nan_to_num(residuals[window]), axis=1)
-    return np.where(gross & ~beyond, unclipped, smoothed), limit
+    smoothed = np.where(gross & ~beyond, unclipped, smoothed)
+    return smoothed, limit_for(smoothed)
 
 
 def step_evidence(standardized: FloatArray) -> FloatArray:

@@ -121,7 +121,7 @@ def _trace(stretch: traces.Stretch, shown: list[points.Point], diameter_mm: floa
     own = [*stretch.earlier, *stretch.points[recent.start :]]
     measured = points.column(own, "value")
     adjusted = stretch.on_scale(own)
-    smoothed, centre, limit = np.full((3, len(own)), np.nan)
+    smoothed, centre, lower, upper = np.full((4, len(own)), np.nan)
     typical_mm = np.array([diameter_mm], dtype=float)
 
     model = None
@@ -129,10 +129,13 @@ def _trace(stretch: traces.Stretch, shown: list[points.Point], diameter_mm: floa
         if model := stretch.baseline(epoch.start):
             place = np.array(epoch) - recent.start + len(stretch.earlier)
             centre[place] = model.expected(typical_mm)
-            smoothed[place], limit[place] = ewma.smooth(series, model, epoch)
+            smoothed[place], limit = ewma.smooth(series, model, epoch)
+            below, above = ewma.limits_sd(series.scale, model)
+            error = limit / np.where(smoothed[place] < 0, below, above)
+            lower[place], upper[place] = below * error, above * error
     if model:
         adjusted += model.expected(typical_mm) - model.expected(points.column(own, "diameter_mm"))
-    lines = (adjusted, centre + smoothed, centre, centre - limit, centre + limit)
+    lines = (adjusted, centre + smoothed, centre, centre - lower, centre + upper)
 
     def for_each_shown(values: FloatArray) -> Values:
         known = zip(own, values.tolist(), strict=True)
