@@ -129,6 +129,19 @@ def test_a_measure_that_cannot_be_taken_gives_its_reason(function, voxels, reaso
         function(scan_of(voxels()))
 
 
+@given(
+    st.integers(1, 40),
+    st.integers(1, 300),
+    st.sampled_from([0.05, 1.0, 9.0]),
+    st.sampled_from([0, -400, 1e9]),
+)
+def test_any_size_and_level_gives_a_value_or_a_reason(rows, columns, pixel_mm, offset):
+    image = cv2.resize(noisy(disc()[6:7], 0.003)[0], (columns, rows), interpolation=cv2.INTER_AREA) + offset
+    report = reconiq.score(image[None].astype("f4"), spacing=(5, pixel_mm, pixel_mm), modality="MR")[0]
+    assert report.reason or "ghosting_percent" in {*report.measures, *report.unmeasured}
+    assert all(each.outcome is Outcome.NOT_ASSESSED for each in report.verdicts.values())
+
+
 def test_the_acr_phantoms_agree_with_hazen(data):
     rows = list(csv.DictReader((data / "mr/acr/hazen_results.csv").read_text().splitlines()))
     assert len(rows) == 9

@@ -133,7 +133,8 @@ def _read(scan: MrScan, section: MrSlice, signal: float) -> _Reading:
 
 def _regions(section: MrSlice, solid: Mask, axis: int) -> list[_Region]:
     """The regions of air before and after the object along an axis, of which at least one must be usable."""
-    coarse, blank, solid = (np.moveaxis(each, axis, 0) for each in (section.coarse, section.blank, solid))
+    coarse = np.moveaxis(section.coarse, axis, 0)
+    blank, solid = np.moveaxis(section.blank, axis, 0), np.moveaxis(solid, axis, 0)
     rows, chords = np.flatnonzero(solid.any(axis=1)), solid.sum(axis=0)
     full_length = _LENGTH_SHARE * np.count_nonzero(chords)
     full_width = max(2, round(full_length / _LENGTH_TO_WIDTH))

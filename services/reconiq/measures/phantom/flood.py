@@ -123,7 +123,7 @@ def _bar_probes_mm() -> FloatArray:
     The bar is 10 mm wide, so the three inner lines fall within it, and the outer two beside it.
     """
     aside, angle, along = np.ix_(
-        [-11.0, -3, 0, 3, 11], np.radians(np.arange(0, 180, 3)), np.linspace(-75, 75, 25)
+        np.array([-11.0, -3, 0, 3, 11]), np.radians(np.arange(0, 180, 3)), np.linspace(-75, 75, 25)
     )
     return np.array(
         [along * np.sin(angle) + aside * np.cos(angle), along * np.cos(angle) - aside * np.sin(angle)]

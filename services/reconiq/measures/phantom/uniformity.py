@@ -6,7 +6,7 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.intervals import Spread, half_width
 from reconiq.measures.mr.scan import MrScan
-from reconiq.measures.mr.slices import grown
+from reconiq.measures.mr.slices import cell_means, grown
 from reconiq.measures.phantom import acr
 from reconiq.measures.phantom.flood import flood_of
 from reconiq.measures.phantom.outline import circle, dotted, filled
@@ -21,7 +21,10 @@ _MOST_CLIPPED_SHARE = 0.02
 def uniformity_percent(scan: MrScan) -> Finding:
     """100 × (1 − (high − low) / (high + low)), from the brightest and darkest 1 cm² within the large region."""
     section, region, edges, is_acr = flood_of(scan)
-    image, pixel_mm = section.image, np.array(scan.pixel_mm)
+    # Fine pixels are merged into ones of about 1 mm, which changes no mean and bounds the work.
+    merged = max(1, min(int(1.05 / max(scan.pixel_mm)), *section.image.shape))
+    image, pixel_mm = cell_means(section.image, merged), merged * np.array(scan.pixel_mm)
+    region = (region + 0.5) / merged - 0.5
     radii = acr.SMALL_REGION_RADIUS_MM / pixel_mm
     large = filled(region, image.shape)
     if large.sum() < _FEWEST_SMALL_REGIONS * np.pi * radii.prod() or radii.min() < 1:
@@ -33,9 +36,11 @@ def uniformity_percent(scan: MrScan) -> Finding:
         )
     rows, columns = np.ogrid[tuple(slice(-int(radius), int(radius) + 1) for radius in radii)]
     disc = (np.hypot(rows / radii[0], columns / radii[1]) <= 1).astype(np.uint8)
-    means = np.asarray(cv2.filter2D(image, -1, disc / disc.sum(dtype=np.float32)))
+    means = np.asarray(cv2.filter2D(image, -1, disc / disc.sum(dtype=np.float32)), np.float32)
     # A small region lies wholly in the large one, and clear of any notch or air bubble.
-    clear = ~section.in_pixels(grown(edges, 1))
+    clear = ~section.in_pixels(grown(edges, 1))[merged // 2 :: merged, merged // 2 :: merged][
+        : len(image), : image.shape[1]
+    ]
     within = cv2.erode(large.view(np.uint8), disc).view(bool)
     centres = within & clear
     shifts = np.maximum(1, np.rint(_PLACEMENT_MM / pixel_mm)).astype(int)
@@ -55,7 +60,7 @@ def uniformity_percent(scan: MrScan) -> Finding:
     field_t = scan.volume.acquisition.field_strength_t
     return Finding(
         Measure(value, value - margin, value + margin),
-        Evidence(sites={"uniformity": scan.sites(section.index, outlines)}),
+        Evidence(sites={"uniformity": scan.sites(section.index, (outlines + 0.5) * merged - 0.5)}),
         verdict=acr.uniformity_verdict(value, field_t) if is_acr else acr.OTHER_PHANTOM,
     )
 
