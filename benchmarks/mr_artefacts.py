@@ -46,7 +46,7 @@ _GROUPS = {"spine": "spines", "brain": "heads", "t1": "heads at 2 mm", "heart": 
 def named(images: Image, spacing: Spacing) -> dict[str, list[int]]:
     """The slices of each kind of artefact that is seen."""
     images = np.ascontiguousarray(images, np.float32)
-    scan = MrScan(Volume(images, *images.shape[1:], Modality.MR, Units.ARBITRARY, spacing))
+    scan = MrScan(Volume(images, images.shape[1], images.shape[2], Modality.MR, Units.ARBITRARY, spacing))
     found = {}
     for search in SEARCHES:
         with suppress(Unmeasurable):
@@ -77,7 +77,7 @@ def load(path: Path) -> tuple[Image, Spacing]:
         return np.array(slices, np.float32), Spacing(4, 0.6875, 0.6875)
     if path.suffix == ".gz":
         file = nibabel.Nifti1Image.from_filename(path)
-        return file.get_fdata(dtype=np.float32).T, Spacing(*map(float, file.header["pixdim"][3:0:-1]))
+        return np.asarray(file.dataobj, np.float32).T, Spacing(*map(float, file.header["pixdim"][3:0:-1]))
     several = path.parent.name in ("heart", "repeats") or path.name in (
         "siemens-enhanced",
         "siemens-mosaic",

@@ -59,7 +59,7 @@ def motion(images: Image, level: float, random: Generator) -> Image:
 def _moved(images: Image, level: float, random: Generator) -> Image:
     down, across = fft.fftfreq(images.shape[1])[:, None], fft.fftfreq(images.shape[2])
     time = (down + 0.5) * random.choice([1, 4, 8]) % 1
-    shifts = random.normal(0, level, (2, 6))[:, np.searchsorted(np.sort(random.random(5)), time)]
+    shifts = random.normal(0, level, (2, 6))[:, np.digitize(time, np.sort(random.random(5)))]
     ramps = np.exp(-2j * np.pi * (down * shifts[0] + across * shifts[1])).astype(np.complex64)
     return np.asarray(abs(fft.ifft2(fft.fft2(_phased(images, random)) * ramps)))
 

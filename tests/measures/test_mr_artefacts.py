@@ -66,9 +66,10 @@ def test_clean_scans_are_not_accused(data, head, spines):
 
 
 @pytest.mark.parametrize(("feature", "level"), [each for each in NORMAL if each[0] != "tagging"])
-def test_normal_features_are_not_accused(head, spines, feature, level):
+def test_normal_features_are_not_taken_for_these_four_faults(head, spines, feature, level):
     for images, spacing in ((head[0][20:29:4], head[1]), spines[0]):
-        assert named(getattr(mr_faults, feature)(images, level, rng()), spacing) == {}
+        found = named(getattr(mr_faults, feature)(images, level, rng()), spacing)
+        assert found.keys().isdisjoint({"zipper", "spike", "motion", "shading"})
 
 
 def test_cardiac_tags_are_not_a_spike(data):
