@@ -46,14 +46,14 @@ def test_the_table_shows_names_as_text_and_folds_many_skips():
 
 
 def test_artefacts_and_measures_of_a_newer_server_are_in_every_output():
-    newer = Report(measures={"snr": Measure(41.5, 40, 43)}, artefacts=[Artefact("zipper", [0])])
+    newer = Report(measures={"novelty": Measure(41.5, 40, 43)}, artefacts=[Artefact("zipper", [0])])
     report = REPORT.merged(newer).merged(Report(artefacts=[Artefact("zipper", [2, 0])]))
     row = report_row(report)
-    assert (row["artefacts"], row["other_measures"]) == ("zipper 0 2", "snr 41.5 40.0 43.0")
+    assert (row["artefacts"], row["other_measures"]) == ("zipper 0 2", "novelty 41.5 40.0 43.0")
     print_reports([report], Console(file=(stream := io.StringIO())))
     (page := ReportPage()).add(report, VOLUME)
     for text in (stream.getvalue(), page.html()):
-        assert "zipper in slices 1, 3" in text and re.search(r"snr.*41\.500", text, re.DOTALL)
+        assert "zipper in slices 1, 3" in text and re.search(r"novelty.*41\.500", text, re.DOTALL)
     assert "Artefact: zipper in slices 1, 3" in remarks(report)
 
 
