@@ -30,10 +30,12 @@ def summary(name, values):
         print(f"  {name}: {sum(found)} of {len(found)}")
         return
     low, middle, high = np.quantile(found or [np.nan], [0, 0.5, 1])
-    print(
-        f"  {name}: {len(found)} of {len(values)} measured, median {middle:.3f}, {low:.3f} to {high:.3f}, "
-        f"{sum(value < 1 for value in found)} below 1, SD of the logarithm {np.log(found).std():.3f}"
-    )
+    line = f"  {name}: {len(found)} of {len(values)} measured, median {middle:.3f}, {low:.3f} to {high:.3f}"
+    if name == "snr, noise doubled":
+        line += f", {sum(abs(2 * value - 1) <= 0.15 for value in found)} within 15% of a half"
+    if "white noise" in name:
+        line += f", {sum(value < 1 for value in found)} lowered"
+    print(f"{line}, SD of the logarithm {np.log(found).std():.3f}")
 
 
 def ratio(measure, expected):

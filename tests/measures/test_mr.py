@@ -72,6 +72,11 @@ def test_interpolation_changes_neither_measure():
     assert mr.taken(f50_per_mm, images, (4, 0.5, 0.5)).value == pytest.approx(0.5, rel=0.06)
 
 
+def test_interpolation_does_not_hide_a_gentle_filter():
+    images = mr.zero_filled(mr.filtered(BODY + 25 * mr.noise(BODY, 0), mr.gaussian(BODY, 0.33)))
+    assert mr.taken(f50_per_mm, images, (4, 0.5, 0.5)).value == pytest.approx(0.33, rel=0.15)
+
+
 def test_flips_and_transposition_change_nothing_and_the_marks_follow():
     images = SCANNED[:, 20:]
     for measure in (snr, f50_per_mm):
@@ -88,8 +93,8 @@ def test_flips_and_transposition_change_nothing_and_the_marks_follow():
     [
         (np.zeros((3, 64, 64)), "no patient"),
         (abs(mr.noise(BODY, 0)), "no patient"),
-        (100.0 * INSIDE, "neither detail nor noise|clipped or masked"),
-        (abs(BODY / 50 + 0.15 * mr.noise(BODY, 0)).round(), "grey levels|clipped or masked"),
+        (np.minimum(SCANNED, 900), "clipped at the highest"),
+        (abs(BODY / 50 + 0.15 * mr.noise(BODY, 0)).round(), "grey levels"),
         (SCANNED[:, 90:102, 90:102], "too little tissue"),
     ],
 )
@@ -133,6 +138,12 @@ def test_real_phantoms_agree_with_the_two_image_method(data, name):
 def test_a_coarse_head_is_withheld_since_its_anatomy_would_pass_for_noise(data):
     with pytest.raises(Unmeasurable, match="voxels across"):
         snr(MrScan(read_volume(data / "mr/repeats/brain-epi/first.dcm")))
+
+
+@pytest.mark.parametrize(("name", "reason"), [("2", "clipped"), ("4", "outweigh the noise")])
+def test_compressed_sensing_that_leaves_no_noise_earns_no_snr(data, name, reason):
+    with pytest.raises(Unmeasurable, match=reason):
+        snr(MrScan(read_volume(data / f"mr/accelerated/ffe-compressed-{name}")))
 
 
 def test_real_spines_follow_added_noise_and_a_smaller_matrix(data):

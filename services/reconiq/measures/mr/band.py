@@ -12,7 +12,7 @@ Each kind gives a spectrum, and one MTF must explain both. Frequencies here are 
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -35,7 +35,10 @@ _LOWEST_BIN, _BINS = 3, 22
 # The bins reach `_HEADROOM` times the frequency below which lies `_REACH_SHARE` of the gradient's power.
 _HEADROOM, _REACH_SHARE = 1.5, 0.9
 _ORDERS = np.array([2, 3, 4.5, 7, 11, 18, 40])
+_GENTLE_ORDERS = 3  # So many of the orders are gentle.
+_HARD_ORDER, _FEWEST_INNER_BINS = 14, 7  # From this order on, a gentle filter is sought inside the edge too.
 _SLOPES = np.array([1.5, 2.2, 3, 4])  # A sharp edge gives 2, and one that is oblique to the slice gives more.
+_CLIPPED_SHARE = 0.998  # Tissue whose median is this near to the image's maximum has been clipped.
 _MODEL_ERROR = 0.03  # No fit is trusted to a smaller relative error than this.
 _FLOOR_DOUBT = 0.25  # This relative error is charged to a Gaussian filter that needs a high floor.
 
@@ -48,6 +51,7 @@ class Band:
     log_sd: the SD of the logarithm of f50 among the filters that explain the spectrum.
     misfit: the root mean square of the relative error of the best fit.
     edges: (line, 3), the slice index, row and column of the middle of the busiest lines.
+    inner: a gentle filter inside this one's hard edge, if it clearly has the lower f50 and so sets the resolution.
     """
 
     f50: float
@@ -55,6 +59,7 @@ class Band:
     log_sd: float
     misfit: float
     edges: NDArray[np.intp]
+    inner: "Band | None" = None
 
     def mtf(self, per_pixel: FloatArray) -> FloatArray:
         return _mtf(per_pixel, self.f50, self.order)
@@ -78,6 +83,10 @@ def bands(scan: MrScan) -> tuple[Band, Band]:
     """The filters from row to row and from column to column, in the standard pose."""
     if scan.volume.acquisition.lossy:
         raise Unmeasurable("lossy compression alters noise and fine detail; score the original series")
+    if 2 * sum(each.signal > _CLIPPED_SHARE * each.image.max() for each in scan.slices) > len(scan.slices):
+        raise Unmeasurable(
+            "most of the object is clipped at the highest grey level, which alters noise and edges"
+        )
     return _band(scan.slices, 0), _band(scan.slices, 1)
 
 
@@ -147,7 +156,7 @@ def _spectra(slices: list[MrSlice], axis: int, length: int) -> _Spectra:
 
 
 def _fit(spectra: _Spectra) -> Band:
-    """Try every filter, and average those that explain the spectra, each by its likelihood."""
+    """Try every filter on the two spectra."""
     length, quiet, busy, edges = spectra
     model, bins = _model(length), len(quiet)
     f50s = _f50s(length)
@@ -157,6 +166,19 @@ def _fit(spectra: _Spectra) -> Band:
     doubt = np.outer(np.minimum(4 * height, 1), _FLOOR_DOUBT**2 * (2 / _ORDERS) ** 2).ravel()
     bare, floored = np.mean([_misfits(each * model.floor, model) for each in (quiet, busy)], axis=0)
     misfit = np.minimum(bare, floored + doubt).reshape(len(f50s), len(_ORDERS))
+    band = _likeliest(misfit, f50s, bins, edges)
+    inside = np.count_nonzero(_frequencies(length) < band.f50 * (1 - 2 / band.order) - 0.7 / length)
+    if band.order < _HARD_ORDER or band.f50 >= NYQUIST or inside < _FEWEST_INNER_BINS:
+        return band
+    # Zero-filling leaves a hard edge, which hides any gentle filter from a fit over all the bins.
+    inner = _Model(model.transform, *(part[..., :inside] for part in model[1:]))
+    bare = np.mean([_misfits(each[:inside] * inner.floor, inner)[0] for each in (quiet, busy)], axis=0)
+    gentle = _likeliest(bare.reshape(misfit.shape)[:, :_GENTLE_ORDERS], f50s, inside, edges)
+    return replace(band, inner=gentle) if gentle.f50 * np.exp(gentle.log_sd) < band.f50 else band
+
+
+def _likeliest(misfit: FloatArray, f50s: FloatArray, bins: int, edges: NDArray[np.intp]) -> Band:
+    """The mean of the filters, each weighted by its likelihood, from their (f50, order) misfits."""
     profile = misfit.min(axis=1)
     least = max(profile.min(), 0)
     # These are Gaussian likelihoods. Neighbouring bins share their errors, so half of them count as independent.

@@ -24,6 +24,9 @@ from reconiq.volume import FloatArray, Image, Mask
 
 _PATCH_VOXELS = 7  # A patch is this many acquired voxels wide, whatever the interpolation.
 _WIDEST_PATCH_PIXELS = 40
+_GENTLE_REACH = (
+    0.8  # A gentle filter passes noise beyond its f50, so its band is wider: by a fifth for a Gaussian.
+)
 _MOST_PATCHES, _FEWEST_PATCHES = 4000, 100
 _MOST_PATCH_PIXELS = 400_000
 _FEWEST_FLAT = 40
@@ -55,6 +58,7 @@ class Noise:
     places: (patch, 3), the slice index, row and column of the centre of each flat patch.
     powers: (patch,), the noise power of each flat patch relative to the map. Their mean is 1.
     anatomy_share: the share of the power in the quietest ring that was put down to anatomy, and taken off.
+    tilt: how many times more power the flat patches have in the inner ring than in the quietest. Noise gives 1.
     rise: how many times more fine detail the median patch has than the flat ones. It is 1 in a uniform phantom.
     """
 
@@ -62,6 +66,7 @@ class Noise:
     places: NDArray[np.intp]
     powers: FloatArray
     anatomy_share: float
+    tilt: float
     rise: float
 
 
@@ -86,7 +91,7 @@ class _Coefficients(NamedTuple):
 
 def measure_noise(slices: list[MrSlice], bands: tuple[Band, Band]) -> Noise:
     """Map the noise, or raise `Unmeasurable` if there is too little tissue or it shows no noise."""
-    edges = np.array([min(band.f50, NYQUIST) for band in bands])
+    edges = np.array([min(band.f50 * (1 + _GENTLE_REACH / band.order**2), NYQUIST) for band in bands])
     shape = np.minimum(np.rint(_PATCH_VOXELS * NYQUIST / edges).astype(int), _WIDEST_PATCH_PIXELS)
     most = min(_MOST_PATCHES, _MOST_PATCH_PIXELS // shape.prod()) // len(slices)
     found = [_patches(each, shape, most) for each in slices]
@@ -126,6 +131,7 @@ def measure_noise(slices: list[MrSlice], bands: tuple[Band, Band]) -> Noise:
         places[flat],
         powers[flat] / powers[flat].mean(),
         share,
+        inner / floor,
         float(np.median(powers) / floor),
     )
 

@@ -23,7 +23,7 @@ def f50_per_mm(scan: MrScan) -> Finding:
 
     An image holds nothing beyond the Nyquist frequency of its pixels, so that is the most that it can have.
     """
-    filters, pixel_mm = bands(scan), np.array(scan.pixel_mm)
+    filters, pixel_mm = [each.inner or each for each in bands(scan)], np.array(scan.pixel_mm)
     if any(each.log_sd > _MOST_LOG_SD or each.misfit > _MOST_MISFIT for each in filters):
         raise Unmeasurable("the image's spectrum does not show where its detail ends")
     per_axis = np.minimum([each.f50 for each in filters], NYQUIST) / pixel_mm

@@ -25,10 +25,13 @@ _TISSUE_SHARE = 0.12
 _OVER_AIR = 1.5  # It is also this many times brighter than a noisy background.
 # Where the median patch has this many times the fine detail of the flat ones, the image is not of a uniform object.
 _TEXTURED_RISE = 2.5
-# Anatomy with fewer acquired voxels across it than this has no patch that is flat. On a real head with 65, the
+# Anatomy with fewer acquired voxels across it than this has no patch that is flat. On a real head with 58, the
 # estimate was half the true SNR.
 _FEWEST_VOXELS_ACROSS = 100
 _MOST_ANATOMY_SHARE = 0.5
+_MOST_TILT = (
+    7  # Real heads give up to 4, and the ripple that compressed sensing leaves in place of noise gives 12.
+)
 _LEAST_SD_IN_STEPS = 0.4  # Rounding alone gives an SD of 0.29 of the step between grey levels.
 _METHOD_ERROR = Spread(0.055**2, 30)  # of the logarithm, against the two-image method on real phantoms
 # Texture that looks like noise can only lower the estimate, so the interval's upper end is raised by this power of
@@ -80,18 +83,17 @@ def _counted(mr_slice: MrSlice) -> Mask:
 def _check(noise: Noise, slices: list[MrSlice], filters: tuple[Band, Band]) -> None:
     """Raise `Unmeasurable` if what was read as noise may be something else."""
     widest = max(slices, key=lambda each: each.body.sum())
-    levels = np.unique(
-        widest.image[:: widest.cell, :: widest.cell][: len(widest.body), : widest.body.shape[1]][
-            widest.tissue
-        ]
-    )
+    rows, columns = np.nonzero(widest.tissue)
+    levels = np.unique(widest.image[rows * widest.cell, columns * widest.cell])
     if len(levels) < 2 or np.median(noise.sd) < _LEAST_SD_IN_STEPS * np.diff(levels).min():
         raise Unmeasurable("the noise is smaller than the step between the image's grey levels")
     voxels_per_pixel = np.prod([min(each.f50 / NYQUIST, 1) for each in filters])
-    across = np.sqrt(widest.body.sum() * voxels_per_pixel) * widest.cell
+    # Speckle hides the outermost cells of the body.
+    outline = ~widest.air if widest.background is Air.SPECKLED else widest.body
+    across = np.sqrt(outline.sum() * voxels_per_pixel) * widest.cell
     if across < _FEWEST_VOXELS_ACROSS and noise.rise > _TEXTURED_RISE:
         raise Unmeasurable(
             f"the anatomy is only about {across:.0f} voxels across, so no region of it is even enough to show the noise"
         )
-    if noise.anatomy_share > _MOST_ANATOMY_SHARE:
+    if noise.anatomy_share > _MOST_ANATOMY_SHARE or noise.tilt > _MOST_TILT:
         raise Unmeasurable("structure or artefacts outweigh the noise even in the most even regions")
