@@ -66,9 +66,9 @@ def _moved(images: Image, level: float, random: Generator) -> Image:
 
 def _sensitivities(images: Image, elements: int, random: Generator) -> np.ndarray:
     """The (element, row, column) sensitivities of a ring of loops just outside the patient, by Biot and Savart."""
-    rows, columns = np.indices(images.shape[1:])
     inside = images.mean(axis=0) > 0.25 * signal(images)
-    down, across = ((each - each[inside].mean()) / (2 * each[inside].std()) for each in (rows, columns))
+    places = np.meshgrid(*map(np.arange, images.shape[1:]), indexing="ij")
+    down, across = ((each - each[inside].mean()) / (2 * each[inside].std()) for each in places)
     angles = (random.random() + np.arange(elements) / elements)[:, None, None] * 2 * np.pi
     squared = (down - 1.25 * np.sin(angles)) ** 2 + (across - 1.25 * np.cos(angles)) ** 2
     return np.asarray((1 + squared / (1.25 * np.pi / max(elements, 4)) ** 2) ** -1.5, np.float32)
