@@ -72,6 +72,12 @@ def study(clean, zippered, runs):
     figures["False alarms per 1,000 exams, over a chart's first 1,000"] = alarms_per_1000(
         first, ewma.MIN_BASELINE, 1000
     )
+    # The limits were chosen on these patients, whose SNR has few low values. A normal scatter has more.
+    logs, others = np.log(clean[:, MEASURES.index("snr")]), rng.choice(clean, 20_000)
+    others[:, MEASURES.index("snr")] = rng.lognormal(np.nanmean(logs), np.nanstd(logs), len(others))
+    figures["The same, if log SNR is normal with the same scatter"] = alarms_per_1000(
+        run(others, 0, 1000), ewma.MIN_BASELINE, 1000
+    )
     return figures
 
 

@@ -31,7 +31,7 @@ def spine_volume(
     voxels = np.empty((slices, _PIXELS, _PIXELS), np.float32)
     for index in range(slices):
         loops = cv2.GaussianBlur(rng.standard_normal((size, size)), (0, 0), 10)
-        loops /= loops.std()
+        loops = loops / loops.std()
         in_belly = (body < 0.78) & (y_mm < 25) & (vertebra > 1.3)
         layers = [
             (body > 1, 0),

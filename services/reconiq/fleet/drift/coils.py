@@ -33,7 +33,7 @@ def scope_of(connection: sa.Connection, alert: sa.Row[Any]) -> str | None:
     with_alert = charts.outerjoin(alerts, (alerts.c.chart_id == charts.c.id) & alerts.c.ended_at.is_(None))
     query = sa.select(charts.c.id, charts.c.coil, charts.c.levels, alerts.c.moved).select_from(with_alert)
     query = query.where(charts.c.scanner_id == alert.scanner_id, charts.c.coil != "", ~charts.c.superseded)
-    rows = {row.id: row for row in connection.execute(query)}
+    rows: dict[int, Any] = {row.id: row for row in connection.execute(query)}
     ours, findings = rows.pop(alert.chart_id), defaultdict(set)
     for row in rows.values():
         findings[row.coil].add(_finding(connection, alert, ours, row))
