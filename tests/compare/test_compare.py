@@ -82,6 +82,14 @@ def test_a_filtered_copy_is_worth_no_dose_either_way_round(compare, baseline, na
     assert_withheld_as_processing(compare(copy, baseline).dose)
 
 
+def test_a_denoised_series_with_its_twin_is_worth_no_dose_against_another_exposure(baseline):
+    twin, scorer = chest(noise_seed=1), LocalScorer([FamilyAssessor("detectability")])
+    comparison = reconiq.compare(
+        baseline, filtered(twin, FILTERS["texture kept"]), reference=twin, scorer=scorer
+    )
+    assert "contrast kept differs" in comparison.dose.withheld
+
+
 def test_even_a_perfect_denoiser_saves_no_dose(compare, baseline):
     assert "one exposure" in compare(baseline, chest(2)).dose.withheld
 

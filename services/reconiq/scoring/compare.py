@@ -144,4 +144,5 @@ def _arm(volume: Volume, report: Report) -> Arm:
         report.measures.get("f50_per_mm"),
         noise_frequency(spectrum) if spectrum else None,
         scanner=volume.acquisition.model,
+        contrast_kept=report.measures.get("contrast_kept"),
     )

@@ -258,7 +258,10 @@ def _arm(connection: sa.Connection, row: Row, exams: list[points.Point], diamete
     evidence = connection.scalars(sa.select(details.evidence).where(details.result_id.in_(ids)))
     spectra = filter(None, (Evidence.from_json(each).curves.get("nps") for each in evidence))
     frequencies = [noise_frequency(spectrum) for spectrum in spectra]
-    [latest] = load_results(connection, ids[-1:])
+    recent = load_results(connection, ids)
+    [latest] = (result for result in recent if result.id == ids[-1])
+    kept = [measure for result in recent if (measure := result.report.measures.get("contrast_kept"))]
+    kept.sort(key=lambda measure: measure.value)
     return Arm(
         row.measures["dprime"],
         Technique.of(latest.acquisition, latest.thickness_mm),
@@ -268,4 +271,5 @@ def _arm(connection: sa.Connection, row: Row, exams: list[points.Point], diamete
         row.ctdivol_mgy,
         latest.acquisition.model,
         latest.acquisition.ctdi_phantom_cm,
+        contrast_kept=kept[len(kept) // 2] if kept else None,
     )
