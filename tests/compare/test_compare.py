@@ -72,7 +72,9 @@ def assert_withheld_as_processing(advice):
     """Each reason must blame the filter. A missing header or measure would withhold the figure too."""
     assert advice.change is None
     for reason in advice.withheld.split("; "):
-        assert re.search("(smoothing|filtering|processing it) saves no dose$", reason)
+        assert re.search(
+            "(smoothing|filtering|processing it) saves no dose$|has no d′ .the image looks denoised", reason
+        )
 
 
 @pytest.mark.parametrize("name", FILTERS)

@@ -5,7 +5,8 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from reconiq.measures.ct.overstatement import estimate_overstatement
+from reconiq.measures.ct import denoised as judgement
+from reconiq.measures.ct.overstatement import Overstatement, estimate_overstatement
 from reconiq.report import Task
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import datasets
@@ -141,3 +142,17 @@ def test_the_commands_run_on_a_sites_own_scans(tmp_path):
         checkpoint.rename(checkpoint.with_name(checkpoint.name.replace("-10.", "-600.")))
     result = CliRunner().invoke(study.app, ["denoising", *scans, "--members=1", f"--work={work}"])
     assert "| held out | 6 |" in result.output and "| linear | 3 |" in result.output
+
+
+def test_a_corrected_dprime_says_so_and_has_a_wider_interval(monkeypatch):
+    chest = chest_volume(slices=2, pixels=256, lungs=False)
+    plain = report_of(chest)
+    monkeypatch.setattr(
+        judgement, "estimate_overstatement", lambda signs: Overstatement(1, np.log(1.5), 0.08)
+    )
+    corrected = report_of(chest)
+    before, after = plain.measures["dprime"], corrected.measures["dprime"]
+    assert (
+        after.value == pytest.approx(before.value / 1.5) and after.high / after.low > before.high / before.low
+    )
+    assert "divided by 1.50" in corrected.warnings[0] and not plain.warnings

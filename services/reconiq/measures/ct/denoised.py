@@ -68,7 +68,7 @@ def decide(predicted: Overstatement) -> Correction:
         correction += _CAUTION * max(sd - _SURE_SD, 0)
     else:
         raise Unmeasurable(
-            f"the image looks denoised, and one scan cannot show how much of a faint lesion is left; {_ADVICE}"
+            f"the image looks denoised, and one scan cannot show how much of a faint lesion is left: {_ADVICE}"
         )
     return Correction(float(np.exp(share * correction)), assumed(share * sd * _WIDENING))
 
@@ -79,7 +79,7 @@ def correction_for_task(scan: CtScan) -> Correction:
     if not (1 / _SLIGHT < correction.factor < _SLIGHT or is_like_default(scan.task)):
         raise Unmeasurable(
             "the image looks denoised, and one scan shows what that does only to lesions of "
-            "{} to {} mm and {} to {} HU; ".format(*_LIKE_DIAMETER_MM, *_LIKE_CONTRAST_HU)
+            "{} to {} mm and {} to {} HU: ".format(*_LIKE_DIAMETER_MM, *_LIKE_CONTRAST_HU)
             + _ADVICE
         )
     return correction

@@ -7,6 +7,7 @@ from reconiq.measures.ct.routes import best_route, trusted_pair
 from reconiq.measures.ct.scan import CtScan
 from reconiq.report import Curve, Evidence, Finding, Measure
 
+_LEAST_NOTED_CORRECTION = 0.05
 _NPS_STEP_PER_MM = 0.025  # The points of the reported NPS are this far apart.
 
 
@@ -14,9 +15,14 @@ def dprime(scan: CtScan) -> Finding:
     """The detectability index of the task's lesion, with its profile along the patient."""
     route = best_route(scan)
     along = _noise_profile(route.noise_source, route.dprime, -0.5)
-    return Finding(
-        route.dprime, Evidence(curves=route.curves, profiles={"dprime": along}), borrowed=route.borrowed
-    )
+    evidence = Evidence(curves=route.curves, profiles={"dprime": along})
+    warnings = []
+    if abs(route.correction - 1) >= _LEAST_NOTED_CORRECTION:
+        warnings.append(
+            f"the image looks denoised, so d′ was divided by {route.correction:.2f}; "
+            "a conventional reconstruction of the same exposure would give a surer figure"
+        )
+    return Finding(route.dprime, evidence, warnings, borrowed=route.borrowed)
 
 
 def contrast_kept(scan: CtScan) -> Finding:

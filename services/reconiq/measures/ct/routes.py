@@ -40,6 +40,7 @@ class Route(NamedTuple):
     noise_source: CtScan
     curves: dict[str, Curve]
     borrowed: dict[str, str]
+    correction: float = 1.0  # The factor by which the d′ of one scan was divided, to allow for denoising.
 
 
 @once_per_scan
@@ -47,7 +48,7 @@ def best_route(scan: CtScan) -> Route:
     for route in (_through_twin, _through_earlier_pairs):
         with suppress(Unmeasurable):
             return route(scan)
-    return Route(_alone(scan), scan, {}, scan.resolution_loan("dprime"))
+    return Route(_alone(scan), scan, {}, scan.resolution_loan("dprime"), correction_for_task(scan).factor)
 
 
 @once_per_scan

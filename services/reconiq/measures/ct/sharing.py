@@ -36,7 +36,10 @@ def check_sharing(even: EvenTissue, slices: list[CtSlice], images: list[Image]) 
     if not is_shared:
         along_edges = np.mean([*map(_difference_along_edges, slices, images)])
         both = (along_edges + difference[2:4].mean()) / 2
-        is_shared = along_edges < _MOST_DIFFERENCE_ALONG_EDGES or both < _MOST_MEAN_DIFFERENCE
+        # A correlation that is too weak alone still counts for something.
+        is_shared = (
+            along_edges - correlation / 4 < _MOST_DIFFERENCE_ALONG_EDGES or both < _MOST_MEAN_DIFFERENCE
+        )
     if not is_shared:
         raise Unmeasurable(
             "the reference shares no noise with the image, so it does not seem to be of the same exposure"
