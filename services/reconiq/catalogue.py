@@ -232,7 +232,7 @@ CATALOGUE = [
         },
         digits=1,
         better=Better.HIGHER,
-        # Patients differ by nearly as much as a failing coil moves SNR, and a fault lowers it. So falls get most of
+        # Patients differ by half as much as a failing coil moves SNR, and a fault lowers it. So falls get most of
         # a chart's allowance of false alarms. These settings were chosen on the spines of benchmarks/mr_drift.py.
         drift=DriftScale(
             "SNR",
@@ -241,7 +241,7 @@ CATALOGUE = [
             pixel_power=2,
             thickness_power=1,
             smoothing=0.2,
-            fall_tail=2e-3,
+            fall_tail=1e-3,
         ),
         # A magnitude image of noise alone gives 1.9, and the best real phantom scans give under 1,000.
         physical_range=Range(2, 5000),
