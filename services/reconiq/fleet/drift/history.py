@@ -43,13 +43,13 @@ class Trace:
     version: str
     other_exams: int
     waiting: bool
+    voxel: Voxel | None
     measured: Values
     adjusted: Values
     smoothed: Values
     centre: Values
     lower: Values
     upper: Values
-    voxel: Voxel | None
 
 
 @dataclass(frozen=True)
@@ -144,4 +144,4 @@ def _trace(stretch: traces.Stretch, shown: list[points.Point], diameter_mm: floa
 
     drawn = map(for_each_shown, (measured, *map(series.scale.back, lines)))
     other_exams = len({point.result_id for point in shown} - {point.result_id for point in own})
-    return Trace(stretch.key.version, other_exams, stretch.waiting, *drawn, voxel=stretch.voxel)
+    return Trace(stretch.key.version, other_exams, stretch.waiting, stretch.voxel, *drawn)
