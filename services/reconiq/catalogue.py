@@ -143,6 +143,9 @@ _SKIN_EDGE = "axial slices and a skin edge"
 _LESION = "axial slices, a skin edge and a slice thickness"
 _LUNG = "axial slices, a skin edge, a slice thickness and lung"
 
+# The bundle and the version of the method for each modality. Version 2 for MR ignores a speckled background.
+_PERCEPTUAL = ((Modality.CT, "perceptual-ct", 1), (Modality.MR, "perceptual-mr", 2))
+
 # Reports, tables and charts list the measures in this order. Each `least_sd` was chosen while looking at
 # the synthetic chests of benchmarks/drift.py.
 CATALOGUE = [
@@ -330,9 +333,9 @@ CATALOGUE = [
         "Learned preference of readers, in log-odds",
         {
             modality: Method(
-                "reconiq.perception.findings:perceptual", 1, "perceptual", "a patient in view", bundle
+                "reconiq.perception.findings:perceptual", version, "perceptual", "a patient in view", bundle
             )
-            for modality, bundle in ((Modality.CT, "perceptual-ct"), (Modality.MR, "perceptual-mr"))
+            for modality, bundle, version in _PERCEPTUAL
         },
         digits=2,
         better=Better.HIGHER,
@@ -346,12 +349,12 @@ CATALOGUE = [
         {
             modality: Method(
                 "reconiq.perception.findings:perceptual_reference",
-                1,
+                version,
                 "perceptual",
                 "a reference of the same geometry",
                 bundle,
             )
-            for modality, bundle in ((Modality.CT, "perceptual-ct"), (Modality.MR, "perceptual-mr"))
+            for modality, bundle, version in _PERCEPTUAL
         },
         digits=2,
         better=Better.HIGHER,

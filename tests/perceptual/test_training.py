@@ -71,8 +71,8 @@ def test_no_subject_is_scored_by_a_network_that_saw_it(monkeypatch):
     )
     was_seen = np.concatenate([one.scores for one in job.cross_validated(Form.IMAGE, lessons)])
     assert was_seen.tolist() == [0] * 16 * (
-        11 + 3
-    )  # 16 ladders of 11 candidates, and 16 of faint noise with 3
+        11 + 5
+    )  # 16 ladders of 11 candidates, and 16 of faint faults with 5
     assert sorted(map(len, networks)) == [5, 5, 6]  # the 8 subjects, less a fold of 3, 3 or 2
 
 

@@ -22,7 +22,7 @@ from reconiq.volume import Image, Volume
 
 
 def perceptual(scan: Scan, model: PerceptualModel) -> Finding:
-    """Score the series on its own. Zero is a typical clean slice of the training scans."""
+    """Score the series on its own. Zero is a typical scan among those that the model was trained on."""
     finding = _score_series(scan, model, None)
     with suppress(Unmeasurable):
         # The score against a reference finds the worst slices more reliably, so its list replaces this one.

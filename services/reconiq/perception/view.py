@@ -13,6 +13,7 @@ import numpy as np
 from reconiq.choices import settle_choices
 from reconiq.errors import Unmeasurable
 from reconiq.perception.display import CT_WINDOWS, WHITE, least_squares_gain, tissue_level
+from reconiq.perception.speckle import speckle_outside
 from reconiq.report import Anatomy
 from reconiq.volume import Image, Modality, Units
 
@@ -58,11 +59,16 @@ def view_of(image: Image, shown: Presentation, reference: Image | None = None) -
     """The standard view of a (row, column) slice.
 
     It is cropped to the patient, unless there is a reference: an error outside the patient is still an error.
+    A speckled MR background is no error, and is made black.
     """
     if min(image.shape) < _SMALLEST_MATRIX:
         raise Unmeasurable(f"perceptual quality needs at least {_SMALLEST_MATRIX} rows and columns")
     cell = CELL_PIXELS[shown.modality]
     size = _standard_size(image.shape, shown, cell)
+    if shown.modality is Modality.MR:
+        step = max(round(min(image.shape[0] / size[1], image.shape[1] / size[0])), 1)
+        if (speckle := speckle_outside(image if reference is None else reference, step)) is not None:
+            image, reference = image * ~speckle, None if reference is None else reference * ~speckle
     if reference is None:
         grey = _grey(image, shown, size, scale_from=image)
         body = body_cells(grey, cell)

@@ -27,7 +27,10 @@ def command(
     ] = None,
     fine_tune: Annotated[bool, Option("--fine-tune", help="Start from the default bundle.")] = False,
     start: Annotated[Path | None, Option(exists=True, file_okay=False, help="Fine-tune this bundle.")] = None,
-    architecture: Annotated[Literal["bands", "resnet"], Option(help="resnet is the abstract's.")] = "bands",
+    architecture: Annotated[
+        Literal["bands", "summaries", "resnet"] | None,
+        Option(help="By default bands. summaries is the built-in MR model's, and resnet the abstract's."),
+    ] = None,
     steps: Annotated[int | None, Option(min=1, help="Training steps for each scorer and fold.")] = None,
     ladders: Annotated[int | None, Option(min=1, help="Slices to corrupt at several severities.")] = None,
     folds: Annotated[int, Option(min=0, help="Of cross-validation by subject; 0 skips it.")] = 5,
@@ -58,9 +61,11 @@ def command(
     job = defaults.default_job(modality, public_data) if public_data else own
     voted = [VotesTable(path / "votes.csv" if path.is_dir() else path, modality) for path in votes or []]
     rated = [RatingsTable(path, modality, rating_column) for path in ratings or []]
-    job = replace(job, tables=[*job.tables, *voted, *rated], architecture=Architecture(architecture))
+    job = replace(
+        job, tables=[*job.tables, *voted, *rated], architecture=Architecture(architecture or job.architecture)
+    )
     if fine_tune or start:
-        if architecture != "bands":
+        if architecture not in (None, "bands"):
             raise InvalidInput("fine-tuning keeps its bundle's architecture; leave out --architecture")
         bundle = Bundle.open(start) if start else Bundle.default(bundle_name(modality))
         # The bundle is checked here, so that a wrong one does not cost a whole training.
@@ -77,7 +82,9 @@ def command(
         raise InvalidInput(f"the bundle's folder cannot be made: {error.strerror}") from error
 
     torch.set_num_threads(1)  # our own threads, one for each fold or slice, already fill the cores
-    manifest = publish(job, out, version or (defaults.VERSION if public_data else None), typer.echo)
+    manifest = publish(
+        job, out, version or (defaults.VERSIONS[modality] if public_data else None), typer.echo
+    )
     typer.echo(
         f"\n{evaluation_table(manifest.evaluation)}\n\nWrote {manifest.name} {manifest.version} to {out}"
     )

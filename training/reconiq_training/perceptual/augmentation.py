@@ -42,6 +42,18 @@ def background_masked(picture: Picture) -> Picture:
     return Picture(np.where(inside, image, np.float32(air)), shown)
 
 
+def partly_dark(picture: Picture, rng: np.random.Generator) -> Picture:
+    """An MR slice with a saturation band across it, or with the empty, curved border of a distortion correction."""
+    image, shown, _ = picture
+    rows, columns = np.ix_(*(np.linspace(-1, 1, size) for size in image.shape))
+    if rng.random() < 0.3:
+        kept = np.maximum(np.abs(rows) + 0.1 * columns**2, np.abs(columns) + 0.1 * rows**2) < 0.97
+        return Picture(image * kept, shown)
+    angle, middle, half_width = rng.normal(0, 0.2), rng.uniform(0.4, 0.8), rng.uniform(0.1, 0.25)
+    beyond = np.abs(rows * np.cos(angle) + columns * np.sin(angle) - middle) - half_width
+    return Picture(image * np.clip(0.5 + beyond / 0.05, 0.05, 1).astype(np.float32), shown)
+
+
 def on_finer_matrix(picture: Picture, factor: float) -> Picture:
     """The same field of view, interpolated onto `factor` times as many rows and columns."""
     image, shown, _ = picture

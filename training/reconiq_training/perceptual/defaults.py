@@ -5,11 +5,11 @@ from pathlib import Path
 
 from reconiq.volume import Modality
 from reconiq_training.perceptual.job import SCHEDULES, Job
-from reconiq_training.perceptual.networks import Form
+from reconiq_training.perceptual.networks import Architecture, Form
 from reconiq_training.perceptual.ranknet import Schedule
 from reconiq_training.perceptual.ratings import RatingsTable
 
-VERSION = "1.0.0"
+VERSIONS = {Modality.CT: "1.0.0", Modality.MR: "2.0.0"}
 _BY_RULE = "model-labelled: less of a corruption is preferred to more"
 
 
@@ -29,12 +29,21 @@ def default_job(modality: Modality, data: Path) -> Job:
     return Job(
         modality,
         tables=[RatingsTable(data / "rated/mr/ratings.csv", modality, "mos")],
-        scans=[data / "mr/brain"],
+        scans=[data / "mr/brain", data / "mr/spine", data / "mr/acr"],
+        architecture=Architecture.SUMMARIES,
         schedules={
-            Form.IMAGE: Schedule(steps=1200, pretraining=0.1, people_weight=0.3),
+            Form.IMAGE: Schedule(
+                steps=1000,
+                learning_rate=0.02,
+                pretraining=0,
+                people_weight=0.3,
+                cohort_weight=0.003,
+                level_weight=0.002,
+                rankings_weigh_alike=True,
+                slices_per_batch=100,
+            ),
             Form.REFERENCE: replace(SCHEDULES[Form.REFERENCE], steps=250, slices_per_batch=30),
         },
-        faint_noise=False,  # ladders of faint noise do not improve the MR scorer's accuracy
         subjects_agree=True,
         credits=_MR_CREDITS,
     )
@@ -59,4 +68,10 @@ _MR_CREDITS = [
         "a reference then learns. Model-labelled: corruptions of the same heads",
     },
     {"name": "Ljubljana MS databases (Lesjak et al.)", "licence": "CC BY", "labels": _BY_RULE},
+    {
+        "name": "Lumbar Spine MRI Dataset (Sudirman et al.): 100 patients, from a second-hand copy",
+        "licence": "CC BY 4.0; the copy states none",
+        "labels": _BY_RULE,
+    },
+    {"name": "Nine scans of the ACR phantom (GSTT-CSC/hazen)", "licence": "Apache-2.0", "labels": _BY_RULE},
 ]

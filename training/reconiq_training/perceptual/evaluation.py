@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from reconiq.volume import FloatArray
-from reconiq_training.perceptual.ladders import CLEAN, UNCHANGED
+from reconiq_training.perceptual.ladders import CLEAN, FAINT, UNCHANGED
 from reconiq_training.perceptual.rankings import Labels, Ranking
 from reconiq_training.perceptual.ratings import REFERENCE
 
@@ -85,7 +85,7 @@ def against_corruptions(scored: Sequence[Scored]) -> dict[str, Any]:
     scored = [one for one in scored if one.ranking.labels is Labels.MODEL]
     if not scored:
         return {}
-    kinds = sorted({kind for one in scored for kind in one.column("kind")} - {CLEAN, UNCHANGED})
+    kinds = sorted({kind for one in scored for kind in one.column("kind")} - {CLEAN, FAINT, UNCHANGED})
     clean = [one.scores[one.column("kind") == CLEAN] for one in scored]
     moved = [
         one.scores[one.column("kind") == UNCHANGED][:, None] - own

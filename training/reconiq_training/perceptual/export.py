@@ -37,7 +37,9 @@ def onnx_graph(network: Network, trials: Sequence[View]) -> bytes:
         graph = to_onnx(network, examples[:count], list(View._fields[:count]), "score", shapes[:count])
     first, second = np.random.default_rng(0).random((2, 6 * cell, 4 * cell), dtype=np.float32)
     noise = View(first, np.ones((6, 4), np.float32), second if network.form is Form.REFERENCE else None)
-    for inputs in (view.inputs() for view in [noise, *trials]):
+    # A batch is tried too, because ONNX Runtime's optimiser can go wrong only with more than one image.
+    two = {name: np.concatenate([part, part**2]) for name, part in noise.inputs().items()}
+    for inputs in [two, *(view.inputs() for view in [noise, *trials])]:
         expected = network(*map(torch.from_numpy, inputs.values())).numpy()
         check_parity(graph, inputs, expected, "torch", _PARITY_TOLERANCE)
     return graph

@@ -21,9 +21,10 @@ from reconiq_training.devices import best_device
 from reconiq_training.perceptual import evaluation, ranknet
 from reconiq_training.perceptual.evaluation import Scored
 from reconiq_training.perceptual.export import load_network
-from reconiq_training.perceptual.ladders import faint_noise_ladder, ladder
+from reconiq_training.perceptual.ladders import CLEAN, faint_noise_ladder, ladder
 from reconiq_training.perceptual.networks import Architecture, Form, Network, build
 from reconiq_training.perceptual.networks.bands import BandNetwork
+from reconiq_training.perceptual.networks.summaries import SummaryNetwork
 from reconiq_training.perceptual.patients import Mention, one_name_each
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, restricted
 from reconiq_training.perceptual.ranknet import Lesson, Schedule
@@ -163,10 +164,27 @@ class Job:
             network.adapt(
                 [one.samples[0].description for lesson in lessons for one in lesson.candidates[::4]]
             )
-        if isinstance(network, BandNetwork) and form is Form.IMAGE and not self.start:
-            lessons = [taught_by_noise_floors(network, lesson) for lesson in lessons]
-        ranknet.fit(network.to(best_device()), lessons, replace(self.schedules[form], seed=self.seed))
+        taught = lessons
+        if isinstance(network, BandNetwork | SummaryNetwork) and form is Form.IMAGE and not self.start:
+            taught = [taught_by_noise_floors(network, lesson) for lesson in lessons]
+        ranknet.fit(network.to(best_device()), taught, replace(self.schedules[form], seed=self.seed))
+        if form is Form.IMAGE:
+            rated = [old for old, new in zip(lessons, taught, strict=True) if old is not new]
+            self._set_zero(network, lessons, rated)
         return network.cpu()
+
+    def _set_zero(self, network: Network, lessons: Sequence[Lesson], rated: Sequence[Lesson]) -> None:
+        """Set the score's offset, which training leaves free because pairs fix only differences.
+
+        Each fold's network needs it too, since the folds' scores are pooled. Zero is the median of the `rated`
+        volumes or, without any, of the clean slices. A fine-tuned network keeps the level of its starting bundle.
+        """
+        candidates = [one for lesson in rated for one in lesson.candidates] or [
+            one for lesson in lessons for one in lesson.candidates if self.start or one.kind == CLEAN
+        ]
+        if candidates:
+            wanted = ranknet.scores(self.untrained(Form.IMAGE), candidates) if self.start else 0
+            network.offset += float(np.median(wanted - ranknet.scores(network, candidates)))
 
     def held_out(self, form: Form, lessons: Sequence[Lesson], folds: Sequence[Keep]) -> list[list[Scored]]:
         """The scores of every lesson, as [fold][lesson], from a network trained without that fold's candidates.

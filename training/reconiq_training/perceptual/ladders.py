@@ -9,15 +9,17 @@ import numpy as np
 
 from reconiq.perception.corruptions import CORRUPTIONS, corrupt
 from reconiq.volume import Modality
-from reconiq_training.perceptual.augmentation import background_masked, on_finer_matrix, posed
+from reconiq_training.perceptual.augmentation import background_masked, on_finer_matrix, partly_dark, posed
 from reconiq_training.perceptual.rankings import Candidate, Labels, Picture, Ranking, preference_of_gap
 
 CLEARLY_DIFFERENT = 0.35  # the least difference in severity at which a pair counts towards accuracy
 # These are the kinds of the clean slice, and of its masked or resampled twin that should score the same.
 CLEAN, UNCHANGED = "clean", "unchanged"
+FAINT = "faint"  # the kind of a slice to which faint faults are added, and the start of their kinds
 _LOG_ODDS_PER_SEVERITY = 12.0  # the difference in score that training aims for between severities 0 and 1
 # Each rung of a ladder draws its severity from one of these ranges.
 _FAINT_RUNGS = ((0.05, 0.12), (0.15, 0.3))
+_ADDED_TO_MR = ("zipper", "spike", "ghosting", "ripple", "motion")  # artefacts that could pass for detail
 _RUNGS = ((0.08, 0.3), (0.35, 0.6), (0.7, 1.0))
 
 
@@ -31,13 +33,15 @@ def corrupted(picture: Picture, kind: str, severity: float, seed: int) -> Pictur
 def ladder(subject: str, cohort: str, picture: Picture, seed: int, kinds: int = 3) -> Ranking[Picture]:
     """A ranking of a clean slice, its twin, and three severities each of `kinds` random corruptions.
 
-    The twin has its background masked or its matrix changed. It ties with the clean slice, which teaches the scorer
-    to ignore both changes.
+    The twin has its background masked, its matrix changed or, for MR, a part made dark. It ties with the clean
+    slice, which teaches the scorer to ignore these changes.
     """
     rng = np.random.default_rng(seed)
     picture = posed(picture, seed)
     picture = picture._replace(reference=picture.image)
     twin = background_masked(picture) if rng.random() < 0.6 else on_finer_matrix(picture, rng.uniform(1.2, 2))
+    if picture.shown.modality is Modality.MR and rng.random() < 0.4:
+        twin = partly_dark(picture, rng)
     candidates = [
         Candidate(subject, [picture], kind=CLEAN, grade=0.0, cohort=cohort),
         Candidate(subject, [twin], kind=UNCHANGED, grade=0.0),
@@ -56,16 +60,43 @@ def faint_noise_ladder(subject: str, picture: Picture, seed: int) -> Ranking[Pic
     Without such rankings, a scorer that has learnt to dislike blur takes added noise for restored detail.
     """
     rng = np.random.default_rng(seed)
-    is_ct = picture.shown.modality is Modality.CT
-    smoothing = str(
-        rng.choice(["blur", "over_smoothing"] if is_ct else ["apodization", "wavelet_compression"])
-    )
+    if picture.shown.modality is Modality.MR:
+        return _faint_mr_ladder(subject, posed(picture, seed), rng)
+    smoothing = str(rng.choice(["blur", "over_smoothing"]))
     base = corrupted(posed(picture, seed), smoothing, max(rng.uniform(-0.3, 0.4), 0), seed)
-    noise = str(rng.choice(["noise", "low_dose"])) if is_ct else "noise"
+    noise = str(rng.choice(["noise", "low_dose"]))
     severities = np.array([0, *(rng.uniform(*rung) for rung in _FAINT_RUNGS)])
     candidates = [Candidate(subject, [corrupted(base, noise, one, seed)], kind=noise) for one in severities]
     preferred = preference_of_gap(2 * _LOG_ODDS_PER_SEVERITY * (severities - severities[:, None]))
     return Ranking(candidates, preferred, np.zeros_like(preferred), Labels.MODEL)
+
+
+def _faint_mr_ladder(subject: str, picture: Picture, rng: np.random.Generator) -> Ranking[Picture]:
+    """Faint noise and two faint artefacts, each compared only with the slice that it was added to.
+
+    The slice may be smoothed, either before the fault is added or after, as a scanner's filter would smooth both.
+    """
+    smoothing = str(rng.choice(["apodization", "ringing", "wavelet_compression"]))
+    strength, pattern = max(rng.uniform(-0.4, 0.5), 0), int(rng.integers(2**32))
+    base = corrupted(picture, smoothing, strength, pattern)
+    afterwards = smoothing != "wavelet_compression" and rng.random() < 0.5
+
+    def with_fault(kind: str, severity: float) -> Picture:
+        if afterwards:
+            return corrupted(corrupted(picture, kind, severity, pattern), smoothing, strength, pattern)
+        return corrupted(base, kind, severity, pattern)
+
+    candidates = [Candidate(subject, [base], kind=FAINT)]
+    for kind in ("noise", "noise", *map(str, rng.permutation(_ADDED_TO_MR)[:2])):
+        severity = rng.uniform(0.08, 0.35)
+        candidates.append(
+            Candidate(subject, [with_fault(kind, severity)], kind=f"{FAINT} {kind}", grade=-severity)
+        )
+    gap = np.full((len(candidates),) * 2, np.nan)
+    gap[1:, 0] = [one.grade for one in candidates[1:]]
+    gap[0, 1:] = -gap[1:, 0]
+    preferred = preference_of_gap(2 * _LOG_ODDS_PER_SEVERITY * gap)
+    return Ranking(candidates, preferred, np.nan_to_num(np.sign(gap)), Labels.MODEL)
 
 
 def ranked_by_severity(candidates: Sequence[Candidate[Picture]]) -> Ranking[Picture]:

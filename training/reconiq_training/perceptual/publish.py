@@ -12,11 +12,11 @@ from reconiq.errors import InvalidInput
 from reconiq.perception.model import bundle_name
 from reconiq.perception.view import CELL_PIXELS, VIEW_VERSION
 from reconiq.runtime.bundle import CARD, Manifest, write_bundle
-from reconiq_training.perceptual import evaluation, export, ranknet
+from reconiq_training.perceptual import evaluation, export
 from reconiq_training.perceptual.augmentation import posed
 from reconiq_training.perceptual.card import model_card
 from reconiq_training.perceptual.job import Job, scored_by
-from reconiq_training.perceptual.ladders import CLEAN, corrupted
+from reconiq_training.perceptual.ladders import corrupted
 from reconiq_training.perceptual.networks import Form, Network
 from reconiq_training.perceptual.rankings import Labels, Picture
 from reconiq_training.perceptual.ranknet import Lesson
@@ -54,8 +54,6 @@ def publish(
         say(f"Training the {form} scorer on {len(lessons[form])} rankings")
         figures[form.value] = _evaluated(job, form, lessons[form])
         networks[form] = network = job.trained(form, lessons[form])
-        if form is Form.IMAGE:
-            _set_zero(job, network, lessons[form])
         views = [
             corrupted(one, "noise", _TRIAL_NOISE, 0).view(with_reference=form is Form.REFERENCE)
             for one in trials
@@ -97,16 +95,6 @@ def _evaluated(job: Job, form: Form, lessons: Sequence[Lesson]) -> dict[str, Any
         rated = [scored_by(before, lesson) for lesson in lessons if lesson.labels is Labels.PEOPLE]
         people["before_fine_tuning"] = evaluation.accuracy(rated)
     return {"people": people, "corruptions": evaluation.against_corruptions(scored)}
-
-
-def _set_zero(job: Job, network: Network, lessons: Sequence[Lesson]) -> None:
-    """Set the score's offset, which training leaves free because pairs fix only differences.
-
-    A new network scores the median clean slice as 0. A fine-tuned one keeps the level of its starting bundle.
-    """
-    candidates = [one for lesson in lessons for one in lesson.candidates if job.start or one.kind == CLEAN]
-    wanted = ranknet.scores(job.untrained(Form.IMAGE), candidates) if job.start else 0
-    network.offset += float(np.median(wanted - ranknet.scores(network, candidates)))
 
 
 @torch.no_grad()

@@ -33,6 +33,8 @@ class Schedule:
     pretraining: the share of the steps, at the start, that see only model labels when there are both kinds.
     people_weight: the weight of the loss on people's labels, relative to that on model labels.
     cohort_weight: the weight of the loss that pulls clean scans of different subjects towards one score.
+    level_weight: the weight of the loss that pulls the clean scans of every cohort towards zero.
+    rankings_weigh_alike: whether a ranking with few pairs counts for as much as one with many.
     pull_to_start: for fine-tuning, the weight of the squared distance from the first weights.
     slices_per_batch: the least number of slices that a step takes from each kind of label.
     """
@@ -43,6 +45,8 @@ class Schedule:
     pretraining: float = 0.2
     people_weight: float = 0.5
     cohort_weight: float = 0.02
+    level_weight: float = 0.0
+    rankings_weigh_alike: bool = False
     pull_to_start: float = 0.0
     slices_per_batch: int = 24
     seed: int = 0
@@ -143,7 +147,13 @@ def _batch_loss(
     # A lesson from `taught_by_noise_floors` has no pairs, and teaches only through its expected scores.
     if not len(gap):
         return spread
-    loss = functional.binary_cross_entropy_with_logits(gap, target[:, None].expand_as(gap))
+    weights = None
+    if schedule.rankings_weigh_alike:
+        counts = np.array([own.shape[1] for own in pairs if own.size])
+        weights = judged.new_tensor(np.repeat(counts.mean() / counts, counts))[:, None]
+    loss = functional.binary_cross_entropy_with_logits(gap, target[:, None].expand_as(gap), weights)
+    if schedule.level_weight and (clean := [at for at, one in enumerate(candidates) if one.cohort]):
+        loss = loss + schedule.level_weight * score[clean].square().mean()
     return loss + schedule.cohort_weight * spread
 
 

@@ -30,14 +30,18 @@ class CleanSlice(NamedTuple):
 
 
 def clean_slices(folder: Path, modality: Modality, per_series: int = 12) -> Iterator[CleanSlice]:
-    """Slices of every series under a folder. A chest is also shown in the soft-tissue window."""
+    """Slices of every series under a folder. A chest is also shown in the soft-tissue window.
+
+    Each folder of MR is a cohort of its own, since a phantom need not score as a spine does.
+    """
+    cohort = f"scans of {folder}" if modality is Modality.MR else "scans"
     for mention, volume in series_under(folder, modality):
         subject, scan = mention.subject, scan_of(volume)
         for picture in map(corruptible, in_every_plane(scan, scan.survey.sample(per_series))):
-            yield CleanSlice(subject, "scans", picture)
+            yield CleanSlice(subject, cohort, picture)
             if picture.shown.anatomy is Anatomy.CHEST:
                 soft = replace(picture.shown, anatomy=Anatomy.ABDOMEN)
-                yield CleanSlice(subject, "scans", picture._replace(shown=soft))
+                yield CleanSlice(subject, cohort, picture._replace(shown=soft))
 
 
 def series_under(folder: Path, modality: Modality) -> Iterator[tuple[Mention, Volume]]:
@@ -51,6 +55,8 @@ def series_under(folder: Path, modality: Modality) -> Iterator[tuple[Mention, Vo
             yield Mention(found.patient, "", [], [found.patient]), found.volume
         else:  # the subject is the file's name without its last part: `sub-01` for `sub-01_T1w.nii`
             label = re.sub(r"[-_][A-Za-z]\w*$", "", source.name.split(".")[0])
+            if label.isdigit() and source.suffix.lower() == ".png":  # numbered slices in a patient's folder
+                label = source.parent.name
             yield Mention(label, label, [source]), found.volume
 
 

@@ -1,7 +1,7 @@
 """Learning from the ratings of a few dozen volumes without overfitting.
 
 Given one rating for each of fifty subjects, a network learns to recognise the subjects. So the ratings are used to
-fit only two numbers, the costs of the two noise floors of `noise_floors`. The rest of the network is then trained
+fit only two numbers, the costs of the network's two `noise_floors`. The rest of the network is then trained
 to keep the scores of the rated scans' slices near what those costs predict.
 """
 
@@ -10,7 +10,7 @@ import torch
 from scipy import optimize, stats
 
 from reconiq_training.perceptual.networks.bands import BandNetwork
-from reconiq_training.perceptual.networks.filter_bank import noise_floors
+from reconiq_training.perceptual.networks.summaries import SummaryNetwork
 from reconiq_training.perceptual.rankings import Candidate, Labels, Ranking
 from reconiq_training.perceptual.ranknet import Lesson
 
@@ -21,7 +21,7 @@ _LOG_ODDS_PER_SD = 3.0  # converts the fitted rank, in SDs, to a score
 _SHARE_OF_VOLUME = 0.6
 
 
-def taught_by_noise_floors(network: BandNetwork, lesson: Lesson) -> Lesson:
+def taught_by_noise_floors(network: BandNetwork | SummaryNetwork, lesson: Lesson) -> Lesson:
     """Fit `network.floor_costs` to the ratings, and return a lesson of the slice scores that the costs predict.
 
     This applies only to people's ratings of about one scan each from a few subjects. Any other lesson is returned
@@ -31,7 +31,9 @@ def taught_by_noise_floors(network: BandNetwork, lesson: Lesson) -> Lesson:
     subjects = len({one.subject for one in volumes})
     if lesson.labels is not Labels.PEOPLE or subjects not in _FEW_SUBJECTS or len(volumes) >= 2 * subjects:
         return lesson
-    by_slice = [torch.cat([noise_floors(*own.description) for own in one.samples]).numpy() for one in volumes]
+    by_slice = [
+        torch.cat([network.noise_floors(*own.description) for own in one.samples]).numpy() for one in volumes
+    ]
     by_volume = np.array(
         [
             np.average(floors[: one.served], axis=0, weights=[own.area for own in one.samples[: one.served]])

@@ -53,6 +53,32 @@ def noise(image: Complex, severity: float, rng: Generator) -> Complex:
     return image + severity * tissue_level(np.abs(image)) / 6 * (real + 1j * imaginary)
 
 
+def zipper(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Interference at one radio frequency: a line of noise across the image, up to as strong as the tissue."""
+    axis = int(rng.integers(2))
+    line = np.zeros_like(image)
+    real, imaginary = rng.standard_normal((2, image.shape[1 - axis]))
+    np.moveaxis(line, axis, 0)[int(rng.uniform(0.25, 0.75) * image.shape[axis])] = real + 1j * imaginary
+    return image + severity * tissue_level(np.abs(image)) * line
+
+
+def spike(image: Complex, severity: float, rng: Generator) -> Complex:
+    """One wrong sample in k-space, which lays stripes over the image at up to a fifth of the tissue's signal."""
+    cycles, angle, phase = rng.uniform(0.05, 0.45), *rng.uniform(0, 2 * np.pi, 2)
+    down, across = (
+        np.exp(2j * np.pi * cycles * share * np.arange(size))
+        for share, size in zip((np.cos(angle), np.sin(angle)), image.shape, strict=True)
+    )
+    return image + severity * tissue_level(np.abs(image)) / 5 * np.outer(down * np.exp(1j * phase), across)
+
+
+def ripple(image: Complex, severity: float, rng: Generator) -> Complex:
+    """Phase-encoding lines restored with errors of up to 60%, as by compressed sensing, which ripple from edges."""
+    phase_encoding = np.abs(_frequencies(image)[rng.integers(2)])
+    errors = rng.standard_normal(phase_encoding.shape) * (phase_encoding > rng.uniform(0.03, 0.12))
+    return _filtered(image, 1 + 0.6 * severity * errors)
+
+
 def motion(image: Complex, severity: float, rng: Generator) -> Complex:
     """The patient shifts by a few pixels between groups of phase-encoding lines."""
     rows, columns = _frequencies(image)
@@ -65,8 +91,11 @@ def motion(image: Complex, severity: float, rng: Generator) -> Complex:
 def ghosting(image: Complex, severity: float, rng: Generator) -> Complex:
     """Periodic motion repeats the image along the phase-encoding direction, at up to half its brightness."""
     axis = int(rng.integers(2))
-    step = round(image.shape[axis] * rng.uniform(0.1, 0.4))
+    share = rng.uniform(0.1, 0.55)
+    step = round(image.shape[axis] * share)
     ahead, behind = 0.5 * severity * rng.choice([-1, 1], size=2) * rng.permutation([1, rng.random()])
+    if share > 0.4:  # Alternate lines disagree instead, which gives one ghost half the field away.
+        return image + 0.5 * severity * np.sign(ahead) * np.roll(image, image.shape[axis] // 2, axis)
     return image + ahead * np.roll(image, step, axis) + behind * np.roll(image, -step, axis)
 
 

@@ -99,6 +99,10 @@ class BandNetwork(Network):
             return 3 * outputs[..., 0] - noise_floors(cells, body) @ self.floor_costs[:, None]
         return self.score_of_error((bounded_weights(2 * outputs) * squared_errors[0][:, None]).mean(2))
 
+    def noise_floors(self, *description: Tensor) -> Tensor:
+        """The two noise floors whose costs are fitted to people's ratings, as (batch, 2)."""
+        return noise_floors(*description)
+
     def thinned(self, description: Description, rng: np.random.Generator) -> Description:
         # Without a reference every cell is kept, because two random halves of one slice differ by more than two
         # rungs of a ladder do.
