@@ -8,9 +8,10 @@ from reconiq.measures.mr.scan import MrScan
 from reconiq.perception.view import Presentation
 from reconiq.volume import Image, Modality
 
-# These numbers are our choice, which trades the width of the interval against time. An MR slice has fewer
-# pixels than a CT slice, so more of them are needed.
-_SAMPLED_SLICES = {Modality.CT: 6, Modality.MR: 12}
+# These numbers are our choice, which trades the width of the interval against time. A long MR series gets
+# more slices, because each has fewer pixels than a CT slice and the anatomy changes more along it.
+_SAMPLED_SLICES, _SAMPLED_OF_LONG_MR = 6, 12
+_LONG_SERIES_SLICES = 64
 _REFORMATS_PER_PLANE = 6
 _SAMPLED_RUINED = 4
 
@@ -25,7 +26,8 @@ def upright_presentation(scan: Scan) -> Presentation:
 def sampled_slices(survey: Survey) -> list[int]:
     """Pick indices evenly through the series. The survey's outliers are not typical, so they are left out."""
     typical = [index for index in survey.occupied if index not in survey.outliers]
-    return survey.sample(_SAMPLED_SLICES[survey.volume.modality], typical)
+    long_mr = survey.volume.modality is Modality.MR and len(survey.indices) >= _LONG_SERIES_SLICES
+    return survey.sample(_SAMPLED_OF_LONG_MR if long_mr else _SAMPLED_SLICES, typical)
 
 
 def unusual_slices(survey: Survey) -> dict[int, float]:

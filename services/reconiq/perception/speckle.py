@@ -58,5 +58,5 @@ def _reaching_the_edge(rough: NDArray[np.bool_], empty: NDArray[np.bool_]) -> ND
     outside = cv2.morphologyEx((rough | empty).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     outside = cv2.morphologyEx(outside, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     framed = np.pad(outside, 1, constant_values=1)
-    cv2.floodFill(framed, None, (0, 0), (2,))  # type: ignore[call-overload]
+    cv2.floodFill(framed, None, (0, 0), (2,))
     return np.asarray((framed[1:-1, 1:-1] == 2) & ~empty)
