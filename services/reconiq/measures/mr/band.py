@@ -167,7 +167,7 @@ def _fit(spectra: _Spectra) -> Band:
     bare, floored = np.mean([_misfits(each * model.floor, model) for each in (quiet, busy)], axis=0)
     misfit = np.minimum(bare, floored + doubt).reshape(len(f50s), len(_ORDERS))
     band = _likeliest(misfit, f50s, bins, edges)
-    inside = np.count_nonzero(_frequencies(length) < band.f50 * (1 - 2 / band.order) - 0.7 / length)
+    inside = int(np.count_nonzero(_frequencies(length) < band.f50 * (1 - 2 / band.order) - 0.7 / length))
     if band.order < _HARD_ORDER or band.f50 >= NYQUIST or inside < _FEWEST_INNER_BINS:
         return band
     # Zero-filling leaves a hard edge, which hides any gentle filter from a fit over all the bins.

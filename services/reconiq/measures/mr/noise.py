@@ -101,7 +101,7 @@ def measure_noise(slices: list[MrSlice], bands: tuple[Band, Band]) -> Noise:
     unit = slices[0].signal
     power, kinds = _power(patches / np.float32(unit)), _coefficients(shape, edges, bands)
     nodes = (places[:, 1:] * _MAP_SIDE // slices[0].image.shape) @ [_MAP_SIDE, 1]
-    fine = kinds.rings[1:].any(axis=0)
+    fine = kinds.rings[1] | kinds.rings[2]
     relative_map = _map(nodes, kinds.mean(power, kinds.detail & ~fine), kinds.mean(power, fine))
     power /= relative_map[nodes, None].astype(np.float32)
 
@@ -110,7 +110,7 @@ def measure_noise(slices: list[MrSlice], bands: tuple[Band, Band]) -> Noise:
     floor, quietest = min(zip(outer, range(1, 3), strict=True))
     # The busy patches tell what share of the anatomy's power in the inner ring leaks to the quietest.
     by_ring = [kinds.mean(power, kinds.rings[ring]) for ring in (0, quietest)]
-    busy = by_ring[0] > max(np.median(by_ring[0]), 2 * floor)
+    busy = by_ring[0] > max(float(np.median(by_ring[0])), 2 * floor)
     leak = (
         np.clip(np.median((by_ring[1][busy] - floor) / (by_ring[0][busy] - floor)), 0, _MOST_LEAK)
         if busy.any()

@@ -37,7 +37,7 @@ class Copy(NamedTuple):
     axis: int
     shift: int
     strength: float
-    index: int
+    clearest: int
 
     def pixels(self, image: Image) -> int:
         """The shift in the pixels of a slice."""
@@ -54,15 +54,15 @@ def ghost(scan: MrScan) -> Sighting | None:
         return None
     least = max(_FAINTEST, copy.strength / 2) / 2
     slices = [index for index in sorted(scan.survey.occupied) if _strength_in(scan, index, copy) > least]
-    section = scan.slice_at(copy.index)
+    section = scan.slice_at(copy.clearest)
     offset = copy.pixels(section.image) // section.cell
     outline = outline_of(section.tissue)
     shifted = np.roll(outline.inside if outline else section.tissue, offset, copy.axis)
     marks = []
     for border in cv2.findContours(shifted.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         corners = section.centres(cv2.approxPolyDP(border, 0.8, closed=True)[:, 0, ::-1].astype(np.float64))
-        marks += Sighting.outlined([], scan.sites(copy.index, corners)).marks
-    return Sighting(sorted({*slices, copy.index}), marks)
+        marks += Sighting.outlined([], scan.sites(copy.clearest, corners)).marks
+    return Sighting(sorted({*slices, copy.clearest}), marks)
 
 
 @once_per_scan
