@@ -155,3 +155,9 @@ def test_real_spines_follow_added_noise_and_a_smaller_matrix(data):
         assert after.value == pytest.approx(before.value / 2, rel=0.15)
         cut = abs(mr.filtered(images, mr.box(images, 0.2)))
         assert mr.taken(f50_per_mm, cut).value == pytest.approx(0.2, rel=0.05)
+
+
+def test_a_coarse_brain_that_is_textured_everywhere_is_withheld(data):
+    # Its background shows an SNR over 50, whereas its flattest patches would give 9.
+    with pytest.raises(Unmeasurable, match="voxels across"):
+        snr(MrScan(read_volume(data / "mr/dicom/uih-grid/001.dcm")))

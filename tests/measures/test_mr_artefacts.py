@@ -118,3 +118,8 @@ def test_shading_is_outlined_on_the_dim_side_but_a_bright_side_is_normal(side):
 def test_blank_and_tiny_images_and_pure_noise_are_not_accused(shape):
     for images in (np.zeros(shape), np.ones(shape), rng().rayleigh(1, shape), rng().normal(size=shape)):
         assert named(images, MM) == {}
+
+
+def test_the_grid_of_a_coarsely_scanned_phantom_is_no_spike(data):
+    reports = reconiq.score(data / "mr/dicom/philips-enhanced-fieldmap.dcm")
+    assert [list(each.artefacts) for each in reports if each.status == "scored"] == [[]]

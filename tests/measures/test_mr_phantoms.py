@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import reconiq
 from benchmarks.ghosts import HARMLESS, ghosted, noisy
+from benchmarks.mr_faults import mosaic
 from reconiq.errors import Unmeasurable
 from reconiq.fleet.result import Cohort, Stack
 from reconiq.measures.mr.artefacts.ghost import ghost
@@ -225,3 +226,27 @@ def test_two_like_bottles_are_no_ghost_of_each_other():
 
 def test_mirrored_limbs_are_no_ghost_of_each_other(head):
     assert ghost(scan_of(noisy(np.dstack([head, head[..., ::-1]])))) is None
+
+
+def test_a_shaded_noise_floor_does_not_fail_the_phantom(data):
+    volume = read_volume(data / "mr/acr/ge-hdxt")
+    shaded = HARMLESS["surface coil"](volume.voxels())
+    with pytest.raises(Unmeasurable, match="opposite sides"):
+        ghosting_percent(MrScan(replace(volume, slices=shaded)))
+
+
+def test_a_named_ghost_on_one_side_still_fails_the_phantom():
+    scan = scan_of(noisy(ghosted(disc(), 0.1, 1, 0.15), 0.003))
+    assert ghosting_percent(scan).verdict.outcome is Outcome.FAIL
+
+
+@pytest.mark.parametrize("tiles", [2, 3])
+def test_the_tiles_of_a_montage_are_no_ghosts_of_each_other(data, tiles):
+    for folder in sorted((data / "mr/spine").iterdir())[-10:]:
+        voxels = np.array([cv2.imread(str(path), 0) for path in sorted(folder.iterdir())], "f4")
+        assert ghost(scan_of(mosaic(voxels, tiles, None))) is None
+
+
+def test_two_bottles_side_by_side_still_show_a_ghost_above_them():
+    bottles = np.tile(disc(bar=False, diameter_mm=90)[6:7, :, 64:192], 2)
+    assert ghost(scan_of(noisy(ghosted(bottles, 0.1, 1), 0.003))) is not None

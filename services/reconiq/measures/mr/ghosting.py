@@ -28,6 +28,8 @@ _WHOLE_CIRCLE = 0.95  # A phantom this round has no dim side missing from its ou
 _PARTS = 4  # A region's error is estimated from this many parts along its length.
 # A lone region that is brighter than the others by this share of the signal may hold dim tissue.
 _LONE_EXCESS = 0.005
+# Above this share of the signal, a reading needs a named ghost, or both regions of one pair to be the brighter.
+_DOUBTED_EXCESS = 0.01
 _WIDEST_MARGIN_PERCENT = 1.5  # A value is withheld if its margin exceeds this plus half of itself.
 
 _MASKED = "the background is masked, so a ghost would not show"
@@ -127,6 +129,12 @@ def _read(scan: MrScan, section: MrSlice, signal: float) -> _Reading:
     excess = (levels[0] - levels[1]) / signal
     if wary and abs(excess) > _LONE_EXCESS and len(pairs[excess < 0]) == 1:
         raise Unmeasurable("background is in view on one side only, where dim tissue could pass for a ghost")
+    brighter, darker = ([each.mean / signal for each in pair] for pair in pairs[:: 1 if excess > 0 else -1])
+    lopsided = min(brighter) - max(darker) < abs(excess) / 2
+    if abs(excess) > _DOUBTED_EXCESS and lopsided and ghost_copy(scan) is None:
+        raise Unmeasurable(
+            "the background differs between opposite sides, as under shading, which could pass for a ghost"
+        )
     variance = sum(each.variance / len(pair) ** 2 for pair in used for each in pair)
     return _Reading(section, 100 * excess, variance * (100 / signal) ** 2, pairs[0] + pairs[1])
 

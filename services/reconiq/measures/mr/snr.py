@@ -16,7 +16,7 @@ from reconiq.measures.mr.marks import marks
 from reconiq.measures.mr.noise import Noise, measure_noise
 from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.mr.slices import Air, MrSlice
-from reconiq.report import Curve, Evidence, Finding, Measure
+from reconiq.report import Anatomy, Curve, Evidence, Finding, Measure
 from reconiq.volume import Mask
 
 # The median is over tissue above this share of the bright level, which takes in muscle beside fat. A limit of 0.25
@@ -46,7 +46,7 @@ def snr(scan: MrScan) -> Finding:
     """The SNR, with its value in each sampled slice and the flat patches in which the noise was read."""
     slices, filters = scan.slices, bands(scan)
     noise = measure_noise(slices, filters)
-    _check(noise, slices, filters)
+    _check(noise, scan, filters)
     sd = cv2.resize(noise.sd, slices[0].coarse.shape[::-1])
     ratios = [(each.coarse / sd)[_counted(each)] for each in slices]
     by_slice = np.array([np.median(each) for each in ratios])
@@ -80,9 +80,9 @@ def _counted(mr_slice: MrSlice) -> Mask:
     return counted & mr_slice.body
 
 
-def _check(noise: Noise, slices: list[MrSlice], filters: tuple[Band, Band]) -> None:
+def _check(noise: Noise, scan: MrScan, filters: tuple[Band, Band]) -> None:
     """Raise `Unmeasurable` if what was read as noise may be something else."""
-    widest = max(slices, key=lambda each: each.body.sum())
+    widest = max(scan.slices, key=lambda each: each.body.sum())
     rows, columns = np.nonzero(widest.tissue)
     levels = np.unique(widest.image[rows * widest.cell, columns * widest.cell])
     if len(levels) < 2 or np.median(noise.sd) < _LEAST_SD_IN_STEPS * np.diff(levels).min():
@@ -91,7 +91,9 @@ def _check(noise: Noise, slices: list[MrSlice], filters: tuple[Band, Band]) -> N
     # Speckle hides the outermost cells of the body.
     outline = ~widest.air if widest.background is Air.SPECKLED else widest.body
     across = np.sqrt(outline.sum() * voxels_per_pixel) * widest.cell
-    if across < _FEWEST_VOXELS_ACROSS and noise.rise > _TEXTURED_RISE:
+    # A low rise alone proves nothing, since a coarse brain may be equally textured everywhere.
+    uniform = noise.rise <= _TEXTURED_RISE and scan.anatomy is Anatomy.PHANTOM
+    if across < _FEWEST_VOXELS_ACROSS and not uniform:
         raise Unmeasurable(
             f"the anatomy is only about {across:.0f} voxels across, so no region of it is even enough to show the noise"
         )

@@ -28,6 +28,8 @@ _FAINTEST, _STRONGEST = 0.02, 0.6  # A fainter ghost does no harm, and a stronge
 _LEAST_SDS, _LEAST_SDS_AT_HALF = 9.0, 5.0
 # Cut off at this share of the signal, a slice shows only its shape. Twins' shapes correlate by more than this.
 _SHAPE_LEVEL, _TWIN_CORRELATION = 0.4, 0.45
+_TILE_CORRELATION = 0.7  # The shapes of a montage's tiles correlate by more than this.
+_TILES_ACROSS = (2, 3, 4, 5, 6, 8)
 _NEIGHBOURS = 3  # A true copy matches at one shift, and no longer at this many pixels to either side.
 
 
@@ -91,7 +93,8 @@ def ghost_copy(scan: MrScan) -> Copy | None:
         row, shift = map(int, np.unravel_index(margins.argmax(), margins.shape))
         clearest = int(peaks[:-1, shift].argmax())
         copy = Copy(axis, shift, float(strengths[row, shift]), indices[clearest])
-        if margins[row, shift] > best_margin and not _is_twin(images[clearest], copy):
+        image = images[clearest]
+        if margins[row, shift] > best_margin and not (_is_twin(image, copy) or _is_montage(image, axis)):
             best, best_margin = copy, margins[row, shift]
     return best
 
@@ -101,11 +104,28 @@ def _is_twin(image: Image, copy: Copy) -> bool:
 
     The shift then lays tissue on tissue and air on air, whereas a ghost falls wherever it may.
     """
+    return _correlation(np.minimum(image, _SHAPE_LEVEL), copy.axis, copy.shift) > _TWIN_CORRELATION
+
+
+def _is_montage(image: Image, axis: int) -> bool:
+    """Whether the image is a grid of slices, in which a tile would pass for its neighbour's ghost along `axis`.
+
+    A ghost repeats the object along one axis only, so the grid is known by its period along the other. Along `axis`,
+    tissue must fall on tissue too, which it does not for two legs with air above and below them.
+    """
     shape = np.minimum(image, _SHAPE_LEVEL)
-    shape -= shape.mean(axis=copy.axis, keepdims=True)
-    return bool(
-        np.vdot(shape, np.roll(shape, copy.shift, copy.axis)) > _TWIN_CORRELATION * np.vdot(shape, shape)
+    return any(
+        _correlation(shape, 1 - axis, period) > _TILE_CORRELATION
+        and _correlation(shape, 1 - axis, period // 2) < _TWIN_CORRELATION
+        and _correlation(image, axis, period) > 0
+        for period in (_SIDE // tiles for tiles in _TILES_ACROSS)
     )
+
+
+def _correlation(image: Image, axis: int, shift: int) -> float:
+    """How well an image's lines along an axis match their shifted copies, from −1 to 1."""
+    lines = image - image.mean(axis=axis, keepdims=True)
+    return float(np.vdot(lines, np.roll(lines, shift, axis)) / max(np.vdot(lines, lines), 1e-9))
 
 
 def _resampled(scan: MrScan, index: int) -> Image:

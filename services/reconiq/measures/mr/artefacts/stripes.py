@@ -72,7 +72,17 @@ def stripes_in(image: Image) -> Stripes | None:
         np.sinc(5 * frequency) / np.sinc(frequency)
     )  # the share of this wave that is in `detail`
     amplitude = 2 * abs(fft.rfft2(detail)[row, column]) / detail.size / kept
-    return Stripes(share, frequency, added=not _spares_the_dark(image, amplitude))
+    own = _spares_the_dark(image, amplitude) or _is_grid(evened, frequency)
+    return Stripes(share, frequency, added=not own)
+
+
+def _is_grid(evened: Image, frequency: FloatArray) -> bool:
+    """Whether like stripes cross these at right angles, as in a phantom's grid too fine to keep its harmonics."""
+    side = min(evened.shape)
+    fine = _padded_spectrum(evened[:side, :side])
+    point = np.rint(frequency * 2 * side).astype(int)
+    peak, crossing = (_at(fine, each + _offsets(2)).max() for each in (point, point[::-1] * [1, -1]))
+    return bool(peak <= _OVER_RIVALS * crossing)
 
 
 def _spares_the_dark(image: Image, amplitude: float) -> bool:
