@@ -4,10 +4,12 @@ import json
 import pytest
 from rich.console import Console
 
+import reconiq
 from reconiq.pacs.reports.structured import remarks
 from reconiq.presentation.csv_table import report_row
 from reconiq.presentation.page import ReportPage
 from reconiq.presentation.terminal import print_reports
+from reconiq.reading import read_volume
 from reconiq.report import Measure, Outcome, Report, Verdict
 from reconiq.rpc.reports import report_from_proto, report_to_proto
 from tests.presentation.test_outputs import VOLUME
@@ -43,3 +45,12 @@ def test_verdicts_are_in_every_output():
     (page := ReportPage()).add(REPORT, VOLUME)
     for text in (terminal.getvalue(), page.html(), report_row(REPORT)["verdicts"], " ".join(remarks(REPORT))):
         assert ": fail, limit at least 82 % (ACR)" in text and ": not assessed (no limit is known)" in text
+
+
+def test_the_page_keys_only_the_marks_in_its_picture_and_sums_up_artefacts(data):
+    page = ReportPage()
+    for series in ("acr/siemens-skyra", "dicom/siemens-mosaic/001.dcm"):
+        page.add(reconiq.score(data / "mr" / series)[0], read_volume(data / "mr" / series))
+    summary, phantom, _ = page.html().split('<section id="series-')
+    assert summary.count("Artefacts: ghost") == 1
+    assert "uniformity regions" in phantom and "noise regions" not in phantom

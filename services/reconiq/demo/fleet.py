@@ -101,7 +101,7 @@ class Scanner:
             made = replace(made, protocol="Brain routine")
             return head_volume(slices=_SLICES, noise=noise, seed=seed, acquisition=made)
         # The field of view is fitted to each patient, and a larger voxel has less noise for its signal.
-        pixel_mm = round(rng.uniform(1.3, 1.5), 2)
+        pixel_mm = round(rng.uniform(1.3, 1.4), 2)
         made = replace(made, protocol="Lumbar spine", body_part="LSPINE")
         return spine_volume(
             slices=_SLICES, noise=noise / pixel_mm**2, pixel_mm=pixel_mm, seed=seed, acquisition=made
