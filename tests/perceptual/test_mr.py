@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import ndimage
 
+import reconiq
 from benchmarks.perceptual_mr import shifts
 from reconiq.perception.corruptions import mr
 from reconiq.perception.speckle import speckle_outside
@@ -104,3 +105,8 @@ def test_numbered_slices_belong_to_the_patient_of_their_folder(data):
     assert [mention.subject for one in folders for mention, _ in series_under(one, Modality.MR)] == 3 * [
         "0001"
     ] + 3 * ["0005"]
+
+
+def test_a_phantom_under_the_heads_name_is_not_validated(data):
+    [report] = reconiq.score(data / "mr/acr/siemens-skyra")
+    assert any("not validated for a phantom" in each for each in report.warnings)

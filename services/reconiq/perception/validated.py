@@ -13,7 +13,7 @@ def validation_warnings(volume: Volume, anatomy: Anatomy) -> list[str]:
     if volume.modality is Modality.CT:
         rated, doubts = "axial CT of the head and abdomen", _ct_doubts(volume, anatomy)
     else:
-        rated, doubts = "T1-weighted MR of the head", _mr_doubts(volume.acquisition)
+        rated, doubts = "T1-weighted MR of the head", _mr_doubts(volume.acquisition, anatomy)
     if not doubts:
         return []
     return [f"perceptual scores are not validated for {' or '.join(doubts)}: people rated only {rated}"]
@@ -33,7 +33,11 @@ def _ct_doubts(volume: Volume, anatomy: Anatomy) -> list[str]:
     return {Anatomy.CHEST: ["the chest"], Anatomy.PHANTOM: ["a phantom"]}.get(anatomy, [])
 
 
-def _mr_doubts(acquisition: Acquisition) -> list[str]:
+def _mr_doubts(acquisition: Acquisition, anatomy: Anatomy) -> list[str]:
+    if (
+        anatomy is Anatomy.PHANTOM
+    ):  # A phantom is usually scanned with the head's protocol, and under its name.
+        return ["a phantom"]
     doubts = []
     if not names_the_head(acquisition):
         doubts.append("this anatomy" if acquisition.body_part else "unknown anatomy")
