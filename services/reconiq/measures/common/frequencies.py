@@ -11,3 +11,8 @@ def radial_per_mm(shape: tuple[int, ...], pixel_mm: tuple[float, float]) -> Floa
     `shape` and `pixel_mm` are the image's, and both are (row, column).
     """
     return np.hypot(np.fft.fftfreq(shape[0], pixel_mm[0])[:, None], np.fft.rfftfreq(shape[1], pixel_mm[1]))
+
+
+def half_spectrum(image: np.ndarray) -> np.ndarray:
+    """The same as `np.fft.rfft2`, which keeps to single precision, and is far faster, only if it scales its result."""
+    return np.fft.rfft2(image, norm="forward") * image.size

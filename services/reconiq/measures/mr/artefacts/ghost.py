@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import fft
 
 from reconiq.measures.common.scan import once_per_scan
 from reconiq.measures.mr.scan import MrScan
@@ -150,7 +149,7 @@ def _regression_sums(images: Image, axis: int) -> tuple[FloatArray, FloatArray]:
 
     def correlation(here: Image, source: Image) -> FloatArray:
         return np.asarray(
-            fft.irfft((fft.rfft(here) * fft.rfft(source).conj()).sum(axis=1), _SIDE), np.float64
+            np.fft.irfft((np.fft.rfft(here) * np.fft.rfft(source).conj()).sum(axis=1), _SIDE), np.float64
         )
 
     return correlation(weights * gradients, gradients), np.maximum(correlation(weights, gradients**2), 1e-9)

@@ -6,8 +6,9 @@ the readout. The spectrum of anatomy is speckle without such bands. No backgroun
 """
 
 import numpy as np
-from scipy import fft, ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
+from reconiq.measures.common.frequencies import half_spectrum
 from reconiq.measures.mr.artefacts.every_slice import is_patterned
 from reconiq.measures.mr.scan import MrScan
 from reconiq.report import Anatomy, Sighting
@@ -63,7 +64,7 @@ def motion(scan: MrScan) -> Sighting | None:
 
 def _banding(image: Image, rows: np.ndarray, columns: np.ndarray) -> FloatArray:
     """How strongly this part of the spectrum is banded, if the phase is encoded down the image, and if across it."""
-    spectrum = fft.rfft2(image)
+    spectrum = half_spectrum(image)
     quadrants = np.abs(spectrum[np.array([rows, -rows]), columns[0] : columns[-1] + 1])
     logs = np.log(quadrants + np.float32(1e-7 * abs(spectrum[0, 0]) + 1e-30))
     logs = logs[:, : _acquired(logs.mean(axis=(0, 2))), : _acquired(logs.mean(axis=(0, 1)))]
@@ -87,8 +88,8 @@ def _correlation(logs: Image) -> float:
     # This smoothing removes the alternation of odd and even lines, which is a ghost and not motion.
     pieces = (pieces[:, :-2] + 2 * pieces[:, 1:-1] + pieces[:, 2:]) / 4
     # A median of noisy pieces is biased beside a step, such as the edge of zero-filling, so steps are removed first.
-    pieces -= ndimage.median_filter(pieces.mean(axis=(0, 2)), _TREND_LINES, mode="nearest")[:, None]
-    bands = pieces - ndimage.median_filter(pieces, (1, _TREND_LINES, 1), mode="nearest")
+    pieces -= _trend(pieces.mean(axis=(0, 2), keepdims=True))
+    bands = pieces - _trend(pieces)
     bands -= bands.mean(axis=1, keepdims=True)
     whole = np.concatenate([bands[0, :, ::-1], bands[1]], axis=1)
     # Medians are taken along the lines, so that a bright spot, as from ringing, does not count.
@@ -105,3 +106,12 @@ def _arrow(shape: np.ndarray, axis: int) -> FloatArray:
     ]
     ends = np.reshape([[(0.3, 0.06), (0.7, 0.06)], *barbs], (-1, 2))
     return np.asarray((ends[:, ::-1] if axis else ends) * shape)
+
+
+def _trend(pieces: FloatArray) -> FloatArray:
+    """The running median of (quadrant, line, piece) values, along the lines."""
+    half = _TREND_LINES // 2
+    windows = sliding_window_view(
+        np.pad(pieces, ((0, 0), (half, half), (0, 0)), "edge"), _TREND_LINES, axis=1
+    )
+    return np.sort(windows, axis=-1)[..., half]

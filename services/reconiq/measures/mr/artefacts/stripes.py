@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import fft
 
+from reconiq.measures.common.frequencies import half_spectrum
 from reconiq.measures.mr.scan import MrScan
 from reconiq.report import Sighting
 from reconiq.volume import FloatArray, Image, Mask
@@ -60,18 +60,18 @@ def stripes_in(image: Image) -> Stripes | None:
     # Edges are weighted down, because faint stripes show best where the tissue is even.
     activity = cv2.blur(np.abs(detail), (5, 5))
     evened = detail / (activity + np.float32(0.2 * cv2.mean(activity)[0] + 1e-30))
-    spectrum = np.abs(fft.rfft2(evened))
+    spectrum = np.abs(half_spectrum(evened))
     spectrum *= (spectrum > _CANDIDATE_RATIO * cv2.blur(spectrum, (11, 11))) & _searched(square.shape)
     row, column = np.unravel_index(spectrum.argmax(), spectrum.shape)
     if not spectrum[row, column]:
         return None
-    frequency = np.array([fft.fftfreq(square.shape[0])[row], column / square.shape[1]])
+    frequency = np.array([np.fft.fftfreq(square.shape[0])[row], column / square.shape[1]])
     if not (share := _share_if_alone(evened, detail, frequency)):
         return None
     kept = 1 - np.prod(
         np.sinc(5 * frequency) / np.sinc(frequency)
     )  # the share of this wave that is in `detail`
-    amplitude = 2 * abs(fft.rfft2(detail)[row, column]) / detail.size / kept
+    amplitude = 2 * abs(half_spectrum(detail)[row, column]) / detail.size / kept
     own = _spares_the_dark(image, amplitude) or _is_grid(evened, frequency)
     return Stripes(share, frequency, added=not own)
 
@@ -110,7 +110,9 @@ def _brightest_square(image: Image) -> Image:
 
 @functools.lru_cache(maxsize=8)
 def _searched(shape: tuple[int, int]) -> Mask:
-    return np.asarray(np.hypot(fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])) >= _LOWEST_PER_PIXEL)
+    return np.asarray(
+        np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) >= _LOWEST_PER_PIXEL
+    )
 
 
 def _share_if_alone(evened: Image, detail: Image, frequency: FloatArray) -> float:
@@ -139,7 +141,7 @@ def _share_if_alone(evened: Image, detail: Image, frequency: FloatArray) -> floa
 
 
 def _padded_spectrum(square: Image) -> Image:
-    return np.asarray(np.abs(fft.fft2(square, (2 * len(square),) * 2)))
+    return np.asarray(np.abs(np.fft.fft2(square, (2 * len(square),) * 2)))
 
 
 def _offsets(reach: int) -> np.ndarray:
