@@ -52,9 +52,8 @@ def test_every_setting_can_be_given_and_no_secret_in_the_open():
     secret_names = schema["properties"]["secretSettings"]["propertyNames"]["pattern"]
     assert [key for key in FIELDS if re.search(secret_names, key)] == SECRETS
     tls = {"secret": "tls", "clientCertificates": True}
-    pods = pod_templates(
-        render(PRODUCTION, {"tls": tls, "dicom": {"tls": tls}, "spool": {"s3": {"region": "a"}}})
-    )
+    values = {"tls": tls, "dicom": {"tls": tls}, "spool": {"s3": {"region": "a"}}}
+    pods = pod_templates(render(PRODUCTION, values | {"caSecret": {"name": "ca", "key": "ca.crt"}}))
     rendered = {name for pod in pods.values() for name in environment(pod)}
     left = {key for key in set(FIELDS) - offered - set(SECRETS) if variable(key) not in rendered}
     left.remove(f"scoring.{next(iter(FAMILIES))}")  # the first family is at scoring.address

@@ -81,9 +81,10 @@ def test_a_restore_after_a_kill_ignores_the_stale_log_and_finds_the_later_series
     assert "What it replaced is in" in reconiq("restore", backup, "--data-dir", old).stdout
     assert (rows(old), files(old)) == then
     (replaced,) = old.glob("replaced-*")
-    assert "1.2.3" in [row[0] for row in rows(replaced)["series"]] and len(files(replaced)) == 9
+    key = f"1.2.3 in {later[0].StudyInstanceUID}"
+    assert key in [row[0] for row in rows(replaced)["series"]] and len(files(replaced)) == 9
     with Node(tmp_path, "worker"):
-        eventually(lambda: "1.2.3" in [row[0] for row in rows(old)["series"]])
+        eventually(lambda: key in [row[0] for row in rows(old)["series"]])
 
 
 def test_a_bare_copy_replaces_a_corrupt_file_and_leaves_the_rest(old, tmp_path):
