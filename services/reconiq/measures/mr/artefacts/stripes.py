@@ -117,9 +117,8 @@ def _searched(shape: tuple[int, int]) -> Mask:
 
 def _share_if_alone(evened: Image, detail: Image, frequency: FloatArray) -> float:
     """The share of the detail that a wave of about this frequency makes up, or 0 unless it stands alone."""
-    side = 2 * min(
-        evened.shape
-    )  # Padding samples the spectrum twice as finely, so that no peak falls between bins.
+    # Padding samples the spectrum twice as finely, so that no peak falls between bins.
+    side = 2 * min(evened.shape)
     evened, detail = evened[: side // 2, : side // 2], detail[: side // 2, : side // 2]
     fine, point = _padded_spectrum(evened), np.rint(frequency * side).astype(int)
     near = point + _offsets(2)
@@ -141,7 +140,9 @@ def _share_if_alone(evened: Image, detail: Image, frequency: FloatArray) -> floa
 
 
 def _padded_spectrum(square: Image) -> Image:
-    return np.asarray(np.abs(np.fft.fft2(square, (2 * len(square),) * 2)))
+    side = 2 * len(square)
+    # NumPy keeps to single precision, which is far faster, only if it scales the result.
+    return np.asarray(np.abs(np.fft.fft2(square, (side, side), norm="forward")) * side**2)
 
 
 def _offsets(reach: int) -> np.ndarray:
