@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from reconiq.demo.magnitude import magnitude_image
-from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
+from reconiq.demo.magnitude import axial_volume, magnitude_image
+from reconiq.volume import Acquisition, Volume
 
 _PIXELS, _PIXEL_MM, _THICKNESS_MM = 192, 1.2, 3.0
 # Signals in arbitrary units. We chose them, like the sizes below, only to look like a T1-weighted image.
@@ -35,15 +35,4 @@ def head_volume(*, slices: int, noise: float, seed: int, acquisition: Acquisitio
             _WHITE,
         )
         voxels[index] = magnitude_image(tissue, noise * _WHITE, rng)
-    spacing = Spacing(_THICKNESS_MM, _PIXEL_MM, _PIXEL_MM)
-    return Volume(
-        voxels,
-        _PIXELS,
-        _PIXELS,
-        Modality.MR,
-        Units.ARBITRARY,
-        spacing,
-        _THICKNESS_MM,
-        plane=Plane.AXIAL,
-        acquisition=acquisition,
-    )
+    return axial_volume(voxels, _PIXEL_MM, _THICKNESS_MM, acquisition)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reconiq.volume import FloatArray
+from reconiq.volume import Acquisition, FloatArray, Image, Modality, Plane, Spacing, Units, Volume
 
 _ACQUIRED = 0.85  # the share of the image's k-space that is acquired, along each axis
 
@@ -21,3 +21,20 @@ def magnitude_image(tissue: FloatArray, noise_sd: float, rng: np.random.Generato
     acquired = (k_space / 4 + real + 1j * imaginary) * np.outer(window, window)
     image: FloatArray = np.abs(np.fft.ifft2(np.fft.ifftshift(acquired)))
     return image
+
+
+def axial_volume(voxels: Image, pixel_mm: float, thickness_mm: float, acquisition: Acquisition) -> Volume:
+    """An MR series of contiguous axial slices, from (slice, row, column) magnitude images."""
+    spacing = Spacing(thickness_mm, pixel_mm, pixel_mm)
+    _, rows, columns = voxels.shape
+    return Volume(
+        voxels,
+        rows,
+        columns,
+        Modality.MR,
+        Units.ARBITRARY,
+        spacing,
+        thickness_mm,
+        plane=Plane.AXIAL,
+        acquisition=acquisition,
+    )

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from reconiq.demo.magnitude import magnitude_image
-from reconiq.volume import Acquisition, FloatArray, Modality, Plane, Spacing, Units, Volume
+from reconiq.demo.magnitude import axial_volume, magnitude_image
+from reconiq.volume import Acquisition, FloatArray, Volume
 
 _PIXELS, _THICKNESS_MM = 192, 4.0
 # Signals in arbitrary units. We chose them, like the sizes below, only to look like a T1-weighted image.
@@ -45,15 +45,4 @@ def spine_volume(
         ]
         tissue = np.select([where for where, _ in layers], [signal for _, signal in layers], _FAT)
         voxels[index] = magnitude_image(tissue * np.exp((y_mm - 88) / _COIL_REACH_MM), noise * _FAT, rng)
-    spacing = Spacing(_THICKNESS_MM, pixel_mm, pixel_mm)
-    return Volume(
-        voxels,
-        _PIXELS,
-        _PIXELS,
-        Modality.MR,
-        Units.ARBITRARY,
-        spacing,
-        _THICKNESS_MM,
-        plane=Plane.AXIAL,
-        acquisition=acquisition,
-    )
+    return axial_volume(voxels, pixel_mm, _THICKNESS_MM, acquisition)
