@@ -4,6 +4,7 @@ Their arguments are those of the denoisers in `filters`.
 """
 
 import itertools
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -62,19 +63,17 @@ def penalised(hu: Image, threshold_hu: float, size: float) -> Image:
     return image
 
 
-def _by_blocks(hu: Image, basis: Image, threshold_hu: float) -> Image:
-    """Zero the small coefficients of overlapping blocks in an orthonormal (pixel, coefficient) basis."""
-    rows, columns = (-(-n // _BLOCK) + 1 for n in hu.shape)
+def _by_tiles(
+    hu: Image, side: int, shifts: Sequence[tuple[int, ...]], change: Callable[[Image], Image]
+) -> Image:
+    """Apply `change` to the (row, column, pixel row, pixel column) tiles of each shifted tiling, and average."""
+    rows, columns = (-(-n // side) + 1 for n in hu.shape)
     total = np.zeros_like(hu)
-    shifts = list(itertools.product(range(0, _BLOCK, 3), repeat=2))
     for top, left in shifts:
-        bottom, right = rows * _BLOCK - top - hu.shape[0], columns * _BLOCK - left - hu.shape[1]
+        bottom, right = rows * side - top - hu.shape[0], columns * side - left - hu.shape[1]
         padded = cv2.copyMakeBorder(hu, top, bottom, left, right, cv2.BORDER_REFLECT)
-        blocks = padded.reshape(rows, _BLOCK, columns, _BLOCK).swapaxes(1, 2).reshape(-1, _BLOCK**2)
-        means = blocks.mean(axis=1, keepdims=True)
-        coefficients = (blocks - means) @ basis
-        blocks = means + np.where(np.abs(coefficients) > threshold_hu, coefficients, 0) @ basis.T
-        image = blocks.reshape(rows, columns, _BLOCK, _BLOCK).swapaxes(1, 2).reshape(padded.shape)
+        tiles = np.asarray(padded, np.float32).reshape(rows, side, columns, side).swapaxes(1, 2)
+        image = change(tiles).swapaxes(1, 2).reshape(padded.shape)
         total += image[top : top + hu.shape[0], left : left + hu.shape[1]] / len(shifts)
     return total
 
@@ -82,21 +81,26 @@ def _by_blocks(hu: Image, basis: Image, threshold_hu: float) -> Image:
 def sliding_dct(hu: Image, threshold_hu: float, size: float) -> Image:
     """Hard thresholding of each block's cosine transform, which is the core of BM3D."""
     cosines = fft.dct(np.eye(_BLOCK, dtype=np.float32), norm="ortho")
-    return _by_blocks(hu, np.kron(cosines, cosines), (2.5 + 2 * size) * threshold_hu)
+    basis = np.kron(cosines, cosines)
+
+    def thresholded(tiles: Image) -> Image:
+        blocks = tiles.reshape(-1, _BLOCK**2)
+        means = blocks.mean(axis=1, keepdims=True)
+        coefficients = (blocks - means) @ basis
+        strong = np.where(np.abs(coefficients) > (2.5 + 2 * size) * threshold_hu, coefficients, 0)
+        return (means + strong @ basis.T).reshape(tiles.shape)
+
+    return _by_tiles(hu, _BLOCK, list(itertools.product(range(0, _BLOCK, 3), repeat=2)), thresholded)
 
 
 def low_rank(hu: Image, threshold_hu: float, size: float) -> Image:
     """Keep the strongest singular values of each tile, in overlapping tilings."""
     side = 6 + 2 * round(3 * size)
-    rows, columns = (-(-n // side) + 1 for n in hu.shape)
-    total = np.zeros_like(hu)
-    for shift in (0, side // 3, 2 * side // 3):
-        bottom, right = rows * side - shift - hu.shape[0], columns * side - shift - hu.shape[1]
-        padded = cv2.copyMakeBorder(hu, shift, bottom, shift, right, cv2.BORDER_REFLECT)
-        tiles = padded.reshape(rows, side, columns, side).swapaxes(1, 2)
+
+    def shrunk(tiles: Image) -> Image:
         means = tiles.mean(axis=(2, 3), keepdims=True)
-        left, values, right_vectors = np.linalg.svd(tiles - means)
+        left, values, right = np.linalg.svd(tiles - means)
         values = values**3 / (values**2 + (0.8 * side * threshold_hu) ** 2)
-        image = (means + (left * values[..., None, :]) @ right_vectors).swapaxes(1, 2).reshape(padded.shape)
-        total += image[shift : shift + hu.shape[0], shift : shift + hu.shape[1]] / 3
-    return total
+        return means + (left * values[..., None, :]) @ right
+
+    return _by_tiles(hu, side, [(shift, shift) for shift in (0, side // 3, 2 * side // 3)], shrunk)
