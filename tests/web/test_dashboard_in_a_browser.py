@@ -2,10 +2,9 @@ import re
 
 from playwright.sync_api import expect
 
-from reconiq.database.schema import now
-from reconiq.pacs import tables
 from reconiq.pacs.backlog import Backlog
 from tests.fleet.drift.exams import SHARPER
+from tests.web.people import quarantine
 
 MARKUP = '</script><img id="planted" src=x><b>CT</b> {{7*7}}'
 
@@ -66,16 +65,7 @@ def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_p
     fleet.scan(range(2), station="CT01")
     fleet.scan(range(2, 5), station="CT01-NEW")
     series_uid = fleet.store.get(1).series_uid
-    failed = {
-        "state": "quarantined",
-        "sender": "PACS",
-        "reason": "the worker died",
-        "attempts": 3,
-        "images": 1,
-    }
-    with fleet.database.write() as connection:
-        times = {"received_at": now(), "due_at": now(), "dispatched": False}
-        connection.execute(tables.series.insert().values(series_uid=series_uid, **failed, **times))
+    quarantine(fleet, series_uid)
     (tmp_path / "tokens").write_text("correct-horse-battery")
     page.on("dialog", lambda dialog: dialog.accept())
 
