@@ -2,7 +2,7 @@
 
 The denoisers are in `filters`, `transforms` and `networks`. The rest is:
 
-    bank         names their families, and says which are kept out of all tuning
+    bank         names their families, and says which are kept out of training
     experiment   finds the true d′ after a denoiser, from inserted lesions and a second draw of the noise
     corpus       runs experiments on a site's scans, and caches them
     examples     turns experiments and plain scans into what the network learns from

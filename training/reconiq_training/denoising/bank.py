@@ -1,4 +1,4 @@
-"""The bank of denoisers: its families, which of them are kept out of tuning, and a random member of each."""
+"""The bank of denoisers: its families, which of them are kept out of training, and a random member of each."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

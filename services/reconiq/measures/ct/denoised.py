@@ -4,7 +4,8 @@
 looks conventional keeps its d′. One that looks denoised is corrected if the prediction is sure enough to put the
 result within 0.6 to 1.25 times the truth, and otherwise gets no d′.
 
-The limits were chosen by cross-validation over the tuning patients and denoisers.
+The limits began from cross-validation over the tuning patients and denoisers. They were then adjusted after seeing
+the public scans and the errors in docs/validation/denoising.md, so those are no clean test of them.
 """
 
 from typing import NamedTuple
