@@ -14,8 +14,8 @@ from scipy import special
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.frequencies import radial_per_mm
-from reconiq.measures.ct.dprime import measure_dprime
 from reconiq.measures.ct.overstatement import signs_of
+from reconiq.measures.ct.routes import uncorrected_dprime
 from reconiq.measures.ct.scan import CtScan
 from reconiq.measures.ct.slices import FLOOR_HU
 from reconiq.report import Anatomy
@@ -180,5 +180,5 @@ def examples_as_simulated(archive: Archive, count: int, rng: np.random.Generator
 def _measured(volume: Volume) -> tuple[Image, float]:
     """A scan's signs, and its d′ before any correction by the network."""
     scan = CtScan(volume)
-    dprime = measure_dprime(scan.noise, scan.faint_resolution, scan.task, scan.thickness_mm)
+    dprime = uncorrected_dprime(scan)
     return signs_of(scan.slices, scan.noise, scan.resolution, scan.faint_resolution), dprime.value

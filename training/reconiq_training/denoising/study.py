@@ -9,7 +9,7 @@ import numpy as np
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.ct import findings
-from reconiq.measures.ct.dprime import measure_dprime
+from reconiq.measures.ct.routes import uncorrected_dprime
 from reconiq.measures.ct.scan import CtScan
 from reconiq.report import Measure
 from reconiq_training.denoising.bank import HELD_OUT, LINEAR, TUNED_ON, Filter
@@ -55,8 +55,7 @@ def _cases(trial: Trial) -> Iterator[Case]:
         )
         kept = _kept(paired)
         try:
-            dprime = measure_dprime(alone.noise, alone.faint_resolution, alone.task, alone.thickness_mm)
-            uncorrected = dprime.value / truth.dprime
+            uncorrected = uncorrected_dprime(alone).value / truth.dprime
         except Unmeasurable:
             uncorrected = None
         yield Case(

@@ -9,12 +9,11 @@ import numpy as np
 
 from reconiq.borrowed import LentDiameter
 from reconiq.fleet.lending.standing import Member, Standing
-from reconiq.measures.common.intervals import Spread, positive_measure
+from reconiq.measures.common.intervals import assumed, positive_measure
 
 _LEAST_COVERED_SHARE = 0.9  # The lender must reach this share of the borrower's slices.
 _BETWEEN_SERIES_SD = 0.015  # Breathing, contrast and the kernel move a diameter by about this share.
 _UNCOVERED_SD = 0.15  # Beyond the lender's ends, the diameter is this uncertain.
-_ASSUMED_DEGREES_OF_FREEDOM = 30
 
 
 def lent_diameter(borrower: Standing, members: Iterable[Member]) -> LentDiameter | None:
@@ -49,7 +48,7 @@ def _loan(borrower: Standing, member: Member) -> LentDiameter | None:
         _BETWEEN_SERIES_SD,
         _UNCOVERED_SD * (1 - covered.mean()),
     )
-    spreads = (Spread(float(sd) ** 2, _ASSUMED_DEGREES_OF_FREEDOM) for sd in sds)
+    spreads = (assumed(float(sd)) for sd in sds)
     return LentDiameter(positive_measure(value, *spreads), f"{member.name}, over the same stretch of table")
 
 

@@ -14,5 +14,6 @@ def radial_per_mm(shape: tuple[int, ...], pixel_mm: tuple[float, float]) -> Floa
 
 
 def half_spectrum(image: np.ndarray) -> np.ndarray:
-    """The same as `np.fft.rfft2`, which keeps to single precision, and is far faster, only if it scales its result."""
+    """The same as `np.fft.rfft2`, but several times faster for a float32 image."""
+    # NumPy was measured to be fast in single precision only when it scales the result, so the scale is undone.
     return np.fft.rfft2(image, norm="forward") * image.size

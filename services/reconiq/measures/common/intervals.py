@@ -73,7 +73,7 @@ def half_width(*spreads: Spread) -> float:
 
 
 def assumed(sd: float) -> Spread:
-    """An error whose standard deviation is known from a study, and is not estimated from this scan."""
+    """An error whose standard deviation is known or assumed, so that it is nearly Gaussian."""
     return Spread(sd**2, 30)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reconiq.errors import Unmeasurable
-from reconiq.measures.common.intervals import Spread, block_labels, clustered, positive_measure
+from reconiq.measures.common.intervals import Spread, assumed, block_labels, clustered, positive_measure
 from reconiq.measures.ct.noise_level import OVERLAP_INFLATION, NoiseLevel, log_fine_power, typical_level
 from reconiq.measures.ct.noise_shape import (
     ANATOMY_RING,
@@ -42,7 +42,7 @@ _CLUSTER_MM = 1.5 * ROI_MM  # The ROIs in one block of this side overlap, and co
 _FEWEST_CLUSTERS = 3
 _FEWEST_DEGREES = 5  # In any body, smaller ROIs are tried if the usual ones give fewer degrees of freedom.
 # Smaller ROIs leave the SD uncertain by 7%, and the power by twice that.
-_SMALL_ROI_ERROR = Spread(0.14**2, 30)
+_SMALL_ROI_ERROR = assumed(0.14)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reconiq.errors import Unmeasurable
-from reconiq.measures.common.intervals import Spread, jackknifed, positive_measure
+from reconiq.measures.common.intervals import assumed, jackknifed, positive_measure
 from reconiq.measures.ct.edge_spread import BINS_PER_PIXEL, Clipping, air_side, first_below
 from reconiq.measures.ct.edges import Outline
 from reconiq.measures.ct.noise import NoiseSpectrum
@@ -42,7 +42,6 @@ _TAIL_LEVEL = 0.25  # Below this level the measured MTF is replaced by a smooth 
 _LATEST_TAIL_RATIO = 1.8  # The tail starts at this multiple of f50 at the latest. A Gaussian's starts at √2.
 _TAIL_EXPONENTS = (2, 6)  # The tail falls at least as fast as a Gaussian, whose exponent is 2.
 _MOST_REMOVED_SHARE = 0.5  # No more than this share of the blur's variance is ever put down to the patient.
-_PATIENTS_DEGREES_OF_FREEDOM = 30  # The scatter between patients is assumed, so it is nearly Gaussian.
 _MOST_AIRLESS_SHARE = 0.5  # If more of the chosen strips lack real air, the MTF is in doubt.
 _NO_AIR = "the air just beyond the skin is masked, padded or clipped, so the foot of the edge cannot be seen"
 _BLURRED_SKIN = (
@@ -79,7 +78,7 @@ class Resolution:
         """
         if self.doubt:
             raise Unmeasurable(self.doubt)
-        patients = Spread(self.skin.log_sd**2, _PATIENTS_DEGREES_OF_FREEDOM)
+        patients = assumed(self.skin.log_sd)
         others = [_falls_to(mtf, 0.5) for mtf in self.replicates]
         return positive_measure(_falls_to(self.mtf, 0.5), jackknifed(np.log(others)), patients)
 

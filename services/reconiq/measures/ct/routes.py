@@ -48,7 +48,7 @@ def best_route(scan: CtScan) -> Route:
     for route in (_through_twin, _through_earlier_pairs):
         with suppress(Unmeasurable):
             return route(scan)
-    return Route(_alone(scan), scan, {}, scan.resolution_loan("dprime"), correction_for_task(scan).factor)
+    return _alone(scan)
 
 
 @once_per_scan
@@ -70,7 +70,7 @@ def trusted_pair(scan: CtScan) -> Pair:
 def check_insertion(scan: CtScan) -> None:
     """Raise `Unmeasurable` if a lesion that is added to the images would be clearer than a real one."""
     try:
-        added = _uncorrected(scan).value
+        added = uncorrected_dprime(scan).value
     except Unmeasurable:
         return  # Without even soft tissue there is nothing to judge by.
     try:
@@ -84,13 +84,16 @@ def check_insertion(scan: CtScan) -> None:
 
 
 @once_per_scan
-def _uncorrected(scan: CtScan) -> Measure:
+def uncorrected_dprime(scan: CtScan) -> Measure:
+    """d′ from the NPS and the MTF, before any allowance by the network."""
     return measure_dprime(scan.noise, scan.faint_resolution, scan.task, scan.thickness_mm)
 
 
-def _alone(scan: CtScan) -> Measure:
-    measure, (factor, error) = _uncorrected(scan), correction_for_task(scan)
-    return positive_measure(measure.value / factor, log_spread(measure), error) if error.variance else measure
+def _alone(scan: CtScan) -> Route:
+    measure, (factor, error) = uncorrected_dprime(scan), correction_for_task(scan)
+    if error.variance:
+        measure = positive_measure(measure.value / factor, log_spread(measure), error)
+    return Route(measure, scan, {}, scan.resolution_loan("dprime"), factor)
 
 
 def _through_twin(scan: CtScan) -> Route:
@@ -98,10 +101,10 @@ def _through_twin(scan: CtScan) -> Route:
     pair = trusted_pair(scan)
     twin = pair.twin
     # The twin is given as conventional, so a mere doubt of that does not move its d′.
-    before = _alone(twin) if is_surely_denoised(twin) else _uncorrected(twin)
+    before = _alone(twin).dprime if is_surely_denoised(twin) else uncorrected_dprime(twin)
     mtfs = twin.faint_resolution.mtf * pair.gain
     (value, *replicates), _ = npwe(mtfs, pair.nps, scan.task, scan.thickness_mm)
-    correction = before.value / _uncorrected(twin).value
+    correction = before.value / uncorrected_dprime(twin).value
     errors = log_spread(before), jackknifed(np.log(replicates)), pair.log_dprime_error
     return Route(
         positive_measure(value * correction, *errors),

@@ -2,7 +2,8 @@
 
 The anatomy is shared in any case, so each test looks where the anatomy is weak against the noise. A scan
 passes on any one of them, since no single kind of noise survives every denoiser. The limits were set between
-the pairs of the tuning denoisers, and the same outputs against a second draw of the noise.
+the pairs of the tuning denoisers, and the same outputs against a second draw of the noise. They were then
+adjusted on the patients of docs/validation/denoising.md.
 """
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 from reconiq.errors import Unmeasurable
 from reconiq.measures.ct.slices import CtSlice
 from reconiq.measures.ct.twin_spectra import EvenTissue
-from reconiq.volume import Image
+from reconiq.volume import FloatArray, Image
 
 _LEAST_CORRELATION = 0.5  # Fine detail in even tissue that correlates this well is shared noise.
 # Two exposures differ by at least the noise of one, so a difference below these shares of it shows sharing.
@@ -44,7 +45,7 @@ def check_sharing(even: EvenTissue, slices: list[CtSlice], images: list[Image]) 
         raise Unmeasurable(
             "the reference shares no noise with the image, so it does not seem to be of the same exposure"
         )
-    gain, power = (cross / reference)[_NOISE_RINGS], (processed / reference)[_NOISE_RINGS]
+    gain, power = _noise_ratios(even)
     if np.abs(power - 1).max() < _SAME_POWER and gain.mean() < _REPLACED_GAIN:
         raise Unmeasurable("the reference shares only part of its noise with the image")
 
@@ -54,9 +55,14 @@ def may_be_noisier_copy(even: EvenTissue) -> bool:
 
     A denoiser that keeps some coefficients and zeroes the rest does that too.
     """
-    gain, power = even.gain[0, _NOISE_RINGS], (even.processed / even.reference)[0, _NOISE_RINGS]
+    gain, power = _noise_ratios(even)
     is_flat = gain.std() < _FLAT_GAIN * gain.mean() and gain.mean() < _REPLACED_GAIN
     return bool(is_flat and abs(gain.mean() / power.mean() - 1) < _SAME_GAIN)
+
+
+def _noise_ratios(even: EvenTissue) -> tuple[FloatArray, FloatArray]:
+    """The share of the reference's noise that is passed on, and the ratio of the two powers, in each noise ring."""
+    return even.gain[0, _NOISE_RINGS], (even.processed / even.reference)[0, _NOISE_RINGS]
 
 
 def _difference_along_edges(ct_slice: CtSlice, processed: Image) -> float:

@@ -33,9 +33,8 @@ _FEWEST_WINDOWS = 12
 _GROUPS = 8  # The jackknife leaves out this many groups of windows in turn.
 _LIKE_POWER_LOG_SD = 0.35  # A window's weight is a Gaussian of this σ in the logarithm of its power.
 _FULLY_WEIGHTED = 16  # However unlike the lesion they are, this many windows get the full weight.
-_COARSE_PENALTY = (
-    2  # Structure that is larger than the lesion survives better, so its windows count for less.
-)
+# Structure that is larger than the lesion survives better, so its windows count for less.
+_COARSE_PENALTY = 2
 _MOST_SHORTFALL = 2.5  # The lesion may have this many times the power of the windows that stand for it.
 _LINEAR = 0.1  # A reconstruction counts as linear if its `nonlinearity` is below this.
 _NEIGHBOUR_RINGS = np.s_[2:5]  # Averaging across slices is measured here, where little anatomy joins them.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reconiq.errors import Unmeasurable
-from reconiq.measures.common.intervals import Spread, positive_measure
+from reconiq.measures.common.intervals import assumed, positive_measure
 from reconiq.measures.mr.band import NYQUIST, bands
 from reconiq.measures.mr.marks import marks
 from reconiq.measures.mr.scan import MrScan
@@ -12,7 +12,6 @@ from reconiq.report import Curve, Evidence, Finding, Measure
 # The SD of the logarithm of f50 on images with a known filter is about 0.03 at a sharp edge of k-space, and 0.1
 # for a Gaussian blur, which smooth anatomy resembles.
 _METHOD_LOG_SD, _GAUSSIAN_LOG_SD = 0.03, 0.1
-_DEGREES = 30
 _MOST_LOG_SD = 0.25
 _MOST_MISFIT = 0.4
 _CURVE_POINTS = 33
@@ -31,7 +30,7 @@ def f50_per_mm(scan: MrScan) -> Finding:
     # The two axes share their anatomy, so their errors do not average out.
     fit_sd = np.mean([each.log_sd for each in filters])
     method_sd = np.mean([max(_METHOD_LOG_SD, _GAUSSIAN_LOG_SD * 2 / each.order) for each in filters])
-    measure = positive_measure(value, Spread(fit_sd**2, _DEGREES), Spread(method_sd**2, _DEGREES))
+    measure = positive_measure(value, assumed(float(fit_sd)), assumed(float(method_sd)))
     # The curve is the two axes' mean shape, on a scale that makes it pass through the value.
     per_mm = np.linspace(0, min(2 * value, most), _CURVE_POINTS)
     mtf = np.mean([each.mtf(per_mm / value * min(each.f50, NYQUIST)) for each in filters], axis=0)

@@ -5,7 +5,7 @@ import numpy as np
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.intervals import (
-    Spread,
+    assumed,
     block_labels,
     clustered,
     positive_measure,
@@ -33,7 +33,7 @@ _MOST_TILT = (
     7  # Real heads give up to 4, and the ripple that compressed sensing leaves in place of noise gives 12.
 )
 _LEAST_SD_IN_STEPS = 0.4  # Rounding alone gives an SD of 0.29 of the step between grey levels.
-_METHOD_ERROR = Spread(0.055**2, 30)  # of the logarithm, against the two-image method on real phantoms
+_METHOD_ERROR = assumed(0.055)  # of the logarithm, against the two-image method on real phantoms
 # Texture that looks like noise can only lower the estimate, so the interval's upper end is raised by this power of
 # the rise in detail.
 _TEXTURE_ALLOWANCE = 0.15

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from reconiq.errors import Unmeasurable
-from reconiq.measures.common.intervals import Spread, half_width
+from reconiq.measures.common.intervals import Spread, assumed, half_width
 from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.mr.slices import cell_means, grown
 from reconiq.measures.phantom import acr
@@ -54,7 +54,7 @@ def uniformity_percent(scan: MrScan) -> Finding:
         200 * np.hypot(low, high) / (low + high) ** 2
     )  # of the uniformity, against the error of either mean
     noise = slope * _noise_of_means(means, centres, disc.shape[1])
-    margin = half_width(Spread(float(placement), len(moved)), Spread(float(noise**2), 30))
+    margin = half_width(Spread(float(placement), len(moved)), assumed(float(noise)))
 
     outlines = np.vstack([dotted(region, 72), *(circle(np.array(place), radii, 10) for place in places)])
     field_t = scan.volume.acquisition.field_strength_t
