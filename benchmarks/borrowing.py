@@ -18,7 +18,7 @@ from reconiq.fleet.lending import resolution
 from reconiq.fleet.lending.diameter import lent_diameter
 from reconiq.fleet.lending.standing import Member, Standing, Whose
 from reconiq.reading import read
-from reconiq.report import Measure, Report
+from reconiq.report import Measure, Report, Task
 from reconiq.scoring.assessor import FamilyAssessor
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.volume import Volume
@@ -28,7 +28,7 @@ SCORER = LocalScorer([FamilyAssessor("detectability")])
 
 
 def measured(volume: Volume) -> tuple[Report, Standing]:
-    report, standing = SCORER.score(volume), Standing.of(volume, volume.acquisition, "one frame")
+    report, standing = SCORER.score(volume), Standing.of(volume, volume.acquisition, "one frame", Task())
     assert standing
     return report, standing.having_measured(report)
 

@@ -65,6 +65,7 @@ services:
     environment:
       <<: [*http, *database, *scoring, *pacs]
       RECONIQ_REDIS_URL_FILE: /run/secrets/redis-url
+      RECONIQ_WORKER_TASKS: ${RECONIQ_WORKER_TASKS:-}  # from the shell or deploy/.env
     secrets: [http-tokens, grpc-tokens, database-password, accession-key, redis-url]
     volumes: [/tmp, "spool:/var/lib/reconiq/spool"]
 

@@ -13,6 +13,7 @@ existingSecret: ""
 
 # Any other setting in docs/reference/settings.md, for every role:
 #   {quiet_seconds: 60, spool.retention_hours: 12, reports.destination: "PACS@10.0.0.5:104"}
+#   {worker.tasks: ["*liver* = 8 mm at -15 HU", "Head routine = 4 mm at 6 HU"]}
 settings: {}
 # The same, read from a Secret: {drift.webhook_url: {name: alerts, key: url}}
 secretSettings: {}

@@ -5,6 +5,7 @@ A new measure needs a function that returns a `Finding`, and an entry in `CATALO
 """
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -411,11 +412,20 @@ def methods_for(modality: str | None, anatomy: Anatomy | None) -> Iterator[tuple
 def versions_in(report: Report) -> dict[str, str]:
     """What produced each measure that applies to a report, such as "method 1, perceptual-ct 1.0.0".
 
-    Two values of a measure may be compared only if this text is the same for both.
+    Two values of a measure may be compared only if this text is the same for both. So it also names the task of a
+    measure that depends on one, unless that is the default.
     """
     versions = {}
     for entry, method in methods_for(report.modality, report.anatomy):
         versions[entry.name] = f"method {report.method_of(entry.name)}"
         if method.bundle in report.models:
             versions[entry.name] += f", {method.bundle} {report.models[method.bundle]}"
+        if entry.uses_task and report.task and not report.task.is_default:
+            versions[entry.name] += f", for {report.task.in_words}"
     return versions
+
+
+def task_in(version: str) -> Task:
+    """The task that a text from `versions_in` stands for."""
+    found = re.search(r", for (\S+) mm at (\S+) HU", version)
+    return Task(*map(float, found.groups())) if found else Task()

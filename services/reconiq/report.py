@@ -63,6 +63,14 @@ class Task:
                 f"the lesion's contrast must be non-zero and within ±2000 HU, not {self.contrast_hu}"
             )
 
+    @property
+    def in_words(self) -> str:
+        return f"{self.diameter_mm:g} mm at {self.contrast_hu:g} HU"
+
+    @property
+    def is_default(self) -> bool:
+        return self == Task()
+
 
 @dataclass(frozen=True)
 class Measure:

@@ -52,6 +52,7 @@ def ingest(
     from reconiq.node.process import full_scorer
     from reconiq.node.stores import open_database, open_spool, open_store
     from reconiq.pacs.backfill import Backfill
+    from reconiq.pacs.tasks import Tasks
 
     if sum(map(bool, (paths, dicomweb, pacs))) != 1:
         raise InvalidInput("give one source: paths, --dicomweb or --pacs")
@@ -71,7 +72,9 @@ def ingest(
             Misconfigured
         ):  # A backfill needs no spool, and may run without the keys to the node's.
             spool = open_spool(settings)
-        backfill = Backfill(store, scorer, settings.worker.concurrency, rescore, spool)
+        backfill = Backfill(
+            store, scorer, settings.worker.concurrency, rescore, spool, Tasks(settings.worker.tasks)
+        )
         try:
             if first is None:
                 _follow(backfill.ingest(paths or []), tally)

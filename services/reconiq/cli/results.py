@@ -95,6 +95,8 @@ def _print_table(found: list["Result"]) -> None:
             remark = f"borrowed: {'; '.join(map(label_of, borrowed))}"
         if verdicts := result.report.verdicts:
             remark = "; ".join(f"{definition(name).label}: {each.outcome}" for name, each in verdicts.items())
+        if (task := result.report.task) and not task.is_default:
+            remark = "; ".join(filter(None, [f"lesion of {task.in_words}", remark]))
         cells = [
             f"{result.acquired_at:%Y-%m-%d %H:%M}" if result.acquired_at else None,
             result.scanner,

@@ -19,6 +19,7 @@ from reconiq.pacs.handlers.registry import OTHERS, handler_for
 from reconiq.pacs.revisits import Holdings
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.spool import Spool
+from reconiq.pacs.tasks import DEFAULT_TASKS, Tasks
 from reconiq.reading import Blob, Found, Limits, routing
 from reconiq.reading.dicom.header import is_dicom
 from reconiq.reading.found import BAD_INPUT
@@ -51,6 +52,7 @@ class Backfill:
     concurrency: int = 2
     rescore: bool = False
     spool: Spool | None = None
+    tasks: Tasks = DEFAULT_TASKS
     notes: Counter[str] = field(default_factory=Counter)  # what became of the files that are not scored
     kept_files: int = 0  # those of a kind that the node uses
 
@@ -97,7 +99,9 @@ class Backfill:
         if current and not self.rescore and _is_known(current, len(files), digest):
             return Ingested([], stored=False, study_uid=series.study_uid)
         try:
-            scored = score_series(series_uid, files, self.scorer, holdings, Origin.BACKFILL, digest)
+            scored = score_series(
+                series_uid, files, self.scorer, holdings, Origin.BACKFILL, digest, self.tasks
+            )
             stored = holdings.save(scored, rescore=self.rescore)
         except (Unavailable, Misconfigured):
             raise
@@ -114,7 +118,8 @@ class Backfill:
         try:
             with holdings.images(member) as files:
                 if files:
-                    holdings.save_revisit(score_series(series_uid, files, self.scorer, holdings, origin))
+                    scored = score_series(series_uid, files, self.scorer, holdings, origin, tasks=self.tasks)
+                    holdings.save_revisit(scored)
         except (Unavailable, Misconfigured):
             raise
         except Exception as error:

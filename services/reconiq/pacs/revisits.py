@@ -141,4 +141,6 @@ class Holdings:
 
 
 def _says_the_same(old: Report, new: Report) -> bool:
-    return (old.measures, old.unmeasured, old.borrowed) == (new.measures, new.unmeasured, new.borrowed)
+    return all(
+        getattr(old, part) == getattr(new, part) for part in ("task", "measures", "unmeasured", "borrowed")
+    )

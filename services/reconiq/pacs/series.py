@@ -15,6 +15,7 @@ from reconiq.pacs.copies import digest_of
 from reconiq.pacs.privacy import Identifiers
 from reconiq.pacs.reports.cover import Cover, covers_of
 from reconiq.pacs.revisits import CoveredSeries, Holdings
+from reconiq.pacs.tasks import DEFAULT_TASKS, Tasks
 from reconiq.presentation.overlay import key_slice, overlay
 from reconiq.reading import Blob, Found, Limits, read
 from reconiq.reading.dicom.acquisition import acquisition_of
@@ -23,7 +24,7 @@ from reconiq.reading.dicom.routing import modality_of
 from reconiq.reading.dicom.tags import Tags
 from reconiq.reading.found import BAD_INPUT, NotAnImage
 from reconiq.reading.walk import HEAD_BYTES
-from reconiq.report import Report, Status
+from reconiq.report import Report, Status, Task
 from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import Scorer
 from reconiq.volume import Volume
@@ -46,6 +47,7 @@ def score_series(
     holdings: Holdings,
     origin: Origin = Origin.RECEIVED,
     digest: str | None = None,
+    tasks: Tasks = DEFAULT_TASKS,
 ) -> CoveredSeries:
     """Score each stack of a series, with what `holdings` can lend it. Each file must hold a different DICOM object.
 
@@ -60,18 +62,19 @@ def score_series(
     study_uid = tags.uid("StudyInstanceUID")
 
     def stack_of(found: Found) -> Stack:
-        standing = None
+        standing = task = None
         if found.volume:
+            task = tasks.of(found.volume.acquisition)
             # Standings are stored, and compared with stored ones, so they are made from the scrubbed headers.
             bare = identifiers.scrubbed(Stack.of(found.volume, Report(), label=found.stack))
-            standing = Standing.of(found.volume, bare.acquisition, tags.uid("FrameOfReferenceUID"))
+            standing = Standing.of(found.volume, bare.acquisition, tags.uid("FrameOfReferenceUID"), task)
         if standing is None:
-            return _stack(found, scorer, tags)
+            return _stack(found, scorer, task, tags)
         whose = Whose(series_uid, bare.label, len(files))
         borrower = BorrowingScorer(
             scorer, holdings.lender(study_uid), partial(_opened, holdings), standing, whose
         )
-        stack = _stack(found, borrower, tags)
+        stack = _stack(found, borrower, task, tags)
         return replace(stack, standing=borrower.standing if stack.report.status is Status.SCORED else None)
 
     entries = _folded(read(blobs))
@@ -128,8 +131,8 @@ def _folded(entries: Iterable[Found]) -> list[Found]:
     return [*stacks[:MOST_STACKS], Found.refused(None, NotAnImage(reason))]
 
 
-def _stack(found: Found, scorer: Scorer, tags: Tags) -> Stack:
-    report = score_found(found, scorer)
+def _stack(found: Found, scorer: Scorer, task: Task | None, tags: Tags) -> Stack:
+    report = score_found(found, scorer, task=task)
     if found.volume is None:  # A refused stack is still listed under its scanner and its date.
         report = replace(report, modality=report.modality or modality_of(tags))
         return Stack(report, acquisition_of(tags), label=found.stack)

@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, field_validator
 
 from reconiq.errors import Misconfigured
+from reconiq.pacs.tasks import Tasks
 from reconiq.rpc.access import is_loopback
 
 # An AE title is 1 to 16 printable ASCII characters other than the backslash (DICOM PS3.5 table 6.2-1).
@@ -108,6 +109,13 @@ class WorkerSettings(BaseModel):
     retry_seconds: float = Field(5, ge=0, le=3600, description="Wait after a failure; it triples each time.")
     timeout_seconds: float = Field(3600, gt=0, description="A series that takes longer is quarantined.")
     grace_seconds: float = Field(25, ge=0, description="On stop, how long running series get to finish.")
+    tasks: list[str] = Field([], description="The lesion for each protocol: `*liver* = 8 mm at -15 HU`.")
+
+    @field_validator("tasks")
+    @classmethod
+    def _well_formed(cls, entries: list[str]) -> list[str]:
+        Tasks(entries)
+        return entries
 
 
 class RedisSettings(BaseModel):

@@ -23,6 +23,7 @@ from reconiq.pacs.revisits import Holdings
 from reconiq.pacs.series import adds_nothing, score_series
 from reconiq.pacs.settings import WorkerSettings
 from reconiq.pacs.spool import Spool, disk_errors
+from reconiq.pacs.tasks import Tasks
 from reconiq.reading import Blob
 from reconiq.report import Report, Status
 from reconiq.scoring.scorer import Scorer
@@ -51,6 +52,7 @@ class Worker:
         self._store, self._spool, self._scorer, self._settings = store, spool, scorer, settings
         self._backlog = Backlog(store.database)
         self._holdings = Holdings(store, spool)
+        self._tasks = Tasks(settings.tasks)
         self._slots = threading.Semaphore(settings.concurrency)
         self._retrying = threading.Lock()
         self._stopping = False
@@ -174,7 +176,9 @@ class Worker:
             if known and not self._holdings.is_owed(current, images):
                 unused = shortfall([each.report for each in current], images - current[0].passed_over)
                 return self._leave(claim, its, images, unused)
-            series = score_series(its.series_uid, files, self._scorer, self._holdings, digest=digest)
+            series = score_series(
+                its.series_uid, files, self._scorer, self._holdings, digest=digest, tasks=self._tasks
+            )
             intact = are_unchanged(files) and {path.name for path in paths} <= set(
                 self._spool.names(claim.key)
             )

@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 from scipy.special import stdtrit
 
-from reconiq.catalogue import MEASURES
+from reconiq.catalogue import MEASURES, task_in
 from reconiq.fleet import names
 from reconiq.fleet import tables as fleet
 from reconiq.fleet.drift import ewma, ledger, overview, points, tables, voxels
@@ -19,7 +19,7 @@ from reconiq.fleet.drift.overview import ChartSummary, State
 from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, Scale, followed_among
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.query import load_results
-from reconiq.report import Evidence, Measure
+from reconiq.report import Evidence, Measure, Task
 from reconiq.scoring.dose_advice import Arm, DoseAdvice, Technique, advise, noise_frequency
 
 RECENT_EXAMS = 100
@@ -36,7 +36,7 @@ class Protocol(NamedTuple):
 class Row:
     """One chart's present state. `measures` are means with their 95% intervals, or absent for a `reason`.
 
-    other_versions: the measures that are left out, because another method or model scored this chart.
+    other_versions: the measures that are left out, because this chart has another method, model or task.
     withheld: those that are left out, because too many of its exams lack them.
     advice: how this scanner's dose would have to change to match the reference; None for the reference.
     """
@@ -69,6 +69,7 @@ class Comparison:
     reference_scanner_id: int | None
     rows: list[Row]
     voxel: voxels.Voxel | None  # for which MR values are given
+    task: Task | None = None  # for which the measures that depend on one are given
 
     @property
     def measures(self) -> list[str]:
@@ -100,10 +101,22 @@ def compare(
         charts.sort(key=lambda chart: (chart.scanner, chart.id))
         exams = {chart.id: _present_exams(connection, chart) for chart in charts}
         voxel = voxels.typical([point for each in exams.values() for point in each])
-        comparisons.append(
-            Comparison(*key, *_side_by_side(connection, charts, exams, voxel, reference_scanner_id), voxel)
-        )
+        table = _side_by_side(connection, charts, exams, voxel, reference_scanner_id)
+        comparisons.append(Comparison(*key, *table, voxel, _task_among(_latest_versions(charts))))
     return comparisons
+
+
+def _latest_versions(charts: list[ChartSummary]) -> dict[str, str]:
+    """Each measure is compared under one version, and all for one task: those of the latest of all these exams."""
+    versions = max(charts, key=lambda chart: chart.last_at).versions
+    task = _task_among(versions)
+    return {name: each for name, each in versions.items() if _task_among({name: each}) in (None, task)}
+
+
+def _task_among(versions: dict[str, str]) -> Task | None:
+    return next(
+        (task_in(versions[name]) for name in followed_among([versions]) if MEASURES[name].uses_task), None
+    )
 
 
 def _side_by_side(
@@ -116,8 +129,7 @@ def _side_by_side(
     raised = {alert.chart_id: alert for chart in charts for alert in alerts(connection, chart_id=chart.id)}
     sizes = [point.diameter_mm for each in exams.values() for point in each if point.diameter_mm]
     diameter_mm = round(float(np.median(sizes))) if sizes else None
-    # Each measure is compared under one version: the one that scored the latest of all these exams.
-    versions = max(charts, key=lambda chart: chart.last_at).versions
+    versions = _latest_versions(charts)
     rows = [_row(connection, chart, exams[chart.id], versions, diameter_mm, voxel) for chart in charts]
 
     measured = [row for row in rows if "dprime" in row.measures]
@@ -139,6 +151,10 @@ def _side_by_side(
         if "f50_per_mm" in (*row.other_versions, *reference.other_versions):
             advice[row.chart_id] = DoseAdvice(withheld="the sharpness was measured by different methods")
         for each in (row, reference):
+            # Advice also rests on the contrast kept in the latest results, which rescoring may have given a new task.
+            if _latest_tasks(connection, exams[each.chart_id]) != {task_in(versions["dprime"])}:
+                reason = f"the latest exams of {each.scanner} were scored for another lesion"
+                advice[row.chart_id] = DoseAdvice(withheld=reason)
             if (
                 each.chart_id in raised
                 and raised[each.chart_id].looks_smoothed
@@ -147,6 +163,11 @@ def _side_by_side(
                 reason = f"the noise of {each.scanner} fell with no more dose stated, which may be a denoiser"
                 advice[row.chart_id] = DoseAdvice(withheld=reason)
     return diameter_mm, reference.scanner_id, [replace(row, advice=advice.get(row.chart_id)) for row in rows]
+
+
+def _latest_tasks(connection: sa.Connection, exams: list[points.Point]) -> set[Task]:
+    recent = load_results(connection, [point.result_id for point in exams[-FEWEST_EXAMS:]])
+    return {result.report.task or Task() for result in recent}
 
 
 def _present_exams(connection: sa.Connection, chart: ChartSummary) -> list[points.Point]:

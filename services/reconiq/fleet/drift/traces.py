@@ -1,4 +1,4 @@
-"""A chart's traces. A trace holds one measure's values from one version of its method and model.
+"""A chart's traces. A trace holds one measure's values from one version of its method and model, for one task.
 
 Values from two versions never share a baseline, so a changed estimator cannot look like scanner drift,
 and a change to one measure leaves the other measures' traces as they were. An exam is judged by the

@@ -9,7 +9,7 @@ import numpy as np
 
 from reconiq.borrowed import PairRecord
 from reconiq.catalogue import MEASURES
-from reconiq.report import Curve, Measure, Report
+from reconiq.report import Curve, Measure, Report, Task
 from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
 
 _PAIR_CURVES = ("faint_mtf", "nps", "twin_nps")
@@ -58,6 +58,7 @@ class OwnCurve:
 class Standing:
     """What one stack lacks and what it can lend. `acquisition` must already be free of identifiers.
 
+    task: the lesion that it is scored for.
     measured: whether it has been scored, which fills in the fields after this one.
     lacks: the names of the measures that the stack could not give by itself.
     resolution: its f50, with the MTF against cycles per mm.
@@ -68,6 +69,7 @@ class Standing:
 
     place: Place
     acquisition: Acquisition
+    task: Task = field(default_factory=Task)
     measured: bool = False
     noise_hu: float | None = None
     lacks: list[str] = field(default_factory=list)
@@ -77,12 +79,12 @@ class Standing:
     offered: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, volume: Volume, acquisition: Acquisition, frame: str | None) -> Self | None:
+    def of(cls, volume: Volume, acquisition: Acquisition, frame: str | None, task: Task) -> Self | None:
         """The standing of a volume before it is scored, or None if it is not axial CT in HU."""
         axial = volume.units is Units.HU and volume.plane in (Plane.AXIAL, Plane.UNKNOWN)
         if not (axial and volume.spacing):
             return None
-        return cls(Place.of(volume, volume.spacing, frame), acquisition)
+        return cls(Place.of(volume, volume.spacing, frame), acquisition, task)
 
     @property
     def is_original(self) -> bool:
@@ -96,8 +98,12 @@ class Standing:
 
     @property
     def transfer_key(self) -> str | None:
-        """Stacks of one scanner with the same key were processed alike, as far as their headers tell."""
-        return self._key("dprime", f"{self.place.thickness_mm or 0:.3g}")
+        """Stacks of one scanner with the same key were processed alike, as far as their headers tell.
+
+        They have the same task too, because a denoiser treats a fainter or smaller lesion differently.
+        """
+        task = [] if self.task.is_default else [self.task.in_words]
+        return self._key("dprime", f"{self.place.thickness_mm or 0:.3g}", *task)
 
     def having_measured(self, alone: Report) -> Self:
         """This standing with what the stack gave before any resolution, diameter or twin was lent to it."""
