@@ -42,7 +42,8 @@ class Catalog:
     def all(self) -> list[sa.Row[Any]]:
         """Every entry that has not been merged into another, in order of name."""
         with self._database.read() as connection:
-            return list(connection.execute(self._entries.where(self._table.c.merged_into.is_(None))))
+            entries = connection.execute(self._entries.where(self._table.c.merged_into.is_(None)))
+            return sorted(entries, key=lambda entry: names.name_order(entry.name))
 
     def merged_into(self, entry_id: int) -> list[sa.Row[Any]]:
         """The entries that were merged into this one, directly or by way of another."""

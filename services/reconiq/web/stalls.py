@@ -15,6 +15,7 @@ from reconiq.fleet.result import Origin
 from reconiq.fleet.tables import results
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.health import DatabaseHealth
+from reconiq.pacs.refusals import latest_refusal
 from reconiq.report import Status
 from reconiq.web.rendering import when
 
@@ -41,9 +42,15 @@ def stalls(database: Database, health: DatabaseHealth | None) -> list[Notice]:
     try:
         if health:
             health.require()
-        return [*_scoring(database), *_sending(database), *_scanners(database)]
+        return [*_receiving(database), *_scoring(database), *_sending(database), *_scanners(database)]
     except Unavailable as error:
         return [Notice("Receiving and scoring have stalled.", _sentence(str(error)))]
+
+
+def _receiving(database: Database) -> Iterator[Notice]:
+    if refusal := latest_refusal(database):
+        detail = f"Images have been refused since {when(refusal.since)}, and last at {when(refusal.last_at)}."
+        yield Notice("Receiving has stalled.", f"{_sentence(refusal.reason)} {detail}", "/queue")
 
 
 def _scoring(database: Database) -> Iterator[Notice]:
