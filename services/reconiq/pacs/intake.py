@@ -1,13 +1,16 @@
 """Passing each object that is sent to the node to the handler of its kind."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import timedelta
 
 from reconiq.database.engine import Database
+from reconiq.fleet.exams import IMAGES
 from reconiq.pacs.arrivals import Arrivals
 from reconiq.pacs.delivery import Delivery
 from reconiq.pacs.handlers.base import Gateway
 from reconiq.pacs.handlers.registry import handler_for
+from reconiq.pacs.refusals import Refusals
 from reconiq.pacs.spool import Spool
 
 
@@ -22,7 +25,10 @@ class Intake:
     ) -> None:
         self._check = check
         self._gateway = Gateway(database, spool, Arrivals(database, quiet))
+        self._refusals = Refusals(database)
 
     def receive(self, delivery: Delivery) -> None:
         self._check()
-        handler_for(delivery.sop_class_uid).receive(delivery, self._gateway)
+        handler = handler_for(delivery.sop_class_uid)
+        with self._refusals.noted() if handler.kind == IMAGES else nullcontext():
+            handler.receive(delivery, self._gateway)

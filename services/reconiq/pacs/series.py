@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
-
 from reconiq.fleet.lending.standing import Member, Standing, Whose
 from reconiq.fleet.result import Origin, Result, Stack
 from reconiq.pacs.borrowing import BorrowingScorer
@@ -16,7 +14,7 @@ from reconiq.pacs.privacy import Identifiers
 from reconiq.pacs.reports.cover import Cover, covers_of
 from reconiq.pacs.revisits import CoveredSeries, Holdings
 from reconiq.pacs.tasks import DEFAULT_TASKS, Tasks
-from reconiq.presentation.overlay import key_slice, overlay
+from reconiq.presentation import kept_pictures
 from reconiq.reading import Blob, Found, Limits, read
 from reconiq.reading.dicom.acquisition import acquisition_of
 from reconiq.reading.dicom.header import read_header
@@ -31,8 +29,6 @@ from reconiq.volume import Volume
 
 MOST_STACKS = 64
 """A series' results are stored in one transaction, which senders wait for. Multi-echo MR has up to about 32."""
-
-_THUMBNAIL_QUALITY = 75  # on JPEG's scale of 1 to 100
 
 
 def adds_nothing(current: Sequence[Result], digest: str) -> bool:
@@ -136,17 +132,5 @@ def _stack(found: Found, scorer: Scorer, task: Task | None, tags: Tags) -> Stack
     if found.volume is None:  # A refused stack is still listed under its scanner and its date.
         report = replace(report, modality=report.modality or modality_of(tags))
         return Stack(report, acquisition_of(tags), label=found.stack)
-    thumbnail = _thumbnail(found.volume, report) if report.status is Status.SCORED else None
+    thumbnail = kept_pictures.draw(found.volume, report) if report.status is Status.SCORED else None
     return Stack.of(found.volume, report, thumbnail, found.stack)
-
-
-def _thumbnail(volume: Volume, report: Report) -> bytes | None:
-    """The key slice as a JPEG, because a lossless picture of noise is many times the size of the result."""
-    picture = overlay(volume, key_slice(report), report.evidence.sites)
-    quality = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        _THUMBNAIL_QUALITY,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    ]
-    return None if picture is None else cv2.imencode(".jpg", picture[..., ::-1], quality)[1].tobytes()

@@ -12,8 +12,9 @@ from prometheus_client import Counter, Histogram
 from reconiq import logs
 from reconiq.errors import Misconfigured, ReconiqError, Unavailable
 from reconiq.fleet.exams import ExamSeries
-from reconiq.fleet.result import ScoredSeries, Stack, shortfall
+from reconiq.fleet.result import shortfall
 from reconiq.fleet.store import ResultStore
+from reconiq.pacs.abandoned import abandoned
 from reconiq.pacs.backlog import LEASE, Backlog, Claim
 from reconiq.pacs.copies import are_unchanged, digest_of
 from reconiq.pacs.pause import OutagePause
@@ -25,7 +26,7 @@ from reconiq.pacs.settings import WorkerSettings
 from reconiq.pacs.spool import Spool, disk_errors
 from reconiq.pacs.tasks import Tasks
 from reconiq.reading import Blob
-from reconiq.report import Report, Status
+from reconiq.report import Status
 from reconiq.scoring.scorer import Scorer
 
 log = logs.get_logger(__name__)
@@ -207,13 +208,11 @@ class Worker:
         return "unchanged"
 
     def _quarantine(self, claim: Claim, reason: str) -> str:
-        """Give up on a series, and store the reason as a failed result, which outlasts the images.
-
-        That result counts no images, so the store never lets it replace one that was made from some.
-        """
-        failure = Stack(Report(status=Status.FAILED, reason=reason))
+        """Give up on a series, and store the reason as a failed result, which outlasts the images."""
         its = ExamSeries.named(claim.key)
-        self._store.save(ScoredSeries(its.series_uid, [failure], 0, study_uid=its.study_uid), rescore=True)
+        # A worker that died while giving up may have been killed by the headers, so they are read only once.
+        spool = self._spool if claim.attempt <= self._settings.attempts + 1 else None
+        self._store.save(abandoned(its, reason, spool), rescore=True)
         self._backlog.quarantine(claim, len(self._spool.names(claim.key)), reason)
         log.error("giving up", series_uid=its.series_uid, reason=reason)
         return "quarantined"
