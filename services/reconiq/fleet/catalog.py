@@ -12,7 +12,9 @@ from reconiq.database.schema import now
 from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet import names
 from reconiq.fleet.decisions import Action, record
+from reconiq.fleet.dose import refresh as doses
 from reconiq.fleet.drift.merging import follow_merges
+from reconiq.fleet.exam_tables import dose_reports
 from reconiq.fleet.tables import SCANNER_TAGS, protocols, results, scanners
 from reconiq.fleet.words import revealed
 from reconiq.volume import Acquisition
@@ -21,6 +23,10 @@ LOCK = "results"
 """This lock is held while results are stored or moved, so that none is filed under an entry that is being merged."""
 
 LONGEST_NAME = 120  # characters
+_FILED = (
+    results,
+    dose_reports,
+)  # the tables whose rows are filed under a scanner and a protocol by their tags
 
 
 class Catalog:
@@ -87,8 +93,9 @@ class Catalog:
             if source.modality != target.modality:
                 kinds = f"{source.modality} and {target.modality} {self._table.name}"
                 raise InvalidInput(f"{kinds} cannot be merged")
-            moving = self._reference == source.id
-            connection.execute(results.update().where(moving).values({self._reference: target.id}))
+            for table in _FILED:
+                column = table.c[self._reference.name]
+                connection.execute(table.update().where(column == source.id).values({column: target.id}))
             self._update(connection, source.id, merged_into=target.id)
             summary = f"Merged the {self._noun} {source.shown} into {target.shown}"
             record(connection, Action.MERGE, summary, by)
@@ -101,15 +108,17 @@ class Catalog:
             if entry.id == heir.id:
                 raise InvalidInput(f"the {self._noun} {entry.shown} is not merged into another")
             own = {each.fingerprint for each in (entry, *self._merged_into(connection, entry.id))}
-            filed = sa.select(results.c.id, results.c.modality, results.c.acquisition)
-            leaving = [
-                {"leaving": row.id}
-                for row in connection.execute(filed.where(self._reference == heir.id))
-                if self.fingerprint(row.modality, row.acquisition) in own
-            ]
-            if leaving:
-                each = results.update().where(results.c.id == sa.bindparam("leaving"))
-                connection.execute(each.values({self._reference: entry.id}), leaving)
+            for table in _FILED:
+                column = table.c[self._reference.name]
+                filed = sa.select(table.c.id, table.c.acquisition).where(column == heir.id)
+                leaving = [
+                    {"leaving": row.id}
+                    for row in connection.execute(filed)
+                    if self.fingerprint(entry.modality, row.acquisition) in own
+                ]
+                if leaving:
+                    each = table.update().where(table.c.id == sa.bindparam("leaving"))
+                    connection.execute(each.values({column: entry.id}), leaving)
             self._update(connection, entry.id, merged_into=None)
             summary = f"Separated the {self._noun} {entry.shown} from {heir.shown}"
             record(connection, Action.UNMERGE, summary, by)
@@ -128,10 +137,7 @@ class Catalog:
     def _enter(
         self, connection: sa.Connection, modality: str, acquisition: Acquisition, **values: str | None
     ) -> int:
-        """The id under which to file a new result, whose arrival is noted in the entry's `last_scored_at`.
-
-        If no entry matches, one is created from `values`.
-        """
+        """The id under which to file a result or a dose report. If no entry matches, one is made from `values`."""
         table, fingerprint = self._table, self.fingerprint(modality, vars(acquisition))
         known = sa.select(table.c.id, table.c.merged_into).where(table.c.fingerprint == fingerprint)
         if entry := connection.execute(known).first():
@@ -139,12 +145,12 @@ class Catalog:
         else:
             new = table.insert().values(fingerprint=fingerprint, modality=modality, result_count=0, **values)
             entry_id = connection.execute(new.returning(table.c.id)).scalar_one()
-        self._update(connection, entry_id, last_scored_at=now())
         return entry_id
 
     def count(self, connection: sa.Connection, entry_id: int | None, change: int) -> None:
-        """Add `change` to the entry's stored number of results."""
-        self._update(connection, entry_id, result_count=self._table.c.result_count + change)
+        """Add `change` to the entry's stored number of results. A new one is noted in its `last_scored_at`."""
+        arrival = {"last_scored_at": now()} if change > 0 else {}
+        self._update(connection, entry_id, result_count=self._table.c.result_count + change, **arrival)
 
     def _update(self, connection: sa.Connection, entry_id: int | None, **values: object) -> None:
         connection.execute(self._table.update().where(self._table.c.id == entry_id).values(**values))
@@ -155,6 +161,7 @@ class Catalog:
         for entry_id in (source_id, target_id):
             count, latest = connection.execute(totals.where(self._reference == entry_id)).one()
             self._update(connection, entry_id, result_count=count, last_scored_at=latest)
+        doses.follow_merges(connection, self._reference.name, source_id)
         follow_merges(connection, self._reference.name, source_id)
 
     def _row(self, connection: sa.Connection, entry_id: int) -> sa.Row[Any]:

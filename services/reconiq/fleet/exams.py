@@ -4,6 +4,7 @@ A series joins its exam when its first object arrives or its first result is sto
 So an exam may have series that are not scored yet, and it need have no images at all.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
@@ -12,6 +13,8 @@ import sqlalchemy as sa
 
 from reconiq.database.engine import upsert
 from reconiq.database.schema import now
+from reconiq.fleet.dose.query import exam_dose, read_exams, select_exams
+from reconiq.fleet.dose.records import ExamDose
 from reconiq.fleet.exam_tables import exam_series, exams
 from reconiq.fleet.query import Query
 from reconiq.fleet.result import Result
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 
 IMAGES = "images"
 """The kind of series that holds CT or MR images, and so the only kind that has results."""
+
+DOSE = "dose"
+"""The kind of series that holds dose reports."""
 
 KEY_JOINT = " in "
 
@@ -48,6 +54,7 @@ class Exam:
     first_seen_at: datetime
     series: list[ExamSeries]  # of every kind, scored or not, in order of UID
     results: list[Result]  # the current ones, without their evidence, in order of acquisition
+    dose: ExamDose | None  # None until it has a result or a dose report
 
 
 class Exams:
@@ -59,11 +66,28 @@ class Exams:
         query = sa.select(exam_series, exams.c.first_seen_at).join(exams).order_by(exam_series.c.series_uid)
         with self._store.database.read() as connection:
             rows = connection.execute(query.where(exams.c.study_uid == study_uid)).all()
-        if not rows:
-            return None
+            if not rows:
+                return None
+            dose = exam_dose(connection, rows[0].study_uid)
         series = [ExamSeries(row.study_uid, row.series_uid, row.kind) for row in rows]
         results = list(self._store.find(Query(study_uid=study_uid)))
-        return Exam(rows[0].study_uid, rows[0].first_seen_at, series, results)
+        return Exam(rows[0].study_uid, rows[0].first_seen_at, series, results, dose)
+
+    def page(
+        self, query: Query, *, limit: int = 50, after: str | None = None, newest_first: bool = True
+    ) -> list[ExamDose]:
+        """The exams that have a result or a dose report, by date. `after` is the previous page's last study UID."""
+        accession_hash = self._store.sought_hash(query)
+        with self._store.database.read() as connection:
+            matches = select_exams(connection, query, accession_hash, after, newest_first)
+            return read_exams(connection, matches.limit(limit))
+
+    def find(self, query: Query) -> Iterator[ExamDose]:
+        """Every match, the first acquired first, in bounded memory."""
+        after = None
+        while page := self.page(query, limit=1000, after=after, newest_first=False):
+            yield from page
+            after = page[-1].study_uid
 
     def of_series(self, series_uid: str) -> Exam | None:
         """The exam that owns this series, or None unless exactly one does."""

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from reconiq.database.engine import Database
 from reconiq.errors import Misconfigured, Unavailable
 from reconiq.fleet.catalog import LOCK
+from reconiq.fleet.exam_tables import dose_reports
 from reconiq.fleet.store import ResultStore
 from reconiq.fleet.tables import results
 
@@ -14,7 +15,8 @@ _ONCE_TYPED = "words, results, protocols, charts, reconstructions, chart_points,
 def purge(store: ResultStore, *, has_key: bool) -> int:
     """Keep only the keyed hash of each word that is not admitted, and return how many were still spelt out."""
     with store.words.writing(LOCK) as connection:
-        if not has_key and connection.scalar(sa.select(sa.exists().where(results.c.accession_hash != ""))):
+        hashed = (sa.exists().where(table.c.accession_hash != "") for table in (results, dose_reports))
+        if not has_key and connection.scalar(sa.select(sa.or_(*hashed))):
             # Hashed with another key than the node's, the words would be new to it, and protocols would split.
             raise Misconfigured("purging needs the node's own database.accession_key")
         forgotten = store.words.forget_spellings(connection)

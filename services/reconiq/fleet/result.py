@@ -50,6 +50,9 @@ class Stack:
     standing: Standing | None = field(default=None, repr=False)  # only for scored axial CT
     cover: str | None = None  # a digest of whose images these are, and of their UIDs
     accession_number: str | None = field(default=None, repr=False)  # only where it may not be the series'
+    event_uids: frozenset[str] = field(
+        default=frozenset(), repr=False
+    )  # the irradiation events that it names
 
     @classmethod
     def of(cls, volume: Volume, report: Report, thumbnail: bytes | None = None, label: str = "") -> Self:

@@ -9,9 +9,13 @@ import sqlalchemy as sa
 
 from reconiq.database.engine import Database, row_by_id
 from reconiq.database.schema import now
+from reconiq.dose.events import DoseReport
 from reconiq.errors import Misconfigured, NotFound
 from reconiq.fleet import exams
 from reconiq.fleet.catalog import LOCK, Protocols, Scanners
+from reconiq.fleet.dose import refresh as doses
+from reconiq.fleet.dose.records import DoseChange
+from reconiq.fleet.dose.reports import keep_report
 from reconiq.fleet.lending import records
 from reconiq.fleet.query import NAMED_RESULTS, Query, load_results, of_series, read_results, select_page
 from reconiq.fleet.replacing import predecessor, supersedes
@@ -25,10 +29,18 @@ Follower = Callable[[sa.Connection, list[Result], list[int]], None]
 """A follower is given a series' new results, and the ids that they retire, in the transaction that stores them.
 What it records there, such as a report that is now owed, therefore cannot be lost to a crash."""
 
+DoseFollower = Callable[[sa.Connection, DoseChange], None]
+"""A dose follower is told that a result or a report changed an exam's dose, in that transaction, and last."""
+
 
 class ResultStore:
     def __init__(
-        self, database: Database, *, accession_key: bytes | None = None, followers: Sequence[Follower] = ()
+        self,
+        database: Database,
+        *,
+        accession_key: bytes | None = None,
+        followers: Sequence[Follower] = (),
+        dose_followers: Sequence[DoseFollower] = (),
     ) -> None:
         self.database = database
         self.scanners = Scanners(database)
@@ -36,6 +48,7 @@ class ResultStore:
         self.words = Words(database, accession_key)
         self._accession_key = accession_key
         self._followers = followers
+        self._dose_followers = dose_followers
 
     def save(self, series: ScoredSeries, *, rescore: bool = False) -> list[int]:
         """Store a series' results as its current ones and return their ids, or no ids if they add nothing.
@@ -59,6 +72,7 @@ class ResultStore:
                 self._count(connection, vars(row), -1)
             retired = results.c.id.in_([row.id for row in old])
             connection.execute(results.update().where(retired).values(current=False))
+            doses.retire_stacks(connection, [row.id for row in old])
             exams.enter(connection, exams.ExamSeries(series.study_uid, series.series_uid))
             ids = [self._insert(connection, series, index, old) for index in range(len(series.stacks))]
             new = [
@@ -67,9 +81,25 @@ class ResultStore:
                     load_results(connection, ids, reveal=False), stacks, typed, strict=True
                 )
             ]
+            change = None
+            if series.study_uid is None:
+                doses.refresh_alone(connection, ids)
+            else:
+                change = doses.refresh(connection, series.study_uid, series.origin)
             for follow in self._followers:
                 follow(connection, new, [row.id for row in old])
+            self._announce(connection, change)
             return ids
+
+    def save_dose(self, report: DoseReport, origin: Origin = Origin.RECEIVED) -> bool:
+        """Store a dose report under its exam, and return whether it is new or differs from the stored copy."""
+        with self.words.writing(LOCK) as connection:
+            exams.enter(connection, exams.ExamSeries(report.study_uid, report.series_uid, exams.DOSE))
+            accession_hash = self._hash(report.accession_number) if report.accession_number else None
+            if not keep_report(connection, self, report, accession_hash):
+                return False
+            self._announce(connection, doses.refresh(connection, report.study_uid, origin))
+            return True
 
     def current(self, series: exams.ExamSeries) -> list[Result]:
         """The current results of one series in the order of its stacks, with typed text as it is stored."""
@@ -98,11 +128,8 @@ class ResultStore:
         self, query: Query, *, limit: int = 50, after: int | None = None, newest_first: bool = True
     ) -> list[Result]:
         """Results without their evidence, in order of acquisition. `after` is the previous page's last id."""
-        equal: dict[str, object] = {}
-        if query.accession_number is not None:
-            if self._accession_key is None:
-                raise Misconfigured("looking up an accession number needs the setting database.accession_key")
-            equal["accession_hash"] = self._hash(query.accession_number)
+        accession_hash = self.sought_hash(query)
+        equal: dict[str, object] = {"accession_hash": accession_hash} if accession_hash else {}
         with self.database.read() as connection:
             matches = select_page(connection, query, equal, after, newest_first)
             return read_results(connection, matches.limit(limit))
@@ -113,6 +140,19 @@ class ResultStore:
         while page := self.page(query, limit=1000, after=after, newest_first=False):
             yield from page
             after = page[-1].id
+
+    def sought_hash(self, query: Query) -> str | None:
+        """The keyed hash of the accession number that a query asks for, if it asks for one."""
+        if query.accession_number is None:
+            return None
+        if not self._accession_key:
+            raise Misconfigured("looking up an accession number needs the setting database.accession_key")
+        return self._hash(query.accession_number)
+
+    def _announce(self, connection: sa.Connection, change: DoseChange | None) -> None:
+        if change:
+            for follow in self._dose_followers:
+                follow(connection, change)
 
     def _hash(self, accession_number: str) -> str | None:
         text = accession_number.strip().upper().encode()
@@ -156,6 +196,7 @@ class ResultStore:
         thumbnail = None if stack.acquisition.burned_in_text else stack.thumbnail
         details = {"result_id": result_id, "evidence": vars(stack.report.evidence), "thumbnail": thumbnail}
         connection.execute(result_details.insert(), details)
+        doses.enter_stack(connection, result_id, stack)
         if stack.standing:
             records.insert(connection, result_id, dated_at(stack.acquisition), stack.standing)
         self._count(connection, row, +1)
