@@ -11,7 +11,7 @@ from reconiq.errors import InvalidInput
 
 if TYPE_CHECKING:
     from reconiq.fleet.result import Result
-    from reconiq.pacs.backlog import Backlog
+    from reconiq.fleet.store import ResultStore
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 TABLE_ROWS = 50
@@ -39,7 +39,6 @@ def results(
     from reconiq.fleet.filters import parse_query
     from reconiq.node.configuration import load_settings
     from reconiq.node.stores import read_store
-    from reconiq.pacs.backlog import Backlog
     from reconiq.pacs.reports.undelivered import UndeliveredReports
 
     if as_json and as_csv:
@@ -68,7 +67,7 @@ def results(
     else:
         _print_table(store.page(query, limit=TABLE_ROWS + 1))
     sys.stdout.flush()
-    _print_backlog(Backlog(store.database))
+    _print_backlog(store)
     if undelivered := UndeliveredReports(store.database).count():
         print(f"Reports to the PACS given up on: {undelivered}. The Queue page says why.", file=sys.stderr)
 
@@ -79,7 +78,7 @@ def _print_table(found: list["Result"]) -> None:
     from rich.text import Text
 
     from reconiq.catalogue import CATALOGUE, definition
-    from reconiq.presentation.labels import format_number, heading, label_of, printable
+    from reconiq.presentation.labels import format_number, heading, label_of, printable, traits
 
     if not found:
         print("No results.")
@@ -97,11 +96,12 @@ def _print_table(found: list["Result"]) -> None:
             remark = "; ".join(f"{definition(name).label}: {each.outcome}" for name, each in verdicts.items())
         if (task := result.report.task) and not task.is_default:
             remark = "; ".join(filter(None, [f"lesion of {task.in_words}", remark]))
+        made = traits(result.acquisition, result.plane, result.thickness_mm, result.label)
         cells = [
             f"{result.acquired_at:%Y-%m-%d %H:%M}" if result.acquired_at else None,
             result.scanner,
             result.protocol,
-            f"{result.acquisition.description or result.series_uid} {result.label}".strip(),
+            " · ".join([result.acquisition.description or result.series_uid, *made]),
             *(format_number(key, measures[key].value) if key in measures else None for key in shown),
             remark if result.current else "replaced",
         ]
@@ -111,12 +111,24 @@ def _print_table(found: list["Result"]) -> None:
         print(f"These are the latest {TABLE_ROWS}; --json and --csv give them all.")
 
 
-def _print_backlog(backlog: "Backlog") -> None:
+def _print_backlog(store: "ResultStore") -> None:
     """List on stderr the series that were received but have no result, so that they do not seem to be lost."""
+    from reconiq.fleet.exams import ExamSeries
+    from reconiq.fleet.query import results_to_name
+    from reconiq.pacs.backlog import Backlog
     from reconiq.presentation.labels import printable
 
+    backlog = Backlog(store.database)
     counts = backlog.counts()
     if pending := counts.receiving + counts.waiting + counts.scoring:
         print(f"{pending} series still to be scored.", file=sys.stderr)
     for entry in backlog.quarantined():
-        print(printable(f"In quarantine: {entry.series_uid}: {entry.reason}"), file=sys.stderr)
+        study_uid = ExamSeries.named(entry.key).study_uid
+        with store.database.read() as connection:
+            [result] = results_to_name(connection, [(study_uid, entry.series_uid)])
+        facts = [result.scanner, result.protocol, result.acquired_at] if result else []
+        exam = ", ".join(map(str, filter(None, [*facts, study_uid and f"study {study_uid}"])))
+        print(
+            printable(f"In quarantine: {entry.series_uid}: {entry.reason}{exam and f' ({exam})'}"),
+            file=sys.stderr,
+        )

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,9 @@ from reconiq.startup import starting
 
 if TYPE_CHECKING:
     from reconiq.reading import Found
+    from reconiq.volume import Volume
+
+Scored = tuple["Found", Report]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -124,8 +128,8 @@ def score(
                 scorer = api.default_scorer(bundle or (), device)
         at_once = _SERIES_IN_FLIGHT if server else None
         scored = api.score_each(found, scorer, task=task, reference=against, at_once=at_once)
-        reports = _counted(_illustrated(scored, html) if html else (report for _, report in scored), statuses)
-        _print(reports, as_json=as_json, as_csv=as_csv, evidence=evidence)
+        counted = _counted(_illustrated(scored, html) if html else scored, statuses)
+        _print(counted, as_json=as_json, as_csv=as_csv, evidence=evidence)
     raise typer.Exit(int(bool(statuses[Status.FAILED]) or not statuses[Status.SCORED]))
 
 
@@ -136,20 +140,20 @@ def spacing_numbers(text: str | None) -> list[float] | None:
         raise typer.BadParameter("--spacing is one to three numbers, such as 2.5,0.7,0.7") from error
 
 
-def _illustrated(scored: Iterable[tuple["Found", Report]], file: Path) -> Iterator[Report]:
+def _illustrated(scored: Iterable[Scored], file: Path) -> Iterator[Scored]:
     from reconiq.presentation.page import ReportPage
 
     page = ReportPage()
     for found, report in scored:
         page.add(report, found.volume)
-        yield report
+        yield found, report
     try:
         file.write_text(page.html(), encoding="utf-8")
     except OSError as error:
         raise InvalidInput(f"the HTML report cannot be written: {error.strerror}") from error
 
 
-def _counted(reports: Iterator[Report], statuses: Counter[Status]) -> Iterator[Report]:
+def _counted(scored: Iterator[Scored], statuses: Counter[Status]) -> Iterator[Scored]:
     """Tally the reports and, on a terminal, show that work goes on while each is awaited."""
     while True:
         with ExitStack() as waiting:
@@ -160,22 +164,34 @@ def _counted(reports: Iterator[Report], statuses: Counter[Status]) -> Iterator[R
                 waiting.enter_context(
                     Console(stderr=True).status(f"Scoring ({done} so far)" if done else "Reading")
                 )
-            report = next(reports, None)
-        if report is None:
+            series = next(scored, None)
+        if series is None:
             return
-        statuses[report.status] += 1
-        yield report
+        statuses[series[1].status] += 1
+        yield series
 
 
-def _print(reports: Iterable[Report], *, as_json: bool, as_csv: bool, evidence: bool) -> None:
+def _print(scored: Iterable[Scored], *, as_json: bool, as_csv: bool, evidence: bool) -> None:
     if as_json:
-        for report in reports:
+        for _, report in scored:
             print(json.dumps(report.to_json(evidence=evidence)), flush=True)
     elif as_csv:
-        from reconiq.presentation.csv_table import report_row, write_csv
+        from reconiq.presentation.csv_table import headers_row, report_row, write_csv
 
-        write_csv(map(report_row, reports), typer.get_text_stream("stdout", "utf-8", "replace"))
+        rows = (report_row(report) | headers_row(_scrubbed(found), found.stack) for found, report in scored)
+        write_csv(rows, typer.get_text_stream("stdout", "utf-8", "replace"))
     else:
-        from reconiq.presentation.terminal import print_reports
+        from reconiq.presentation.terminal import print_series
 
-        print_reports(reports)
+        print_series((found.volume, report) for found, report in scored)
+
+
+def _scrubbed(found: "Found") -> "Volume | None":
+    """The volume without any name or ID that was typed into its headers, such as its Protocol Name."""
+    if found.volume is None or found.first_file is None:
+        return found.volume
+    from reconiq.fleet.result import Stack
+    from reconiq.pacs.privacy import Identifiers
+
+    stack = Identifiers.read([found.first_file]).scrubbed(Stack.of(found.volume, Report()))
+    return replace(found.volume, acquisition=stack.acquisition)

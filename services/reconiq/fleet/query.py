@@ -23,7 +23,10 @@ NAMED_RESULTS = sa.select(
 
 @dataclass(frozen=True)
 class Query:
-    """A filter on results. Every field that is set must match. `since` and `until` are inclusive days of `dated_at`."""
+    """A filter on results. Every field that is set must match.
+
+    `since` and `until` are inclusive days of acquisition. Neither matches a series without a believable date.
+    """
 
     scanner_id: int | None = None
     protocol_id: int | None = None
@@ -59,6 +62,9 @@ def select_page(
     conditions = [match if name in leading else match.is_(sa.true()) for name, match in matches.items()]
     if not query.replaced:
         conditions.append(results.c.current)
+    if query.since or query.until:
+        # A series that is undated, or was dated in the future, has its time of scoring in `dated_at`.
+        conditions.append((results.c.acquired_at == results.c.dated_at).is_(sa.true()))
     if query.since:
         conditions.append(results.c.dated_at >= datetime.combine(query.since, time.min))
     if query.until:
@@ -113,6 +119,23 @@ def load_results(connection: sa.Connection, ids: list[int], *, reveal: bool = Tr
     return read_results(
         connection, NAMED_RESULTS.where(results.c.id.in_(ids)).order_by(results.c.id), reveal=reveal
     )
+
+
+def results_to_name(connection: sa.Connection, series: list[tuple[str | None, str]]) -> list[Result | None]:
+    """For each (study UID, series UID), a result that tells its scanner, protocol and date, if there is one.
+
+    It is the series' own, or else that of another series of its exam.
+    """
+    ids = []
+    for study_uid, series_uid in series:
+        related = results.c.study_uid == study_uid if study_uid else of_series(None, series_uid)
+        known = results.c.current & results.c.scanner_id.is_not(None).is_(sa.true())
+        own_first = (results.c.series_uid != series_uid, results.c.id)
+        ids.append(
+            connection.scalar(sa.select(results.c.id).where(related, known).order_by(*own_first).limit(1))
+        )
+    found = {result.id: result for result in load_results(connection, [each for each in ids if each])}
+    return [found.get(each) if each else None for each in ids]
 
 
 def _result(

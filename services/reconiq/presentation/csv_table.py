@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reconiq.catalogue import MEASURES
-from reconiq.presentation.labels import format_verdict, format_worst
+from reconiq.presentation.labels import format_verdict, format_worst, worth_saying
 from reconiq.report import Report
+from reconiq.volume import Acquisition, Volume
 
 if TYPE_CHECKING:
     from _typeshed import SupportsWrite
@@ -36,6 +37,20 @@ def _inert(value: Any) -> Any:
     return value
 
 
+def headers_row(volume: Volume | None, stack: str) -> dict[str, Any]:
+    """Where and how a stack was made, under the column names that stored results have."""
+    made = volume.acquisition if volume else Acquisition()
+    return {
+        "scanner": made.station
+        or " ".join(filter(None, [made.manufacturer, made.model, made.serial_number])),
+        "protocol": made.protocol or made.body_part,
+        "stack": stack,
+        "kernel": made.kernel,
+        "thickness_mm": volume.thickness_mm if volume else None,
+        **{name: getattr(made, name) for name in ("kvp", "ctdivol_mgy", "ctdi_phantom_cm", "software")},
+    }
+
+
 def report_row(report: Report) -> dict[str, Any]:
     """A report as one CSV row. Every report gives the same columns, and a measure that was not taken is left empty."""
     row = {
@@ -51,7 +66,9 @@ def report_row(report: Report) -> dict[str, Any]:
         "task_contrast_hu": report.task and report.task.contrast_hu,
         "worst_slice_indices": " ".join(map(str, report.evidence.worst_slices)),
         "warnings": " | ".join(report.warnings),
-        "unmeasured": " | ".join(f"{name}: {reason}" for name, reason in report.unmeasured.items()),
+        "unmeasured": " | ".join(
+            f"{name}: {reason}" for name, reason in worth_saying(report.unmeasured).items()
+        ),
         "models": " | ".join(f"{name} {version}" for name, version in report.models.items()),
         "methods": " | ".join(f"{name} {version}" for name, version in report.methods.items()),
         "artefacts": " | ".join(" ".join([each.kind, *map(str, each.slices)]) for each in report.artefacts),

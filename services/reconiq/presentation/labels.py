@@ -1,8 +1,9 @@
 """How measures, their values and artefacts are written for people. The words come from the catalogue."""
 
+from reconiq.acquisition.coils import coil_title
 from reconiq.catalogue import Better, definition
-from reconiq.report import Artefact, ArtefactKind, Evidence, Measure, Task, Verdict
-from reconiq.volume import SliceLabel
+from reconiq.report import NO_REFERENCE, Artefact, ArtefactKind, Evidence, Measure, Task, Verdict
+from reconiq.volume import Acquisition, Plane, SliceLabel
 
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
 # The caption of an artefact's picture says what is marked, and what usually causes it.
@@ -69,10 +70,32 @@ def label_of(name: str) -> str:
     return "Conventional twin" if name == "reference" else definition(name).label
 
 
+def worth_saying(unmeasured: dict[str, str]) -> dict[str, str]:
+    """Leave out the measures that only need a reference. Nearly every series has none, and that is no fault."""
+    return {name: reason for name, reason in unmeasured.items() if reason != NO_REFERENCE}
+
+
+def traits(made: Acquisition, plane: Plane, thickness_mm: float | None, stack: str = "") -> list[str]:
+    """How a stack was made, in the few words that tell it from others of its exam. `stack` is its label."""
+    words = [
+        *stack.split(", "),
+        plane not in (Plane.AXIAL, Plane.UNKNOWN) and plane.value,
+        made.kernel,
+        made.strength,
+        made.spectral,
+        thickness_mm and f"{round(thickness_mm, 2):g} mm",
+        made.kvp and f"{made.kvp:g} kV",
+        made.ctdivol_mgy and f"CTDIvol {made.ctdivol_mgy:.3g} mGy",
+        made.echo_time_ms and f"TE {made.echo_time_ms:g} ms",
+        made.coil and coil_title(made.coil),
+    ]
+    return list(dict.fromkeys(word for word in words if word))
+
+
 def by_reason(unmeasured: dict[str, str]) -> dict[str, list[str]]:
     """Map each reason in `unmeasured`, or each source in `borrowed`, to the labels of its measures."""
     reasons: dict[str, list[str]] = {}
-    for name, reason in unmeasured.items():
+    for name, reason in worth_saying(unmeasured).items():
         reasons.setdefault(reason, []).append(label_of(name))
     return reasons
 

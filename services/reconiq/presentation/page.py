@@ -18,7 +18,7 @@ from reconiq.presentation.overlay import (
     measured_slice,
     overlay,
 )
-from reconiq.presentation.terminal import described
+from reconiq.presentation.terminal import Subtitles, described
 from reconiq.report import Report, Site, Status
 from reconiq.volume import Volume
 
@@ -42,10 +42,14 @@ class ReportPage:
     def __init__(self) -> None:
         self._reports: list[Report] = []
         self._details: list[_Details] = []
+        self._subtitles: list[str] = []  # one for each scored report
+        self._subtitle_of = Subtitles().of
 
     def add(self, report: Report, volume: Volume | None) -> None:
         if report.status is Status.SCORED and volume is not None and len(self._details) < _MOST_ILLUSTRATED:
             self._details.append(_details_of(report, volume))
+        if report.status is Status.SCORED:
+            self._subtitles.append(self._subtitle_of(report, volume))
         self._reports.append(report)
 
     def html(self, template: str = "report.html", **extra: object) -> str:
@@ -56,8 +60,9 @@ class ReportPage:
         return environment.get_template(template).render(
             details=self._details,
             scored=scored,
+            subtitles=self._subtitles,
             others=[report for report in self._reports if report.status is not Status.SCORED],
-            columns=[name for name in MEASURES if any(name in report.measures for report in scored)],
+            columns=_columns(scored),
             labels=labels,
             in_order=in_order,
             described=described,
@@ -65,6 +70,14 @@ class ReportPage:
             meanings=SITE_MEANINGS,
             **extra,
         )
+
+
+def _columns(scored: list[Report]) -> dict[str | None, list[str]]:
+    """The measures that were taken on any series of each modality."""
+    taken: dict[str | None, set[str]] = {}
+    for report in scored:
+        taken.setdefault(report.modality, set()).update(report.measures)
+    return {modality: [name for name in MEASURES if name in names] for modality, names in taken.items()}
 
 
 def _details_of(report: Report, volume: Volume) -> _Details:

@@ -19,8 +19,10 @@ from reconiq.presentation.labels import (
     format_worst,
     printable,
     title,
+    traits,
 )
 from reconiq.report import Anatomy, Outcome, Report, Status
+from reconiq.volume import Volume
 
 # Only this many skipped files are named for each reason, since an export's viewer may bring hundreds.
 _SKIPS_NAMED = 3
@@ -29,14 +31,19 @@ _WIDE_COLUMNS = 120  # a terminal this wide also has room for the meaning of eac
 
 
 def print_reports(reports: Iterable[Report], console: Console | None = None) -> None:
+    print_series(((None, report) for report in reports), console)
+
+
+def print_series(series: Iterable[tuple[Volume | None, Report]], console: Console | None = None) -> None:
     """Print each report as it arrives, and then a count of each status unless there was just one report."""
     console = console or Console(highlight=False)
     statuses, skips = Counter[Status](), Counter[str | None]()
-    for report in reports:
+    subtitles = Subtitles()
+    for volume, report in series:
         statuses[report.status] += 1
         name = Text(printable(report.source or report.series_uid or "image"), "bold")
         if report.status is Status.SCORED:
-            _print_scored(report, name, console)
+            _print_scored(report, Text.assemble(name, "  ", printable(subtitles.of(report, volume))), console)
             continue
         skips[report.reason] += report.status is Status.SKIPPED
         if skips[report.reason] <= _SKIPS_NAMED:
@@ -58,8 +65,23 @@ def described(report: Report) -> str:
     return f"{report.modality}{anatomy}, {report.slices} slice{'s' * (report.slices != 1)}"
 
 
-def _print_scored(report: Report, name: Text, console: Console) -> None:
-    console.print(Text.assemble(name, "  ", described(report)), soft_wrap=True)
+class Subtitles:
+    """Says what each series of a run is, in words that no earlier one from the same folder has had."""
+
+    def __init__(self) -> None:
+        self._given: set[tuple[str | None, str]] = set()
+
+    def of(self, report: Report, volume: Volume | None) -> str:
+        made = traits(volume.acquisition, volume.plane, volume.thickness_mm) if volume else []
+        text = " · ".join([described(report), *made])
+        if (report.source, text) in self._given and report.series_uid:
+            return f"{text} · series {report.series_uid}"
+        self._given.add((report.source, text))
+        return text
+
+
+def _print_scored(report: Report, heading: Text, console: Console) -> None:
+    console.print(heading, soft_wrap=True)
     columns = [
         Column(no_wrap=True),
         Column(justify="right", style="bold", no_wrap=True),

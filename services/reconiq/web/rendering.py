@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from fastapi import Request
@@ -39,6 +40,10 @@ def render(request: Request, template: str, *, status: int = 200, **values: Any)
 def see(address: str) -> RedirectResponse:
     """Redirect with 303 See Other, so that reloading the next page does not send a form again."""
     return RedirectResponse(address, 303)
+
+
+def exam_address(study_uid: str) -> str:
+    return f"/exams/{quote(study_uid, safe='')}"
 
 
 def when(time: datetime | None) -> str:
@@ -98,6 +103,7 @@ _templates.globals |= {
 }
 _templates.filters |= {
     "when": when,
+    "exam_address": exam_address,
     "ago": _ago,
     "day": day,
     "figure": _figure,

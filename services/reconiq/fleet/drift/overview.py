@@ -157,6 +157,17 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
     return sorted(found, key=lambda scanner: list(State).index(scanner.state))
 
 
+def protocol_names(connection: sa.Connection) -> dict[int, list[str]]:
+    """The names of the protocols that each scanner has a chart of, by the scanner's id."""
+    query = sa.select(_chart.scanner_id, fleet.protocols.c.name).where(
+        fleet.protocols.c.id == _chart.protocol_id
+    )
+    found: dict[int, list[str]] = {}
+    for scanner_id, name in connection.execute(query.distinct()):
+        found.setdefault(scanner_id, []).append(name)
+    return found
+
+
 def charts(
     connection: sa.Connection,
     scanner_id: int | None = None,

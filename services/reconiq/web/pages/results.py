@@ -9,8 +9,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from reconiq.catalogue import in_order
-from reconiq.errors import NotFound
+from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet import query
+from reconiq.fleet.counts import count_results
 from reconiq.fleet.drift.points import chart_of
 from reconiq.fleet.exams import Exams, ExamSeries
 from reconiq.fleet.export import csv_chunks
@@ -37,20 +38,34 @@ class Filters(BaseModel):
     cohort: Blank[Cohort] = None
     since: Blank[date] = None
     until: Blank[date] = None
-    after: Id | None = None
+    after: Id | None = None  # The page starts with the next older result than this one.
+    before: Id | None = None  # The page ends with the next newer result than this one.
+
+    def query(self) -> query.Query:
+        if self.since and self.until and self.since > self.until:
+            raise InvalidInput(f"the first day ({self.since}) is after the last ({self.until})")
+        return query.Query(**self.chosen())
 
     def chosen(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"after"}, exclude_none=True)
+        return self.model_dump(exclude={"after", "before"}, exclude_none=True)
 
 
 @router.get("/results")
 def results(request: Request, store: Store, filters: Annotated[Filters, Query()]) -> Response:
-    found = store.page(query.Query(**filters.chosen()), limit=PAGE + 1, after=filters.after)
+    wanted, after = filters.query(), filters.after
+    if filters.before:
+        newer = store.page(wanted, limit=PAGE + 1, after=filters.before, newest_first=False)
+        after = newer[PAGE].id if len(newer) > PAGE else None
+    found = store.page(wanted, limit=PAGE + 1, after=after)
+    with store.database.read() as connection:
+        count = count_results(connection, wanted)
     return render(
         request,
         "results.html",
         results=found[:PAGE],
         older=found[PAGE - 1].id if len(found) > PAGE else None,
+        is_latest=after is None,
+        count=count,
         filters=filters,
         address=urlencode(filters.chosen()),
         scanners=store.scanners.all(),
@@ -63,7 +78,7 @@ def results(request: Request, store: Store, filters: Annotated[Filters, Query()]
 @router.get("/results.csv")
 def results_csv(store: Store, filters: Annotated[Filters, Query()]) -> Response:
     return StreamingResponse(
-        csv_chunks(store.find(query.Query(**filters.chosen()))),
+        csv_chunks(store.find(filters.query())),
         headers={"content-disposition": 'attachment; filename="reconiq-results.csv"'},
         media_type="text/csv",
     )
