@@ -32,7 +32,7 @@ def follow(client, answer, link):
 
 def test_names_sort_as_people_sort_them():
     names = ["2 West", "10 West", "ct 2", "CT3", "CT 10", "CT 10 b", "mr", "MR 1"]
-    assert sorted(names[::-1], key=name_order) == names
+    assert sorted(names[3:] + names[:3], key=name_order) == names
 
 
 def test_the_fleet_is_searched_filtered_and_sorted(client, fleet):

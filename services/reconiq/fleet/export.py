@@ -13,16 +13,20 @@ _ROWS_A_CHUNK = 500
 
 
 def csv_chunks(results: Iterable[Result]) -> Iterator[str]:
-    """Yield CSV text in pieces, with one row for each result, so that memory does not grow with their number.
+    return rows_as_csv((result.context() | report_row(result.report) for result in results), COLUMNS)
+
+
+def rows_as_csv(rows: Iterable[dict[str, object]], columns: list[str]) -> Iterator[str]:
+    """Yield CSV text in pieces, so that memory does not grow with the number of rows.
 
     The text begins with a byte-order mark, which tells Excel that it is UTF-8.
     """
-    rows = (result.context() | report_row(result.report) for result in results)
-    yield "\ufeff" + (header := _text([]))
+    rows = iter(rows)
+    yield "\ufeff" + (header := _text([], columns))
     while batch := list(islice(rows, _ROWS_A_CHUNK)):
-        yield _text(batch).removeprefix(header)
+        yield _text(batch, columns).removeprefix(header)
 
 
-def _text(rows: list[dict[str, object]]) -> str:
-    write_csv(rows, stream := io.StringIO(), COLUMNS)
+def _text(rows: list[dict[str, object]], columns: list[str]) -> str:
+    write_csv(rows, stream := io.StringIO(), columns)
     return stream.getvalue()
