@@ -18,6 +18,7 @@ BUILT_IN = {
     "observe": "Run model observers on signal-present and signal-absent stacks.",
     "serve": "Run the node: DICOM receiver, scoring services and web pages.",
     "results": "Print the stored reports.",
+    "exams": "Print the stored exams and their dose.",
     "ingest": "Backfill results from disk or from a PACS.",
     "votes": "Import and export the ranking app's votes.",
     "models": "List, verify, promote and roll back model bundles.",

@@ -19,7 +19,7 @@ _EMPTY = {
     Modality.CT: "KVP AcquisitionNumber",
     Modality.MR: "ScanOptions MRAcquisitionType RepetitionTime EchoTime EchoTrainLength",
 }
-_CTDI_PHANTOMS = {16: ("113690", "IEC Head Dosimetry Phantom"), 32: ("113691", "IEC Body Dosimetry Phantom")}
+CTDI_PHANTOMS = {16: ("113690", "IEC Head Dosimetry Phantom"), 32: ("113691", "IEC Body Dosimetry Phantom")}
 
 
 def datasets(volume: Volume, **tags: Any) -> Iterator[Dataset]:
@@ -64,11 +64,11 @@ def _decimal(value: float | None) -> str | None:
 
 
 def _ctdi_phantom(diameter_cm: int | None) -> list[Dataset] | None:
-    if diameter_cm not in _CTDI_PHANTOMS:
+    if diameter_cm not in CTDI_PHANTOMS:
         return None
     entry = Dataset()
     entry.CodingSchemeDesignator = "DCM"
-    entry.CodeValue, entry.CodeMeaning = _CTDI_PHANTOMS[diameter_cm]
+    entry.CodeValue, entry.CodeMeaning = CTDI_PHANTOMS[diameter_cm]
     return [entry]
 
 
