@@ -13,6 +13,7 @@ from pynetdicom import AE, _config, evt
 
 from reconiq.database.engine import Database
 from reconiq.database.migrate import migrate
+from reconiq.fleet.store import ResultStore
 from reconiq.pacs.delivery import Delivery
 from reconiq.pacs.intake import Intake
 from reconiq.pacs.negotiation import MAX_PDU_BYTES
@@ -23,7 +24,7 @@ def serve(folder: Path, port: int) -> None:
     """The library at its fastest: large PDUs, no logging or Nagle delay, and no decoding of data sets."""
     spool = FolderSpool(folder / "spool")
     migrate(database := Database(folder / "reconiq.db"))
-    intake = Intake(database, spool, timedelta(hours=1))
+    intake = Intake(ResultStore(database), spool, timedelta(hours=1))
 
     def store(event):
         uids = event.request.AffectedSOPClassUID, event.request.AffectedSOPInstanceUID

@@ -45,7 +45,7 @@ class Pipeline:
         return Report(modality="CT", slices=len(volume), measures={"mean": Measure(mean, mean, mean)})
 
     def receive(self, objects, cut=None):
-        intake = Intake(self.database, self.spool, timedelta(hours=1))  # new, since `wait` skips its slack
+        intake = Intake(self.store, self.spool, timedelta(hours=1))  # new, since `wait` skips its slack
         for each in objects:
             each.save_as(file := io.BytesIO(), enforce_file_format=True)
             intake.receive(

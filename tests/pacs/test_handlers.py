@@ -40,15 +40,15 @@ toy_doses = sa.Table(
 
 class ToyDoseReports(Handler):
     kind = "dose report"
-    sop_classes = frozenset({uid.XRayRadiationDoseSRStorage, NOT_NAMED_STORAGE})
-    modalities = frozenset({"SR"})
+    sop_classes = frozenset({uid.BasicTextSRStorage, NOT_NAMED_STORAGE})
+    modalities = frozenset({"DOC"})
 
     def receive(self, delivery, gateway):
         with gateway.incoming(delivery) as (route, file):
-            self._store(gateway.database, route, file.name)
+            self._store(gateway.store.database, route, file.name)
 
     def ingest(self, route, file, ingestion):
-        self._store(ingestion.database, route, io.BytesIO(file.read(0, file.size)))
+        self._store(ingestion.store.database, route, io.BytesIO(file.read(0, file.size)))
         ingestion.notes["read as dose reports"] += 1
 
     def _store(self, database, route, file):
@@ -60,9 +60,9 @@ class ToyDoseReports(Handler):
 
 def dose_report(study_uid, text):
     report = Dataset()
-    report.SOPClassUID, report.SOPInstanceUID = uid.XRayRadiationDoseSRStorage, uid.generate_uid()
+    report.SOPClassUID, report.SOPInstanceUID = uid.BasicTextSRStorage, uid.generate_uid()
     report.StudyInstanceUID, report.SeriesInstanceUID = study_uid, f"{study_uid}.9"
-    report.PatientID, report.StudyDate, report.Modality, report.TextValue = "P1", "20260331", "SR", text
+    report.PatientID, report.StudyDate, report.Modality, report.TextValue = "P1", "20260331", "DOC", text
     report.file_meta = FileMetaDataset()
     report.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     return report
@@ -82,7 +82,7 @@ def write(objects, folder):
 
 
 def by_c_store(pipeline, objects):
-    intake = Intake(pipeline.database, pipeline.spool, timedelta(hours=1))
+    intake = Intake(pipeline.store, pipeline.spool, timedelta(hours=1))
     with Listener(DicomSettings(port=0), intake.receive) as listener:
         assert send(listener.port, objects) == [0] * len(objects)
     pipeline.work()
@@ -129,7 +129,7 @@ def test_a_kind_without_a_handler_joins_no_exam(pipeline, route):
     route(pipeline, two_exams())
     assert Exams(pipeline.store).get("1.1").series == [ExamSeries("1.1", "1.1.1", IMAGES)]
     assert Exams(pipeline.store).get("1.2") is None
-    assert pipeline.backlog.dropped() == ({"X-Ray Radiation Dose SR": 2} if route is by_c_store else {})
+    assert pipeline.backlog.dropped() == ({"Basic Text SR": 2} if route is by_c_store else {})
 
 
 def test_the_listener_accepts_a_registered_class_whatever_its_name(monkeypatch):

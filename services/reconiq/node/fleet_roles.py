@@ -103,7 +103,7 @@ def start(
         _start_duties(settings, store, spool, Retention(store.database, spool, settings.spool, quiet), stack)
         _start_worker(settings, store, spool, scorer, stack)
     if Role.GATEWAY in settings.role:
-        intake = Intake(store.database, spool, quiet, health.require)
+        intake = Intake(store, spool, quiet, health.require)
         return stack.enter_context(Listener(settings.dicom, intake.receive)).port
     return None
 

@@ -58,7 +58,7 @@ class Backfill:
 
     def ingest(self, paths: list[Path]) -> Iterator[Ingested]:
         """A bad file or series gives a failed report. An outage raises, and a second run resumes the work."""
-        ingestion = Ingestion(self.store.database, self.notes)
+        ingestion = Ingestion(self.store, self.notes)
         for entry in walk(paths, Limits()):
             refusal = entry.report if isinstance(entry, Found) else self._hand_over(*entry, ingestion)
             if refusal:

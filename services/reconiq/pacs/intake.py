@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import timedelta
 
-from reconiq.database.engine import Database
 from reconiq.fleet.exams import IMAGES
+from reconiq.fleet.store import ResultStore
 from reconiq.pacs.arrivals import Arrivals
 from reconiq.pacs.delivery import Delivery
 from reconiq.pacs.handlers.base import Gateway
@@ -21,11 +21,11 @@ class Intake:
     """
 
     def __init__(
-        self, database: Database, spool: Spool, quiet: timedelta, check: Callable[[], None] = lambda: None
+        self, store: ResultStore, spool: Spool, quiet: timedelta, check: Callable[[], None] = lambda: None
     ) -> None:
         self._check = check
-        self._gateway = Gateway(database, spool, Arrivals(database, quiet))
-        self._refusals = Refusals(database)
+        self._gateway = Gateway(store, spool, Arrivals(store.database, quiet))
+        self._refusals = Refusals(store.database)
 
     def receive(self, delivery: Delivery) -> None:
         self._check()

@@ -133,4 +133,4 @@ def _stack(found: Found, scorer: Scorer, task: Task | None, tags: Tags) -> Stack
         report = replace(report, modality=report.modality or modality_of(tags))
         return Stack(report, acquisition_of(tags), label=found.stack)
     thumbnail = kept_pictures.draw(found.volume, report) if report.status is Status.SCORED else None
-    return Stack.of(found.volume, report, thumbnail, found.stack)
+    return replace(Stack.of(found.volume, report, thumbnail, found.stack), event_uids=found.event_uids)

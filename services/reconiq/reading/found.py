@@ -30,6 +30,7 @@ class Found:
     patient: a digest of the patient's ID, for splitting data by patient. Like the ID, it is never stored.
     first_file: the DICOM file that holds the volume's first slice.
     passed_over: how many slices the other volumes of its time series have.
+    event_uids: the irradiation events that its images name.
     """
 
     source: str | None = field(repr=False)
@@ -41,6 +42,7 @@ class Found:
     patient: str | None = field(default=None, repr=False)
     first_file: Blob | None = field(default=None, repr=False)
     passed_over: int = 0
+    event_uids: frozenset[str] = field(default=frozenset(), repr=False)
 
     @classmethod
     def refused(

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from reconiq.database.engine import Database
 from reconiq.errors import InvalidInput
 from reconiq.fleet.exams import KEY_JOINT, ExamSeries
+from reconiq.fleet.store import ResultStore
 from reconiq.pacs.arrivals import Arrivals
 from reconiq.pacs.delivery import LONGEST_UID, Delivery
 from reconiq.pacs.spool import Spool
@@ -21,7 +21,7 @@ from reconiq.reading import Blob, Routing, routing
 class Gateway:
     """What a handler may use for an object that comes by C-STORE."""
 
-    database: Database
+    store: ResultStore
     spool: Spool
     arrivals: Arrivals
 
@@ -42,7 +42,7 @@ def blob_of(file: BinaryIO) -> Blob:
 class Ingestion:
     """What a handler may use for a file that `reconiq ingest` finds on disk or fetches from a PACS."""
 
-    database: Database
+    store: ResultStore
     notes: Counter[str]
     """How many files met each fate, in words that follow "3 files" in the command's last line."""
     to_score: dict[ExamSeries, dict[str, Blob]] = field(default_factory=lambda: defaultdict(dict))

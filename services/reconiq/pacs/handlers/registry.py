@@ -3,10 +3,11 @@
 from pydicom.uid import UID
 
 from reconiq.pacs.handlers.base import Handler
+from reconiq.pacs.handlers.doses import DoseReports
 from reconiq.pacs.handlers.images import Images
 from reconiq.pacs.handlers.others import Others
 
-HANDLERS: tuple[Handler, ...] = (Images(),)
+HANDLERS: tuple[Handler, ...] = (Images(), DoseReports())
 """One for each kind of object that the node uses. No two may share a SOP class."""
 
 OTHERS = Others()

@@ -39,7 +39,13 @@ _OF_ONE_FRAME = {
     *("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient", "SliceLocation", "NumberOfFrames"),
     *("RescaleSlope", "RescaleIntercept", "CTDIvol", "Exposure", "ExposureInmAs", "XRayTubeCurrent"),
     *("ExposureTime", "ExposureInuAs", "XRayTubeCurrentInmA", "ExposureTimeInms"),
-    *("SiemensImageHeader", "AccessionNumber", "PatientID", "LossyImageCompressionRatio"),
+    *(
+        "SiemensImageHeader",
+        "AccessionNumber",
+        "PatientID",
+        "LossyImageCompressionRatio",
+        "IrradiationEventUID",
+    ),
 }
 
 
@@ -89,6 +95,7 @@ class Frame:
     phase: tuple[tuple[float, ...], ...]
     times: tuple[bytes, ...]
     ctdivol_mgy: float | None
+    event_uids: bytes  # its Irradiation Event UIDs, as they are stored
     exposure: Exposure
     compression_ratio: float | None
     corner: tuple[int, int] | None = None  # the first row and column of its tile, in a tiled image
@@ -161,6 +168,7 @@ def _frame(tags: Tags, kind: Kind, pixels: PixelData, index: int) -> Frame:
         phase=tuple([tags.numbers(keyword) if keyword in tags else () for keyword in _PHASES]),
         times=tuple([tags.get(keyword, b"") for keyword in _TIMES]),
         ctdivol_mgy=tags.positive("CTDIvol"),
+        event_uids=tags.get("IrradiationEventUID", b""),
         exposure=kind.scan_mode.exposure(tags) if kind.modality != "MR" else _NO_EXPOSURE,
         compression_ratio=(
             pixels.compression_ratio(tags.numbers("LossyImageCompressionRatio"))

@@ -1,6 +1,7 @@
 """Gather the instances of each series, wherever they lie, and hand back its volumes."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -118,7 +119,9 @@ class Series:
                 uids = tuple(frame.uid for frame in stack.frames)
                 source = _source(_names(stack.frames))
                 whose = self.study_uid, self.patient, stack.frames[0].pixels.blob
-                yield Found(source, volume, None, label, uids, *whose, stack.passed_over)
+                yield Found(
+                    source, volume, None, label, uids, *whose, stack.passed_over, _events(stack.frames)
+                )
         if self.faults and not self.frames:
             yield self._refused((name for name, _ in self.faults), self.faults[0][1], 0)
         for reason, skips in grouped(self.skipped, lambda skip: skip[1]).items():
@@ -128,6 +131,11 @@ class Series:
         return Found.refused(
             _source(names), error, series_uid=self.uid, modality=self.modality, slices=slices
         )
+
+
+def _events(frames: list[Frame]) -> frozenset[str]:
+    stored = b"\\".join({frame.event_uids for frame in frames})
+    return frozenset(uid.decode() for uid in re.findall(rb"[0-9.]{1,64}", stored))
 
 
 def _names(frames: list[Frame]) -> Iterator[str]:
