@@ -1,8 +1,9 @@
 """Telling apart the copies of an image or a series that come under the same UIDs."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable
+
+import imagecodecs
 
 from reconiq.errors import InvalidInput
 from reconiq.reading import Blob
@@ -48,7 +49,7 @@ def _checksum(file: Blob) -> int:
         head = file.read(0, 144)
         start = 144 + int.from_bytes(head[140:], "little") if head[128:140] == _META_OPENING else 0
         for offset in range(start, file.size, 4 * MIB):
-            checksum = zlib.crc32(file.read(offset, 4 * MIB), checksum)
+            checksum = imagecodecs.deflate_crc32(file.read(offset, 4 * MIB), checksum)
     except BAD_INPUT:  # Scoring gives the reason.
         return -1
     return checksum

@@ -15,8 +15,10 @@ from pydicom.values import convert_PN, convert_text
 
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading import Blob
-from reconiq.reading.dicom.header import named_in
-from reconiq.reading.limits import DEFAULT_LIMITS
+from reconiq.reading.dicom.header import Header, named_in, read_header
+from reconiq.reading.dicom.tags import Tags
+from reconiq.reading.found import BAD_INPUT
+from reconiq.reading.limits import DEFAULT_LIMITS, Limits
 from reconiq.reading.walk import HEAD_BYTES
 
 _KEYWORDS = {
@@ -76,20 +78,48 @@ class People:
             self.complete &= text[:_LONGEST] in known
 
 
-def people_in(blobs: Iterable[Blob]) -> People:
-    people = People()
-    learned: set[frozenset[tuple[int, bytes]]] = set()  # the files of a series mostly name the same people
-    for blob in blobs:
+class Census:
+    """Learns whom a series' files name while their headers are being read, so that each is parsed only once."""
+
+    def __init__(self) -> None:
+        self._people = People()
+        self._searched: set[Blob] = set()
+        self._learned: set[frozenset[tuple[int, bytes]]] = set()  # Files mostly name the same people.
+        self.first_tags = Tags()  # of the first file that could be read
+
+    def read_header(self, blob: Blob, head: bytes, limits: Limits) -> Header:
         try:
-            tags, elements = named_in(blob, blob.read(0, HEAD_BYTES), DEFAULT_LIMITS, _WANTED)
-        except InvalidInput:
-            continue
-        except LimitExceeded:  # the search goes deeper than the reader, which may still take this file's text
-            people.complete = False
-            continue
-        people.accession_number = people.accession_number or tags.text("AccessionNumber")
-        if elements not in learned:
-            learned.add(elements)
+            header = self._search(blob, head, limits, reading=True)
+        except BAD_INPUT:  # What has stopped one of the two jobs need not stop the other.
+            header = read_header(blob, head, limits)
+        self.first_tags = self.first_tags or header.tags
+        return header
+
+    def people_in(self, blobs: Iterable[Blob]) -> People:
+        """Everyone whom these files name. Those that `read_header` has not searched are searched now."""
+        for blob in blobs:
+            try:
+                if blob not in self._searched:
+                    self._search(blob, blob.read(0, HEAD_BYTES), DEFAULT_LIMITS, reading=False)
+            except InvalidInput:
+                continue
+            except (
+                LimitExceeded
+            ):  # The search goes deeper than the reader, which may still take this file's text.
+                self._people.complete = False
+        self._people.complete &= bool(self._learned)
+        return self._people
+
+    def _search(self, blob: Blob, head: bytes, limits: Limits, *, reading: bool) -> Header:
+        header, elements = named_in(blob, head, limits, _WANTED, reading=reading)
+        people = self._people
+        people.accession_number = people.accession_number or header.tags.text("AccessionNumber")
+        if elements not in self._learned:
+            self._learned.add(elements)
             people.learn(elements)
-    people.complete &= bool(learned)
-    return people
+        self._searched.add(blob)
+        return header
+
+
+def people_in(blobs: Iterable[Blob]) -> People:
+    return Census().people_in(blobs)

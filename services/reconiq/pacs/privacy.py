@@ -37,7 +37,10 @@ class Identifiers:
     @classmethod
     def read(cls, blobs: Iterable[Blob]) -> Self:
         """Collect the identifiers in all of a series' files."""
-        people = people_in(blobs)
+        return cls.of(people_in(blobs))
+
+    @classmethod
+    def of(cls, people: People) -> Self:
         patients, others = _words_of(people.patients), _words_of(people.others)
         whole = [
             *_numbers(people.numbers),

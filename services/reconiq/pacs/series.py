@@ -1,7 +1,7 @@
 """Scoring the files of one DICOM series for the result store. Received and backfilled series both pass here."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,18 +10,19 @@ from reconiq.fleet.lending.standing import Member, Standing, Whose
 from reconiq.fleet.result import Origin, Result, Stack
 from reconiq.pacs.borrowing import BorrowingScorer
 from reconiq.pacs.copies import digest_of
+from reconiq.pacs.people import Census
 from reconiq.pacs.privacy import Identifiers
 from reconiq.pacs.reports.cover import Cover, covers_of
 from reconiq.pacs.revisits import CoveredSeries, Holdings
 from reconiq.pacs.tasks import DEFAULT_TASKS, Tasks
 from reconiq.presentation import kept_pictures
-from reconiq.reading import Blob, Found, Limits, read
+from reconiq.reading import Blob, Found, read
+from reconiq.reading.decoded import decoded_once
 from reconiq.reading.dicom.acquisition import acquisition_of
-from reconiq.reading.dicom.header import read_header
 from reconiq.reading.dicom.routing import modality_of
 from reconiq.reading.dicom.tags import Tags
-from reconiq.reading.found import BAD_INPUT, NotAnImage
-from reconiq.reading.walk import HEAD_BYTES
+from reconiq.reading.found import NotAnImage
+from reconiq.reading.reader import read_files
 from reconiq.report import Report, Status, Task
 from reconiq.scoring.api import score_found
 from reconiq.scoring.scorer import Scorer
@@ -51,10 +52,8 @@ def score_series(
     `digest` is that of the files, if the caller has it already.
     """
     blobs = _blobs(files)
-    first, tags = blobs[0], Tags()
-    identifiers = Identifiers.read(blobs)
-    with suppress(*BAD_INPUT):
-        tags = read_header(first, first.read(0, HEAD_BYTES), Limits()).tags
+    entries = _folded(read_files(blobs, (census := Census()).read_header))
+    identifiers, tags = Identifiers.of(census.people_in(blobs)), census.first_tags
     study_uid = tags.uid("StudyInstanceUID")
 
     def stack_of(found: Found) -> Stack:
@@ -73,10 +72,9 @@ def score_series(
         stack = _stack(found, borrower, task, tags)
         return replace(stack, standing=borrower.standing if stack.report.status is Status.SCORED else None)
 
-    entries = _folded(read(blobs))
     covers, is_mixed = covers_of(entries), len({found.patient for found in entries if found.volume}) > 1
     stacks = [
-        _covered(identifiers.scrubbed(stack_of(found)), cover, is_mixed)
+        _covered(identifiers.scrubbed(stack_of(_decoded_once(found))), cover, is_mixed)
         for found, cover in zip(entries, covers, strict=True)
     ]
     return CoveredSeries(
@@ -91,6 +89,10 @@ def score_series(
         sum(found.passed_over for found in entries),
         {cover.name: cover for cover in covers if cover},
     )
+
+
+def _decoded_once(found: Found) -> Found:
+    return replace(found, volume=found.volume and decoded_once(found.volume))
 
 
 def _covered(stack: Stack, cover: Cover | None, is_mixed: bool) -> Stack:

@@ -63,10 +63,12 @@ class _File:
 
     def __call__(self, offset: int, length: int) -> bytes:
         try:
-            with io.FileIO(self.path) as file:
-                file.seek(offset)
-                data = file.read(max(0, min(length, self.size - offset)))
-                status = os.fstat(file.fileno())
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                data = os.pread(descriptor, max(0, min(length, self.size - offset)), min(offset, self.size))
+                status = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise unreadable(error) from error
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):

@@ -46,7 +46,7 @@ def mark_padding(hu: NDArray[Any], tagged_hu: tuple[float, float] | None = None)
     """
     corners = sorted(hu[:: max(1, hu.shape[0] - 1), :: max(1, hu.shape[1] - 1)].ravel().tolist())
     if PADDING_HU != corners[0] < _LEAST_AIR_HU and corners.count(corners[0]) > (hu.dtype.kind == "i") + 1:
-        np.putmask(hu, hu == corners[0], int(PADDING_HU))
+        np.copyto(hu, int(PADDING_HU), where=hu == corners[0])
     if corners[0] == corners[3] > _LEAST_BONE_HU and min(hu.shape) > 1:
         tagged_hu = corners[0], corners[0]
     if tagged_hu is None or tagged_hu == (PADDING_HU, PADDING_HU):
@@ -57,7 +57,7 @@ def mark_padding(hu: NDArray[Any], tagged_hu: tuple[float, float] | None = None)
         # Tissue may have this value too. The field of view is convex, so true padding runs unbroken to
         # an edge of the image along both its row and its column.
         padded = _reaching_a_side(padded) & _reaching_a_side(padded.T).T
-    np.putmask(hu, padded, int(PADDING_HU))
+    np.copyto(hu, int(PADDING_HU), where=padded)
     return hu
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob
-from reconiq.reading.dicom.header import is_dicom, read_header
+from reconiq.reading.dicom.header import Header, is_dicom, read_header
 from reconiq.reading.dicom.series import Series, join_blanks, series_key
 from reconiq.reading.dicom.tally import Tally
 from reconiq.reading.found import BAD_INPUT, Found, NotAnImage
@@ -26,6 +26,7 @@ from reconiq.volume import Volume
 
 File = str | os.PathLike[str] | Blob
 Source = File | Iterable[File] | NDArray[Any]
+HeaderReader = Callable[[Blob, bytes, Limits], Header]
 
 # glibc hands slice-sized blocks back to the kernel as they are freed, and faulting them in again costs ten
 # times what reading the slice does. Once it has seen a larger block freed it keeps them (mallopt(3)).
@@ -58,6 +59,12 @@ def read(
     return _found(catalogue(source, limits), given, limits)
 
 
+def read_files(files: Iterable[Blob], header_of: HeaderReader) -> Iterator[Found]:
+    """Like `read`, for a caller who parses each DICOM header itself, because it wants more from it."""
+    entries = _entries(walk(files, DEFAULT_LIMITS), DEFAULT_LIMITS, header_of)
+    return _found(entries, Given.parse(None, None, None), DEFAULT_LIMITS)
+
+
 def _found(entries: Iterable[Entry], given: Given, limits: Limits) -> Iterator[Found]:
     for entry in entries:
         if isinstance(entry, Series):
@@ -82,7 +89,9 @@ def catalogue(source: Source, limits: Limits) -> Iterable[Entry]:
     return _entries(walk(cast(list[File], files), limits), limits)
 
 
-def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Iterator[Entry]:
+def _entries(
+    files: Iterable[tuple[Blob, bytes] | Found], limits: Limits, header_of: HeaderReader = read_header
+) -> Iterator[Entry]:
     images: dict[Hashable, Any] = {}
     tallies: dict[Hashable, Tally] = defaultdict(lambda: Tally(limits))
     neighbours, refused, strangers, unreadable = Neighbours(), [], [], []
@@ -93,7 +102,7 @@ def _entries(files: Iterable[tuple[Blob, bytes] | Found], limits: Limits) -> Ite
         blob, head = entry
         try:
             if is_dicom(head):
-                header = read_header(blob, head, limits)
+                header = header_of(blob, head, limits)
                 if (key := series_key(header)) not in images:
                     images[key] = Series(limits, study_uid=key.study_uid, patient=key.patient)
                 if not isinstance(series := images[key], Series):

@@ -31,6 +31,7 @@ class Roles:
     """
 
     table: dict[int, str | Role]
+    wanted: frozenset[int] = frozenset()  # the tags that a search is for, whatever their roles
 
 
 def _private_role(keyword: str) -> str | Role:
@@ -103,11 +104,12 @@ def with_creator(roles: Roles, encoding: Encoding, creator_tag: int, creator: by
     for tag in assumed:
         table.pop(tag, None)
     table.update(claimed)
-    return Roles(table)
+    return Roles(table, roles.wanted)
 
 
 @functools.lru_cache(maxsize=16)
-def search_roles(wanted: frozenset[int], encoding: Encoding) -> Roles:
-    """The roles in a search, which takes every private block and sequence alike."""
-    roles = dict.fromkeys(wanted, Role.WANTED) | _STRUCTURE
-    return Roles({encoding.swapped(tag): role for tag, role in roles.items()})
+def search_roles(wanted: frozenset[int], encoding: Encoding, reading: bool) -> Roles:
+    """The roles in a search. Unless it is also `reading`, it takes every private block and sequence alike."""
+    roles = dict.fromkeys(wanted, Role.WANTED) | (_ROLES if reading else _STRUCTURE)
+    table = {encoding.swapped(tag): role for tag, role in roles.items()}
+    return Roles(table, frozenset(map(encoding.swapped, wanted)))

@@ -15,7 +15,6 @@ from functools import partial
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading.blob import Blob
 from reconiq.reading.dicom.parser import Excerpt, Parsed, Parser, Picker, Search
-from reconiq.reading.dicom.tags import Tags
 from reconiq.reading.limits import MIB, Limits
 from reconiq.reading.packed import RAW_DEFLATE, inflated
 
@@ -45,16 +44,17 @@ def read_header(blob: Blob, head: bytes, limits: Limits) -> Header:
 
 
 def named_in(
-    blob: Blob, head: bytes, limits: Limits, wanted: frozenset[int]
-) -> tuple[Tags, frozenset[tuple[int, bytes]]]:
+    blob: Blob, head: bytes, limits: Limits, wanted: frozenset[int], *, reading: bool = False
+) -> tuple[Header, frozenset[tuple[int, bytes]]]:
     """Search a file, at every depth, for people's names and the tags in `wanted`.
 
-    Returns the wanted attributes of the top level that have a keyword in `dictionary.py`, and the tag
-    and stored value of everything that was found.
+    Returns its header, and the tag and stored value of everything that was found. With `reading`, that header
+    is the one that `read_header` gives, and whatever stops that stops this too. Otherwise it holds only the
+    wanted attributes of the top level.
     """
     found: set[tuple[int, bytes]] = set()
-    header = _parsed(blob, head, limits, partial(Search, wanted=wanted, found=found))
-    return header.tags, frozenset(found)
+    header = _parsed(blob, head, limits, partial(Search, wanted=wanted, found=found, reading=reading))
+    return header, frozenset(found)
 
 
 def excerpt_of(blob: Blob, head: bytes, limits: Limits, wanted: frozenset[int]) -> Excerpt:

@@ -31,6 +31,7 @@ _KEYWORDS = {tag: keyword for keyword, tag in (ATTRIBUTES | CODE_SEQUENCES).item
 _MACRO, _PRIVATE_MACRO, _CODES, _FRAMES, _TILES, _CREATOR, _WANTED, _PIXELS, _ITEM_END = (
     Role  # an enum's attributes are slow to fetch
 )
+_ENTERED = (_MACRO, _PRIVATE_MACRO, _CODES, _FRAMES, _TILES, _PIXELS, _ITEM_END)  # roles of no plain value
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Parser:
     """Fills `header` from `data`, and raises `struct.error` on running out of bytes."""
 
     _wanted: frozenset[int] | None = None  # set by `Search`
+    _reading = True  # whether attributes are kept. A search may pass through parts where they are not.
     has_enough = False  # set by `Picker`, which stops before the pixels
 
     def __init__(self, header: Parsed, data: bytes, limits: Limits) -> None:
@@ -91,9 +93,9 @@ class Parser:
     def _elements(self, at: int, end: int, encoding: Encoding, tags: Tags | None, depth: int) -> int:
         """Read up to `end` or the end of the item, into `tags` if given, and return where that was."""
         data, element, plain_vrs = self._data, encoding.element, encoding.plain_vrs
-        whole = self._whole  # A search keeps no value by its keyword, so it never reads this.
-        searching = self._wanted is not None
-        roles = encoding.roles if self._wanted is None else search_roles(self._wanted, encoding)
+        whole = self._whole  # This is the same as `data` wherever attributes are kept.
+        searching = (wanted := self._wanted) is not None
+        roles = encoding.roles if wanted is None else search_roles(wanted, encoding, self._reading)
         table = roles.table
         while at < end:
             tag, vr, length = element(data, at)
@@ -120,10 +122,13 @@ class Parser:
             else:
                 raise InvalidInput("the DICOM header is damaged: it runs into empty bytes")
             role = table.get(tag)
-            if role is None and length != UNDEFINED:
-                if searching and length and data[at : at + 4] in _ITEM_OPENINGS:
+            if searching and length and length != UNDEFINED and role not in _ENTERED:
+                if tag in roles.wanted:
+                    self._keep(encoding.swapped(tag), at, length, depth)
+                elif data[at : at + 4] in _ITEM_OPENINGS:
                     inner = IMPLICIT if vr in encoding.unknown_vrs else encoding
                     self._pass_over(at, length, inner, depth + 1)
+            if (role is None or role is _WANTED) and length != UNDEFINED:
                 at += length
             elif type(role) is str and length != UNDEFINED:
                 if length and tags is not None:
@@ -133,9 +138,6 @@ class Parser:
                 self._count_creator()
                 roles = with_creator(roles, encoding, tag, whole[at : at + min(length, _LONGEST_CREATOR)])
                 table = roles.table
-                at += length
-            elif role is _WANTED and length != UNDEFINED:
-                self._keep(encoding.swapped(tag), at, length, depth)
                 at += length
             elif role is _ITEM_END:
                 if depth:
@@ -166,6 +168,8 @@ class Parser:
         elif role is not _MACRO:
             tags = None
         if tags is None and length != UNDEFINED:
+            if role is not _PIXELS and length and self._data[at : at + 4] in _ITEM_OPENINGS:
+                self._pass_over(at, length, encoding, depth)
             return at + length
         end = sys.maxsize if length == UNDEFINED else at + length
         while at < end:
@@ -181,10 +185,10 @@ class Parser:
             if size == UNDEFINED:
                 at = self._elements(at, sys.maxsize, encoding, tags, depth)
             else:
-                if self._wanted is not None and role is not _PIXELS:
-                    self._pass_over(at, size, encoding, depth, is_item=True)
-                elif tags is not None:
+                if tags is not None and self._reading:
                     self._elements(at, at + size, encoding, tags, depth)
+                elif role is not _PIXELS:
+                    self._pass_over(at, size, encoding, depth, is_item=True)
                 at += size
             tags = None
         return at if length == UNDEFINED else end
@@ -223,7 +227,10 @@ class Parser:
 
 
 class Search(Parser):
-    """Adds every person's name, and every element in `wanted`, to `found`, however deep it lies."""
+    """Adds every person's name, and every element in `wanted`, to `found`, however deep it lies.
+
+    If it is `reading`, it also fills `header` just as `Parser` does.
+    """
 
     def __init__(
         self,
@@ -232,9 +239,10 @@ class Search(Parser):
         limits: Limits,
         wanted: frozenset[int],
         found: set[tuple[int, bytes]],
+        reading: bool,
     ) -> None:
         super().__init__(header, data, limits)
-        self._wanted, self._found = wanted, found
+        self._wanted, self._found, self._reading = wanted, found, reading
 
     def _keep(self, tag: int, at: int, length: int, depth: int) -> None:
         # A value that is cut off is met again once more of the file has been read.
@@ -242,7 +250,7 @@ class Search(Parser):
             if length > _LONGEST_FOUND or len(self._found) > _MOST_FOUND:
                 raise LimitExceeded("the DICOM header names too many people, or at too great a length")
             self._found.add((tag, value := bytes(self._data[at : at + length])))
-            if not depth and tag in _KEYWORDS:
+            if not (depth or self._reading) and tag in _KEYWORDS:
                 self._header.tags[_KEYWORDS[tag]] = value
 
     def _pass_over(
@@ -251,7 +259,8 @@ class Search(Parser):
         # Damage in a part that the reader steps over must not hide the names after it. The part is
         # cut out, so that a wrong length inside it cannot lead beyond it. It is a view, since a copy
         # at each depth would multiply the header's size.
-        whole, self._data = self._data, memoryview(self._data)[at : at + length]
+        outside = self._data, self._reading
+        self._data, self._reading = memoryview(self._data)[at : at + length], False
         try:
             with suppress(InvalidInput, struct.error):
                 if is_item:
@@ -259,7 +268,7 @@ class Search(Parser):
                 else:
                     self._sequence(0, length, encoding, _MACRO, Tags(), depth)
         finally:
-            self._data = whole
+            self._data, self._reading = outside
 
 
 @dataclass

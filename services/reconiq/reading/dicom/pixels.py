@@ -94,6 +94,10 @@ class PixelData:
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def is_compressed(self) -> bool:
+        return self._codec is not None
+
     def compression_ratio(self, stated: tuple[float, ...]) -> float | None:
         """From 16 bits a pixel, by the harshest of the `stated` steps, or else by the size of a lossy stream."""
         layout = self._layout
