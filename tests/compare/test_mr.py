@@ -28,6 +28,7 @@ def test_two_mr_series_are_compared_in_their_own_measures_and_settings(capsys):
     for shown in (capsys.readouterr().out, html):
         assert "lower SNR" in shown and "Resolution f50" in shown and "dose" not in shown
     assert "<b>Spine" not in html
+    assert 0 < html.index("<h2>A: ") < html.index("<h2>B: ")
 
 
 def test_a_series_does_not_differ_from_itself():

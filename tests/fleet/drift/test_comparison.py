@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from reconiq.fleet.drift import comparison
-from tests.fleet.drift.exams import SHARPER
+from tests.fleet.drift.exams import SHARPER, THIN_SOFT, when
 
 
 def compared(fleet, reference):
@@ -64,3 +64,52 @@ def test_a_scanner_that_drifted_is_shown_as_it_is_now(fleet):
     assert rows["CT 1"].measures["noise_hu"].value == approx(
         20 * math.exp(0.009 * (found.diameter_mm - 280)), rel=0.05
     )
+
+
+def test_two_protocols_are_compared_on_each_scanner_with_dose_beside_quality(fleet):
+    body = {"diameter_mm": 280, "ctdi_phantom_cm": 32}
+    fleet.scan(range(10), **body)
+    fleet.scan(range(10, 20), protocol="Chest HD", dose=2, ctdivol_mgy=16.0, **body)
+    fleet.scan(range(10), protocol="Chest HD", station="CT 2", dose=4, ctdivol_mgy=32.0, **body)
+    fleet.scan(range(20, 30), THIN_SOFT, protocol="Chest thin", **body)
+    ids = {each.name: each.id for each in fleet.read(comparison.protocols)}
+
+    [found] = fleet.read(comparison.compare_protocols, ids["Chest"], ids["Chest HD"])
+    assert [(row.scanner, row.side.label, row.matches) for row in found.rows] == [
+        ("CT 1", "A", None),
+        ("CT 1", "B", None),
+        ("CT 2", "B", "CT 1"),
+    ]
+    assert [row.ctdivol_mgy for row in found.rows] == approx([8, 16, 32])
+    assert found.rows[0].ssde_mgy == approx(8 * 1.32, rel=0.01)  # AAPM Report 204, table 1D, at 28 cm
+    assert [row.advice and row.advice.change.value for row in found.rows] == approx(
+        [None, -0.5, -0.75], abs=0.05
+    )
+
+    [unlike] = fleet.read(comparison.compare_protocols, ids["Chest thin"], ids["Chest"])
+    assert "slice thickness differs" in unlike.rows[1].advice.withheld
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"dose": 2, "ctdivol_mgy": 16.0}, -0.5),
+        ({"dose": 2}, "only processing can explain"),
+        ({"dose": 2, "ctdivol_mgy": 16.0, "kvp": 140.0}, "tube voltage differs"),
+    ],
+)
+def test_a_protocol_is_compared_with_itself_before_a_day(fleet, change, expected):
+    fleet.scan(range(-12, 16), diameter_mm=280)
+    fleet.scan(range(16, 28), diameter_mm=280, **change)  # Exam 16 is at midnight.
+    [protocol] = fleet.read(comparison.protocols)
+
+    [found] = fleet.read(comparison.compare_dates, protocol.id, when(16).date())
+
+    before, after = found.rows
+    assert [(row.side.label, row.exams) for row in found.rows] == [("Before", 28), ("After", 12)]
+    assert (before.advice, before.side.alert) == (None, None)
+    assert after.measures["dprime"].value / before.measures["dprime"].value == approx(2**0.5, rel=0.04)
+    if isinstance(expected, str):
+        assert expected in after.advice.withheld
+    else:
+        assert after.advice.change.value == approx(expected, abs=0.05)

@@ -1,7 +1,10 @@
-"""The page that sets scanners side by side on one protocol."""
+"""The page that sets scanners, two protocols, or the times before and after a day side by side."""
+
+from datetime import date
 
 from fastapi import APIRouter, Request, Response
 
+from reconiq.errors import InvalidInput
 from reconiq.fleet.drift import comparison
 from reconiq.web.pages.parameters import Blank, Id, Store
 from reconiq.web.rendering import render
@@ -11,23 +14,43 @@ router = APIRouter()
 
 @router.get("/compare")
 def compare(
-    request: Request, store: Store, protocol: Id | None = None, reference: Blank[Id] = None
+    request: Request,
+    store: Store,
+    protocol: Id | None = None,
+    reference: Blank[Id] = None,
+    other: Blank[Id] = None,
+    day: Blank[date] = None,
+    by: str = "",
 ) -> Response:
-    chosen = store.protocols.get(protocol).id if protocol else None
+    """`by` is "scanners", "protocols" or "dates". Without it, the other parameters tell which is meant."""
+    by = by or ("protocols" if other else "dates" if day else "scanners")
+    if by not in ("scanners", "protocols", "dates"):
+        raise InvalidInput("by must be scanners, protocols or dates")
+    chosen, other = (store.protocols.get(each).id if each else None for each in (protocol, other))
+    groups, scanners = [], {}
     with store.database.read() as connection:
         protocols = comparison.protocols(connection)
         chosen = chosen or next((each.id for each in protocols), None)
-        groups = comparison.compare(connection, chosen, reference) if chosen else []
-        scanners = {row.scanner_id: row.scanner for group in groups for row in group.rows}
-        # After a change of protocol, the form may still name a reference scanner that does not run the new one.
-        if chosen and reference and reference not in scanners:
-            groups, reference = comparison.compare(connection, chosen), None
+        modality = next((each.modality for each in protocols if each.id == chosen), None)
+        others = {each.id: each.name for each in protocols if each.modality == modality and each.id != chosen}
+        # After a change of protocol, the form may still name a second protocol or a reference that no longer fits.
+        other = other if other in others else None
+        if chosen and by == "protocols" and other:
+            groups = comparison.compare_protocols(connection, chosen, other)
+        elif chosen and by == "dates" and day:
+            groups = comparison.compare_dates(connection, chosen, day)
+        elif chosen and by == "scanners":
+            groups = comparison.compare(connection, chosen, reference)
+            scanners = {row.scanner_id: row.scanner for group in groups for row in group.rows}
+            if reference and reference not in scanners:
+                groups, reference = comparison.compare(connection, chosen), None
+    choices = {"by": by, "protocol": chosen, "reference": reference, "other": other, "day": day}
     return render(
         request,
         "compare.html",
         protocols=protocols,
-        protocol=chosen,
+        others=others,
         scanners=scanners,
-        reference=reference,
         groups=groups,
+        **choices,
     )
