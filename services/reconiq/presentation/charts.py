@@ -60,7 +60,7 @@ def curve_svg(curve: Curve, x_label: str, y_label: str, *, least_x_step: float =
     if not points:
         return ""
     xs, ys = np.transpose(points)
-    x_ticks, y_ticks = _ticks(xs.min(), xs.max(), least_x_step), _ticks(ys.min(), ys.max())
+    x_ticks, y_ticks = ticks(xs.min(), xs.max(), least_x_step), ticks(ys.min(), ys.max())
     across = np.interp([*xs, *x_ticks], x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1).tolist()
     down = np.interp([*ys, *y_ticks], y_ticks[[0, -1]], [_BOTTOM, _TOP]).round(1).tolist()
     line = list(zip(across[: len(points)], down, strict=False))
@@ -85,7 +85,7 @@ def curve_svg(curve: Curve, x_label: str, y_label: str, *, least_x_step: float =
     return "".join([*parts, "</g></svg>"])
 
 
-def _ticks(low: float, high: float, least_step: float = 0) -> np.typing.NDArray[np.float64]:
+def ticks(low: float, high: float, least_step: float = 0) -> np.typing.NDArray[np.float64]:
     """The positions of an axis's ticks: about five round numbers that enclose the range from `low` to `high`."""
     if high - low < 1e-4 * max(abs(high), 1e-6):
         low, high = low - 1, high + 1
