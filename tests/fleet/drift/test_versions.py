@@ -142,7 +142,7 @@ def test_merged_scanners_bring_each_versions_values_to_one_chart(fleet):
     assert (chart.exams, chart.learning, [*chart.levels]) == (
         23,
         ["dprime", "noise_hu"],
-        ["f50_per_mm", "perceptual"],
+        ["f50_per_mm", "perceptual", "dose"],
     )
 
 

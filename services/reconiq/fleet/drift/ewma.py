@@ -140,7 +140,7 @@ def smooth(series: Series, model: SizeModel, epoch: range) -> tuple[FloatArray, 
     gross = np.abs(sides[:, :_GROSS_RUN].sum(axis=1)) == _GROSS_RUN
     unclipped = np.sum(weights * np.nan_to_num(residuals[window]), axis=1)
     smoothed = np.where(gross & ~beyond, unclipped, smoothed)
-    return smoothed, limit_for(smoothed)
+    return smoothed, np.maximum(limit_for(smoothed), series.scale.least_shift)
 
 
 def step_evidence(standardized: FloatArray) -> FloatArray:

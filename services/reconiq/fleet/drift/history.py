@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from reconiq.fleet.drift import ewma, ledger, overview, points, traces
 from reconiq.fleet.drift.alerts import Alert, alerts
 from reconiq.fleet.drift.headers import HeaderChange, day
-from reconiq.fleet.drift.scales import ARTEFACTS, FOLLOWED, STATED_DOSE
+from reconiq.fleet.drift.scales import ARTEFACTS, CHARTED, STATED_DOSE
 from reconiq.fleet.drift.shifts import past_of
 from reconiq.fleet.drift.voxels import Voxel
 from reconiq.fleet.words import revealed
@@ -24,10 +24,13 @@ Values = list[float | None]
 
 @dataclass(frozen=True)
 class Exam:
+    """far: the measures in which this one exam is far from the chart."""
+
     result_id: int
     acquired_at: datetime
     diameter_mm: float | None
     live: bool
+    far: list[str]
 
 
 @dataclass(frozen=True)
@@ -69,13 +72,25 @@ class History:
 
 
 def history(
-    connection: sa.Connection, chart_id: int, limit: int = 200, until: datetime | None = None
+    connection: sa.Connection,
+    chart_id: int,
+    limit: int = 200,
+    until: datetime | None = None,
+    holding: points.Point | None = None,
 ) -> History:
-    """The last `limit` exams, or those that end at `until`, on the traces that the last of them is on."""
+    """The last `limit` exams, or those that end at `until`, on the traces that the last of them is on.
+
+    With `holding`, they are exams round that plotted point, on its traces.
+    """
     chart = overview.chart(connection, chart_id)
-    shown = points.latest(connection, chart_id, min(limit, MOST_EXAMS), until)
-    traced = stretches_of(connection, chart_id, shown) if shown else []
-    stretches = [stretch for stretch in traced if stretch.key.measure in FOLLOWED]
+    limit = min(limit, MOST_EXAMS)
+    shown = (
+        points.around(connection, holding, limit)
+        if holding
+        else points.latest(connection, chart_id, limit, until)
+    )
+    traced = stretches_of(connection, chart_id, shown, holding) if shown else []
+    stretches = [stretch for stretch in traced if stretch.key.measure in CHARTED]
     models = (stretch.baseline(len(stretch.points) - 1) for stretch in stretches)
     diameter_mm = next((model.typical_mm for model in models if model), None)
     drawn = {stretch.key.measure: _trace(stretch, shown, diameter_mm) for stretch in stretches}
@@ -83,7 +98,10 @@ def history(
     return History(
         chart,
         diameter_mm,
-        [Exam(point.result_id, point.acquired_at, point.diameter_mm, point.live) for point in shown],
+        [
+            Exam(each.result_id, each.acquired_at, each.diameter_mm, each.live, [*(each.far or ())])
+            for each in shown
+        ],
         {name: trace for name, trace in drawn.items() if any(each is not None for each in trace.measured)},
         _changes(connection, shown, raised),
         raised,
@@ -96,11 +114,13 @@ def _sightings(stretch: traces.Stretch, shown: list[points.Point]) -> list[int]:
     return [position for position, point in enumerate(shown) if point.result_id in seen]
 
 
-def stretches_of(connection: sa.Connection, chart_id: int, exams: list[points.Point]) -> list[traces.Stretch]:
-    """The traces that judge the last of these consecutive exams, given all that is now known of the chart."""
+def stretches_of(
+    connection: sa.Connection, chart_id: int, exams: list[points.Point], judged: points.Point | None = None
+) -> list[traces.Stretch]:
+    """The traces that judge the last of these consecutive exams, or `judged`, given all that is now known."""
     shifts = ledger.shifts_in(ledger.alerts_of(connection, chart_id))
     past = past_of(shifts, ledger.decisions_on(connection, chart_id))
-    return traces.Traces(connection, chart_id, exams, ewma.WINDOW).of(exams[-1], past)
+    return traces.Traces(connection, chart_id, exams, ewma.WINDOW).of(judged or exams[-1], past)
 
 
 def _changes(connection: sa.Connection, shown: list[points.Point], raised: list[Alert]) -> list[HeaderChange]:

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from reconiq.database.schema import now
-from reconiq.fleet.drift import ledger, placing, points, roles
+from reconiq.fleet.drift import ledger, outliers, placing, points, roles
 from reconiq.fleet.drift.points import Changes
-from reconiq.fleet.drift.scales import ARTEFACTS, FOLLOWED
+from reconiq.fleet.drift.scales import DOSE, FOLLOWED
 from reconiq.fleet.drift.shifts import Course, Shift
 from reconiq.fleet.drift.tables import alerts, arrivals, chart_points, charts, reconstructions
 from reconiq.fleet.drift.traces import Traces
@@ -68,6 +68,8 @@ def _judge(
 
     last, baseline_from = verdict.exams[-1], course.past.baseline_from
     plotted = (chart_points.c.chart_id == chart.id, chart_points.c.plotted == sa.true())
+    # The pages read a chart's first level as that of a measure, so the dose is never listed alone.
+    levels = {} if verdict.levels.keys() == {DOSE} else verdict.levels
     doubt = sa.select(sa.func.max(arrivals.c.doubt)).where(arrivals.c.exam == last.exam)
     summary = {
         "role": roles.role_name(
@@ -79,7 +81,8 @@ def _judge(
         "withheld": [
             name
             for name in verdict.stretches
-            if name in verdict.withheld or name not in (*verdict.levels, *verdict.learning, *ARTEFACTS)
+            if name in verdict.withheld
+            or (name in FOLLOWED and name not in (*verdict.levels, *verdict.learning))
         ],
         "exams": sa.select(sa.func.count()).where(*plotted).scalar_subquery(),
         "baseline_exams": verdict.baseline_exams,
@@ -87,7 +90,7 @@ def _judge(
         "last_at": last.acquired_at,
         "clock": doubt.scalar_subquery(),
         "severity": verdict.severity,
-        "levels": {name: vars(level) for name, level in verdict.levels.items()},
+        "levels": {name: vars(level) for name, level in levels.items()},
         "trend": verdict.trend(),
     }
     connection.execute(charts.update().where(charts.c.id == chart.id).values(summary | staleness))
@@ -113,9 +116,10 @@ def _follow(connection: sa.Connection, chart_id: int, count: int) -> tuple[Cours
     for index in range(max(0, start - 1), len(exams)):
         exam, seen = exams[index], exams[max(0, index + 1 - REACH) : index + 1]
         if index >= start:
-            course.see(seen, exam.acquired_at)
-            if (shift := _SHIFT.dump_python(course.open, mode="json")) != exam.shift:
-                checkpoints.append({"point": exam.result_id, "shift": shift})
+            stretches = course.see(seen, exam.acquired_at).stretches.values()
+            far = outliers.far_out(stretches, exam, shifted=course.open is not None)
+            if (shift := _SHIFT.dump_python(course.open, mode="json"), far) != (exam.shift, exam.far):
+                checkpoints.append({"point": exam.result_id, "shift": shift, "far": far})
         next_at = exams[index + 1].acquired_at if index + 1 < len(exams) else datetime.max
         while waiting and waiting[0].after < next_at:
             course.decide(waiting.pop(0), seen)

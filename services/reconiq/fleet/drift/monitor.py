@@ -13,7 +13,7 @@ from reconiq.acquisition.phases import phase_of
 from reconiq.database.engine import Database
 from reconiq.fleet.catalog import LOCK, Scanners
 from reconiq.fleet.decisions import decisions
-from reconiq.fleet.drift import artefacts, clock, placing, roles, traces
+from reconiq.fleet.drift import artefacts, clock, dose, placing, roles, traces
 from reconiq.fleet.drift.headers import headers_of
 from reconiq.fleet.drift.judging import judge, next_stale
 from reconiq.fleet.drift.points import Changes, Point
@@ -83,6 +83,9 @@ class _Update:
         )
         if not (_is_chartable(result) and says_something):
             return
+        if report.modality == Modality.CT:
+            given = dose.value_of(acquisition.ctdivol_mgy, acquisition.ctdi_phantom_cm, report.anatomy)
+            measured.append(traces.sized(given, report))
         values = {(row["measure"], row["version"]): row | {"carried": False} for row in measured + seen}
         exam = result.study_uid or result.series_uid
         acquired_at, live = self._date(result, exam, former)

@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, Select, func, select, true
+from sqlalchemy import Connection, Row, Select, func, select, true, tuple_
 
 from reconiq.database.engine import row_by_id
 from reconiq.errors import NotFound
 from reconiq.fleet.drift.headers import HeaderChange, header_changes
 from reconiq.fleet.drift.tables import chart_points, charts
+from reconiq.fleet.tables import results
 from reconiq.volume import FloatArray
 
 Point = Row[Any]
@@ -49,6 +50,30 @@ def latest(connection: Connection, chart_id: int, count: int, until: datetime | 
     if until:
         query = query.where(chart_points.c.acquired_at <= until)
     return list(connection.execute(query.limit(count)).all())[::-1]
+
+
+def around(connection: Connection, point: Point, count: int) -> list[Point]:
+    """The chart's last `count` points if they hold this plotted one, or else a run in which it is well inside."""
+    place = (chart_points.c.acquired_at, chart_points.c.result_id)
+    its, is_later = _plotted(point.chart_id), tuple_(*place) > order(point)
+    later = its.where(chart_points.c.acquired_at >= point.acquired_at, is_later).order_by(*place)
+    after = connection.execute(later.limit(count)).all()
+    after = after if len(after) < count else after[: count // 4]
+    earlier = its.where(chart_points.c.acquired_at <= point.acquired_at, ~is_later)
+    before = connection.execute(earlier.order_by(*(each.desc() for each in place)).limit(count - len(after)))
+    return [*reversed(before.all()), *after]
+
+
+def plotted_for(connection: Connection, result_id: int, chart_id: int | None = None) -> Point | None:
+    """The point that stands for a result's exam: on this chart, or else on the result's own, or else on any."""
+    study = select(results.c.study_uid).where(results.c.id == result_id).scalar_subquery()
+    own = select(chart_points.c.exam).where(chart_points.c.result_id == result_id).scalar_subquery()
+    its = connection.execute(
+        select(chart_points).where(chart_points.c.exam == func.coalesce(own, study))
+    ).all()
+    wanted = chart_id or chart_of(connection, result_id)
+    plotted = [point for point in its if point.plotted and chart_id in (None, point.chart_id)]
+    return min(plotted, key=lambda point: (point.chart_id != wanted, -point.slices), default=None)
 
 
 def count_from(connection: Connection, chart_id: int, since: datetime, most: int | None = None) -> int:

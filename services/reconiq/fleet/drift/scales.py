@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +11,12 @@ from reconiq.report import ArtefactKind
 from reconiq.volume import FloatArray
 
 
+@dataclass(frozen=True)
 class Scale(DriftScale):
+    """least_shift: the control limits lie at least this far from the baseline, however steady the chart is."""
+
+    least_shift: float = 0
+
     def forward(self, values: FloatArray) -> FloatArray:
         return np.log(np.where(values > 0, values, np.nan)) if self.logarithmic else values
 
@@ -31,10 +37,18 @@ FOLLOWED = {entry.name: Scale(**vars(entry.drift)) for entry in CATALOGUE if ent
 ARTEFACTS = {kind.value: Scale(kind.value, logarithmic=False, least_sd=1) for kind in ArtefactKind}
 """An artefact's trace is counted and not averaged, so only the noun of its scale matters."""
 
-TRACED = FOLLOWED | ARTEFACTS
+DOSE = "dose"
+# A fixed tube current states one CTDIvol in every exam, and a recalibration moves that by a few percent. So dose must
+# move by 15% to raise an alert. That and the tails are our own choices, which benchmarks/dose_watch.py measures.
+_DOSE_SCALE = Scale(DOSE, True, least_sd=0.02, least_shift=math.log(1.15), fall_tail=1e-5, rise_tail=1e-5)
+
+CHARTED = FOLLOWED | {DOSE: _DOSE_SCALE}
+"""Everything that has a running average: the followed measures, and the stated dose beside them."""
+
+TRACED = CHARTED | ARTEFACTS
 
 STATED_DOSE = Scale("CTDIvol", logarithmic=True, least_sd=0.02)
-"""The dose in the headers raises no alert, but an alert names a step in it as a likely cause."""
+"""The dose in the headers, as an alert names a step in it among the likely causes."""
 
 SIZE = "diameter_mm"
 """The measure of patient size, for which every followed measure is adjusted."""

@@ -115,7 +115,7 @@ class Course:
             given = decision.shift
             self.open = Shift(decision.since, traces=(), found_at=at, unwatched=list(given["moved"]), **given)
 
-    def see(self, exams: Sequence[Point], at: datetime) -> None:
+    def see(self, exams: Sequence[Point], at: datetime) -> Verdict:
         """Take the last of these exams: raise, reword or end a shift."""
         verdict = self.verdict(exams)
         shift = self.open = self.open and _handed_over(self.open, verdict)
@@ -128,6 +128,7 @@ class Course:
         # If no measure that moved is watched any more, live exams could never bear the shift out.
         if self.open and exams[-1].live and len(self.open.unwatched) == len(self.open.moved) > 0:
             self.open = replace(self.open, live=True)
+        return verdict
 
     def _borne_out(self, verdict: Verdict, at: datetime) -> Shift:
         """The open shift, given a verdict that is out of the limits."""

@@ -75,6 +75,8 @@ chart_points = sa.Table(
     sa.Column(
         "shift", sa.JSON(none_as_null=True)
     ),  # the one that was open after this exam; judging resumes here
+    # The value and the expectation of each measure in which this one exam is far from its chart.
+    sa.Column("far", sa.JSON(none_as_null=True)),
     sa.Index(None, "chart_id", "plotted", "acquired_at", "result_id"),
     sa.Index(None, "exam", "chart_id"),
     sa.Index(None, "reconstruction_id", "acquired_at"),
@@ -84,7 +86,7 @@ chart_values = sa.Table(
     "chart_values",
     metadata,
     sa.Column("result_id", Id, sa.ForeignKey(chart_points.c.result_id, ondelete="CASCADE"), primary_key=True),
-    sa.Column("measure", sa.Text, primary_key=True),  # or a kind of artefact
+    sa.Column("measure", sa.Text, primary_key=True),  # or "dose", or a kind of artefact
     sa.Column("version", sa.Text, primary_key=True),  # of the method and model that gave the value
     sa.Column("value", sa.Double),  # empty if the measure was withheld
     sa.Column("diameter_mm", sa.Double),  # the patient's size, as it was measured with this value

@@ -148,18 +148,18 @@ def values_of(report: Report) -> Iterator[dict[str, Any]]:
 
     So does one that rests on values borrowed from other series, since it is no fresh evidence about the scanner.
     """
-    size, size_method = report.measures.get(SIZE), report.method_of(SIZE)
-    # Values are adjusted for patient size, so a new way to measure the size would move them all.
-    sized_by = f", size method {size_method}" if size_method > 1 else ""
     for name, version in versions_in(report).items():
         if name in FOLLOWED:
             measure = None if name in report.borrowed else report.measures.get(name)
-            yield {
-                "measure": name,
-                "version": version + sized_by,
-                "value": measure and measure.value,
-                "diameter_mm": size and size.value,
-            }
+            yield sized({"measure": name, "version": version, "value": measure and measure.value}, report)
+
+
+def sized(entry: dict[str, Any], report: Report) -> dict[str, Any]:
+    """An entry on a trace, with the size of the report's patient."""
+    size, size_method = report.measures.get(SIZE), report.method_of(SIZE)
+    # Values are adjusted for patient size, so a new way to measure the size would move them all.
+    sized_by = f", size method {size_method}" if size_method > 1 else ""
+    return entry | {"version": entry["version"] + sized_by, "diameter_mm": size and size.value}
 
 
 class Traces:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reconiq.fleet.drift import artefacts, ewma, withholding
+from reconiq.fleet.drift import artefacts, dose, ewma, withholding
 from reconiq.fleet.drift.points import Point, changes_among, order
-from reconiq.fleet.drift.scales import ARTEFACTS, FOLLOWED
+from reconiq.fleet.drift.scales import ARTEFACTS, DOSE, FOLLOWED
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.drift.traces import Key, Stretch
 
@@ -54,7 +54,7 @@ class Step(NamedTuple):
 class Verdict:
     """The verdict at the last of `exams`, on the `stretches` that judge it. Later exams in those are ignored.
 
-    levels: the measures that have a baseline and a running average.
+    levels: the measures that have a baseline and a running average, and after them the dose if it has.
     severities: of every measure with enough exams. One that is being withheld has a severity but may have no level,
         and so has each kind of artefact.
     recurring: the artefacts that are past their limit, each with a phrase such as "zipper in 5 of the last 6 exams".
@@ -120,9 +120,8 @@ class Verdict:
 
     def trend(self) -> list[float]:
         """The first measure's latest values, adjusted to the typical size."""
-        if not self.levels:
+        if (name := next(iter(self.levels), DOSE)) == DOSE:
             return []
-        name = next(iter(self.levels))
         series, model = self.stretches[name].series, self._models[name]
         residuals = series.residuals(model)[: self._counts[name]]
         adjusted = series.scale.back(model.typical_value + residuals[-_TREND_EXAMS:])
@@ -171,7 +170,22 @@ class Verdict:
                 exams = range(stretch.position_of(onset), self._counts[name])
                 if phrase := _phrase(stretch.series, self._models[name], exams, sure=level.severity >= 1):
                     phrases[name] = phrase
+        if DOSE in phrases:
+            phrases[DOSE] += self._unmoved_by_dose(onset, phrases)
         return phrases | self.withheld | self.recurring
+
+    def _unmoved_by_dose(self, onset: Point, moved: Collection[str]) -> str:
+        """The end of "dose rose 60% and d′ did not", or nothing if quality moved too or it is too soon to say."""
+        name = next((each for each in dose.POWERS if each in self.levels), None)
+        if name is None or name in moved:
+            return ""
+        given, quality = self.stretches[DOSE], self.stretches[name]
+        residuals = given.series.residuals(self._models[DOSE])[given.position_of(onset) : self._counts[DOSE]]
+        due = dose.POWERS[name] * float(np.nanmedian(residuals))
+        exams = range(quality.position_of(onset), self._counts[name])
+        if not dose.stayed(quality.series, self._models[name], exams, due):
+            return ""
+        return f" and {FOLLOWED[name].noun} did not{'' if dose.POWERS[name] > 0 else ' change'}"
 
     def _count(self, kind: str, stretch: Stretch, position: int) -> None:
         excess = artefacts.recurrence(stretch.series, position)
@@ -181,13 +195,16 @@ class Verdict:
 
     def _follow(self, name: str, stretch: Stretch, position: int) -> None:
         series, model = stretch.series, stretch.baseline(position)
-        withheld = self._withheld[name] = withholding.severity(series, position)
+        # An exam lacks a dose until its report arrives, which says nothing of the scanner.
+        withheld = self._withheld[name] = withholding.severity(series, position) if name in FOLLOWED else 0
         smoothed, limit = stretch.average(position, model) if model else (np.nan, np.nan)
         if model and np.isfinite(smoothed):
             value, baseline = series.scale.back(model.typical_value + np.array([smoothed, 0])).tolist()
             self.levels[name] = Level(value, baseline, series.scale.change(smoothed), abs(smoothed) / limit)
             self.severities[name] = max(self.levels[name].severity, withheld)
             self._models[name] = model
+        elif name == DOSE:
+            return
         elif model or withheld >= 1:
             self.severities[name] = withheld
         elif np.isfinite(series.values[max(0, position + 1 - ewma.WINDOW) : position + 1]).any():
@@ -208,4 +225,6 @@ def _phrase(series: ewma.Series, model: SizeModel, exams: range, *, sure: bool) 
     if len(residuals) == 0:
         return None
     z = series.standardized(model)[exams.start : exams.stop].sum() / np.sqrt(len(residuals))
-    return series.scale.phrase(float(np.median(residuals))) if sure or abs(z) >= _CLEAR_Z else None
+    shift = float(np.median(residuals))
+    clear = abs(z) >= _CLEAR_Z and abs(shift) >= series.scale.least_shift
+    return series.scale.phrase(shift) if sure or clear else None

@@ -6,13 +6,17 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from reconiq.fleet.drift import overview
+from reconiq.fleet.drift import overview, points
+from reconiq.fleet.drift.dose import phantom_of
 from reconiq.fleet.drift.history import MOST_EXAMS, History, history
 from reconiq.fleet.drift.resets import edition, reset_baseline
+from reconiq.fleet.drift.scales import DOSE
 from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.drift.silence import stalled_scanners
+from reconiq.fleet.limits.levels import Limits
 from reconiq.fleet.query import Query as ResultQuery
 from reconiq.web.actor import Actor
+from reconiq.web.pages import chart_menu
 from reconiq.web.pages.parameters import Blank, Id, Store
 from reconiq.web.rendering import render, see, when
 
@@ -29,13 +33,24 @@ def scanner(
     chart: Id | None = None,
     exams: Annotated[int, Query(ge=1, le=MOST_EXAMS)] = 200,
     until: Blank[date] = None,
+    exam: Id | None = None,
+    search: Annotated[str, Query(max_length=200)] = "",
+    showing: chart_menu.Showing = "all",
+    order: chart_menu.Order = "name",
 ) -> Response:
+    """`exam` is a result. The chart then holds its exam and marks it, unless `until` asks for other days."""
     entry = store.scanners.get(scanner_id)
     with store.database.read() as connection:
-        charts = overview.charts(connection, entry.id, superseded=True)
-        chosen = next((each for each in charts if each.id == chart), charts[0] if charts else None)
+        every = overview.charts(connection, entry.id, superseded=True)
+        charts = chart_menu.menu(every, search, showing, order)
+        if exam and not chart and (its := points.plotted_for(connection, exam)):
+            chart = its.chart_id
+        offered = [each for each in every if each in charts] or every  # The worst is first.
+        chosen = next((each for each in offered if each.id == chart), offered[0] if offered else None)
+        marked = points.plotted_for(connection, exam, chosen.id) if exam and chosen else None
         end = datetime.combine(until, time.max) if until else None
-        shown = history(connection, chosen.id, exams, end) if chosen else None
+        shown = history(connection, chosen.id, exams, end, None if until else marked) if chosen else None
+        site = _site_limits(Limits.load(connection), shown, every) if shown else {}
         seen = chosen and edition(connection, chosen.id)
         stalled = next((each for each in stalled_scanners(connection) if each.scanner_id == entry.id), None)
     return render(
@@ -44,7 +59,13 @@ def scanner(
         scanner=entry,
         charts=charts,
         history=shown,
-        drawn=shown and _drawn(shown),
+        drawn=shown and _drawn(shown, marked, site),
+        every=every,
+        menu={"search": search, "showing": showing, "order": order},
+        choices=chart_menu,
+        exam=exam,
+        marked=marked,
+        site=site,
         edition=seen,
         stalled=stalled,
         span=exams,
@@ -81,7 +102,21 @@ def retire(store: Store, scanner_id: Id, by: Actor) -> Response:
     return see(f"/scanners/{scanner_id}")
 
 
-def _drawn(shown: History) -> dict[str, Any]:
+def _site_limits(site: Limits, shown: History, charts: list[overview.ChartSummary]) -> dict[str, float]:
+    """The site's limit of each trace that has one, for the size to which the chart is adjusted."""
+    chart, dose = shown.chart, shown.traces.get(DOSE)
+    phantom_cm = dose and phantom_of(dose.version, chart.anatomy)
+    limits = site.for_exam(chart.protocol_id, shown.diameter_mm, phantom_cm)
+    lines = {DOSE: limits["ctdivol_mgy"]} if "ctdivol_mgy" in limits else {}
+    for name in limits.keys() & chart.levels.keys():
+        # A floor is for an exam's best series, so it is not drawn on the chart of a noisier reconstruction.
+        rivals = (each for each in charts if each.protocol_id == chart.protocol_id and name in each.levels)
+        if max(rivals, key=lambda each: each.levels[name].baseline).id == chart.id:
+            lines[name] = limits[name]
+    return lines
+
+
+def _drawn(shown: History, marked: points.Point | None, site: dict[str, float]) -> dict[str, Any]:
     """The JSON that `control_charts.js` draws. Its x axis counts exams, so times become indices into `exams`."""
     times = [exam.acquired_at for exam in shown.exams]
     tick = "%b %Y" if times and (times[-1] - times[0]).days > 180 else "%d %b"
@@ -99,10 +134,19 @@ def _drawn(shown: History) -> dict[str, Any]:
                 "when": when(exam.acquired_at),
                 "diameter_mm": exam.diameter_mm,
                 "live": exam.live,
+                "far": exam.far,
             }
             for exam in shown.exams
         ],
-        "traces": {name: vars(trace) for name, trace in shown.traces.items()},
+        "marked": next(
+            (
+                index
+                for index, exam in enumerate(shown.exams)
+                if marked and exam.result_id == marked.result_id
+            ),
+            None,
+        ),
+        "traces": {name: vars(trace) | {"site": site.get(name)} for name, trace in shown.traces.items()},
         "changes": [{"index": change.position, "text": change.text} for change in shown.changes],
         "onsets": [[start, end] for start, end in spans if start < end],
     }
