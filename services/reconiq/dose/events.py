@@ -48,7 +48,7 @@ class DoseReport:
     """One CT radiation dose report. Its `acquisition` names the scanner and the protocol, and says when it began.
 
     total_dlp_mgy_cm: the total that the report itself states.
-    written_at: when it was made, as text that sorts by time.
+    written_at: when it was made, by the scanner's clock and in ISO 8601. It is empty if that is not stated.
     accession_number, marks: as in `ScoredSeries`. Neither is stored as it is.
     """
 

@@ -7,10 +7,15 @@ from datetime import datetime, timedelta
 
 from reconiq.dose.events import Event, EventKind
 
-# These three are our own choice.
+# These are our own choice.
 _AGREEMENT = 0.1  # The mean CTDIvol of a scan's slices is within this share of its event's.
 _LEAST_COVERED_SHARE = 0.5  # A stack that reaches this share of a scan's length is no bolus tracking.
 _ONE_SCAN = timedelta(seconds=20)  # Reconstructions of one scan begin within this time of each other.
+_CLOCK_SLACK = timedelta(minutes=2)  # A scan's images and its report may time it this differently.
+_SAME_VISIT = timedelta(days=1)  # Times that lie further apart than this were altered, and say nothing.
+
+Period = tuple[datetime, datetime]
+"""From the first irradiation that a report lists until the report was written."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Join:
     dose: Event | None = None
 
 
-def join(stack: Imaged, events: Sequence[Event]) -> Join:
+def join(stack: Imaged, events: Sequence[Event], periods: Sequence[Period] = ()) -> Join:
     """Join by Irradiation Event UID, or else by agreeing CTDIvol, or else because there was no other scan."""
     named = [event for event in events if event.uid in stack.event_uids]
     if named:
@@ -47,8 +52,8 @@ def join(stack: Imaged, events: Sequence[Event]) -> Join:
         # A header often repeats its event's value, which tells apart two phases of nearly the same dose.
         same = [event for event in agreeing if _is_near(stack.ctdivol_mgy, event.ctdivol_mgy, 0.002)]
         return Join(same or agreeing, _either(same or agreeing))
-    if stack.event_uids:  # It names an event that no report has listed so far.
-        return Join()
+    if stack.event_uids or (stack.ctdivol_mgy and _is_outside(stack.acquired_at, periods)):
+        return Join()  # It is of a scan that no report has listed so far.
     if any(event.kind is not EventKind.STATIONARY for event in scans) and _is_long(stack, scans):
         scans = [event for event in scans if event.kind is not EventKind.STATIONARY]
     only = _either(scans)
@@ -82,6 +87,12 @@ def _are_two_scans(a: Imaged, b: Imaged) -> bool:
 def _contradicts(stack: Imaged, event: Event) -> bool:
     pairs = ((stack.kvp, event.kvp), (stack.phantom_cm, event.phantom_cm))
     return any(ours and theirs and ours != theirs for ours, theirs in pairs)
+
+
+def _is_outside(moment: datetime | None, periods: Sequence[Period]) -> bool:
+    if moment is None or not periods:
+        return False
+    return _CLOCK_SLACK < min(max(start - moment, moment - end) for start, end in periods) < _SAME_VISIT
 
 
 def _is_near(a: float | None, b: float | None, share: float = _AGREEMENT) -> bool:

@@ -17,7 +17,8 @@ class Fit(NamedTuple):
 
 
 # AAPM Report 204 fitted these to effective diameter, and Report 220 applies them to water-equivalent diameter.
-_BODY = {32: Fit(3.704369, 0.03671937, 8, 45), 16: Fit(1.874799, 0.03871313, 6, 45)}
+# The ranges are those of its Tables 1D and 2D.
+_BODY = {32: Fit(3.704369, 0.03671937, 8, 45), 16: Fit(1.874799, 0.03871313, 6, 55)}
 # AAPM Report 293. The range is our own choice, from a premature baby's head to beyond the largest adult's.
 _HEAD = {16: Fit(1.9852, 0.0486, 6, 26)}
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from reconiq.dose.events import Event, EventKind, distinct
-from reconiq.dose.joining import Imaged
+from reconiq.dose.joining import Imaged, Period
 from reconiq.fleet.exam_tables import dose_reports, series_doses
 from reconiq.fleet.tables import results
 
@@ -46,6 +47,13 @@ def events_in(reports: Sequence[sa.Row[Any]]) -> list[Event]:
     return distinct(
         [Event(**each | {"kind": EventKind(each["kind"])}) for each in report.events] for report in reports
     )
+
+
+def periods_of(reports: Sequence[sa.Row[Any]]) -> list[Period]:
+    timed = (report for report in reports if report.acquired_at and report.written_at)
+    return [
+        (each.acquired_at, max(each.acquired_at, datetime.fromisoformat(each.written_at))) for each in timed
+    ]
 
 
 def imaged(stack: sa.Row[Any]) -> Imaged:

@@ -12,7 +12,7 @@ from reconiq.dose.events import Event, main_scan, total_dlp_mgy_cm
 from reconiq.dose.joining import Join, join, least_dlp_mgy_cm, scans_in
 from reconiq.dose.ssde import ssde_mgy
 from reconiq.errors import Unmeasurable
-from reconiq.fleet.dose.evidence import STACKS, Rows, events_in, imaged, reports_of, stacks_of
+from reconiq.fleet.dose.evidence import STACKS, Rows, events_in, imaged, periods_of, reports_of, stacks_of
 from reconiq.fleet.dose.records import DoseChange, Source
 from reconiq.fleet.exam_tables import dose_reports, exam_doses, series_doses
 from reconiq.fleet.result import Cohort, Origin, Stack
@@ -57,8 +57,8 @@ def refresh(connection: sa.Connection, study_uid: str, origin: Origin) -> DoseCh
     reports = reports_of(connection, [study_uid])[study_uid]
     if not (stacks or reports):
         return None
-    events = events_in(reports)
-    joins = {stack.id: join(imaged(stack), events) for stack in stacks if stack.result_id}
+    events, periods = events_in(reports), periods_of(reports)
+    joins = {stack.id: join(imaged(stack), events, periods) for stack in stacks if stack.result_id}
     changed = [stack.id for stack in stacks if _update_series(connection, stack, joins.get(stack.id))]
 
     ranked = sorted(stacks, key=_rank, reverse=True)

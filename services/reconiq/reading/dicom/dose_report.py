@@ -58,7 +58,9 @@ def read_dose_report(file: Blob) -> DoseReport | None:
     head = file.read(0, HEAD_BYTES)
     if _TITLE not in excerpt_of(file, head, DEFAULT_LIMITS, _CONCEPT_NAME).content:
         return None
-    if max(file.size, (header := read_header(file, head, DEFAULT_LIMITS)).blob.size) > LARGEST_MIB * MIB:
+    # A deflated file's size is known only by inflating it.
+    header, largest = read_header(file, head, DEFAULT_LIMITS), LARGEST_MIB * MIB
+    if file.size > largest or len(header.blob.read(0, min(header.blob.size, largest + 1))) > largest:
         raise LimitExceeded(f"the dose report is over the limit of {LARGEST_MIB} MiB")
     # This search walks every sequence, and so refuses one that is cut short or nested too deeply. pydicom would
     # return the events before the cut as if they were all.

@@ -30,7 +30,7 @@ UPDATE series_doses SET withheld = CASE
     WHEN phantom_cm NOT IN (16, 32) OR (phantom_cm = 32 AND {_IS_HEAD})
         THEN 'the AAPM gives no factor for this part of the body on this CTDI phantom'
     WHEN diameter_mm < CASE WHEN phantom_cm = 32 THEN 80 ELSE 60 END
-        OR diameter_mm > CASE WHEN {_IS_HEAD} THEN 260 ELSE 450 END
+        OR diameter_mm > CASE WHEN {_IS_HEAD} THEN 260 WHEN phantom_cm = 32 THEN 450 ELSE 550 END
         THEN 'the patient''s size is outside the range of the AAPM''s factors'
 END
 """
