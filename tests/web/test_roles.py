@@ -55,6 +55,9 @@ nrvpa POST /logout
 --vpa POST /results/lookup
 --vpa GET /results/{result_id}
 --vpa GET /results/{result_id}/image.jpg
+--vpa GET /review
+--vpa GET /review.html
+--vpa GET /review.xlsx
 --vpa GET /scanners/{scanner_id}
 ---pa POST /alerts/{alert_id}/acknowledge
 ---pa POST /alerts/{alert_id}/notes

@@ -19,6 +19,7 @@ BUILT_IN = {
     "serve": "Run the node: DICOM receiver, scoring services and web pages.",
     "results": "Print the stored reports.",
     "exams": "Print the stored exams and their dose.",
+    "review": "Review dose beside quality for each protocol, as a document and a spreadsheet.",
     "ingest": "Backfill results from disk or from a PACS.",
     "votes": "Import and export the ranking app's votes.",
     "models": "List, verify, promote and roll back model bundles.",

@@ -1,0 +1,114 @@
+"""Time the review of one period with a thousand results stored, and again with a million.
+
+    python -m benchmarks.review [RESULTS]
+
+The first thousand are made up and stored as a worker would store them, over two days. The review is of the second
+day, so the first is its period before. The rest are copies, each two days older than the last. A last review takes
+in the latest tenth of the store, and the tenth before it, to show the time for each exam that is read.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from benchmarks.pages import START, _series
+from reconiq.database.engine import Database
+from reconiq.database.migrate import migrate
+from reconiq.fleet import exam_tables, tables
+from reconiq.fleet.drift.monitor import Monitor
+from reconiq.fleet.drift.settings import DriftSettings
+from reconiq.fleet.drift.tables import chart_points, chart_values
+from reconiq.fleet.limits.tables import limits
+from reconiq.fleet.review.document import document_html
+from reconiq.fleet.review.period import Period
+from reconiq.fleet.review.review import review
+from reconiq.fleet.review.spreadsheet import workbook
+from reconiq.fleet.store import ResultStore
+
+COPIED = (
+    *(tables.results, tables.result_details, tables.result_values, chart_points, chart_values),
+    *(exam_tables.exams, exam_tables.series_doses, exam_tables.exam_doses),
+)
+
+
+def measure(few: int = 1000, many: int = 1_000_000, repeats: int = 5) -> dict[str, Any]:
+    """The median time to make the review, its document and its spreadsheet at both sizes, and their ratio."""
+    day = START.date() + timedelta(days=1)
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database(Path(folder) / "reconiq.db")
+        migrate(database)
+        _fill(database, few)
+        before = _timed(database, Period(day, day), repeats)
+        stored = _copy_into_the_past(database, few, many // few)
+        after = _timed(database, Period(day, day), repeats)
+        long = _timed(database, Period(day - timedelta(days=many // few // 5), day), 1)
+        database.close()
+    ratio = {clock: round(after[clock] / before[clock], 2) for clock in ("wall_ms", "cpu_ms")}
+    return {
+        "few": {"results": few} | before,
+        "many": {"results": stored} | after,
+        "ratio": ratio,
+        "long": long,
+    }
+
+
+def _fill(database: Database, count: int) -> None:
+    store = ResultStore(database, followers=[Monitor(DriftSettings(live_days=36_500)).follow])
+    for number in range(count):
+        series = _series(number, count)
+        [stack] = series.stacks
+        ctdivol_mgy = 8 * (stack.report.measures["diameter_mm"].value / 280) ** 2
+        made = replace(stack.acquisition, ctdivol_mgy=ctdivol_mgy, ctdi_phantom_cm=32)
+        store.save(replace(series, stacks=[replace(stack, acquisition=made)]))
+    with database.write() as connection:
+        connection.execute(limits.insert().values(protocol_id=1, protocol="Chest", ssde_mgy=12, dprime=1.2))
+
+
+def _copy_into_the_past(database: Database, few: int, times: int) -> int:
+    """Copy the store's rows `times` − 1 times, and return how many results it then has."""
+    copy = sa.bindparam("copy", type_=sa.Integer)
+    with database.write() as connection:
+        for table in COPIED:
+            values: dict[str, Any] = dict(table.c.items())
+            for name in {"id", "result_id", "filed_with_id"} & values.keys():
+                values[name] = table.c[name] + copy * few
+            for name in {"series_uid", "study_uid", "exam"} & values.keys():
+                values[name] = sa.func.printf("%s.%d", table.c[name], copy)
+            for name in {"acquired_at", "dated_at"} & values.keys():
+                earlier = sa.func.printf("-%d days", 2 * copy)
+                values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], earlier)
+            last = connection.scalar(sa.select(sa.func.max(sa.column("rowid"))).select_from(table))
+            originals = sa.select(*values.values()).where(sa.column("rowid") <= last)
+            for number in range(1, times):
+                connection.execute(table.insert().from_select(list(values), originals), {"copy": number})
+        return connection.execute(sa.select(sa.func.count()).select_from(tables.results)).scalar_one()
+
+
+def _timed(database: Database, period: Period, repeats: int) -> dict[str, Any]:
+    readings = []
+    for _ in range(repeats + 1):  # the first compiles templates and queries, and is not counted
+        with database.read() as connection:
+            made = review(connection, period)
+        size = len(document_html(made)) + len(workbook(made))
+        readings.append((time.perf_counter(), time.process_time()))
+    wall_ms, cpu_ms = (1000 * np.median(np.diff(readings, axis=0), axis=0)).round().tolist()
+    exams = sum(section.total.now.exams + section.total.before.exams for section in made.sections)
+    return {
+        "exams_read": exams,
+        "actions": len(made.actions),
+        "bytes": size,
+        "wall_ms": wall_ms,
+        "cpu_ms": cpu_ms,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(many=int(sys.argv[1])) if sys.argv[1:] else measure(), indent=1))

@@ -1,0 +1,1 @@
+"""The protocol review: dose beside quality for a range of dates, by protocol and scanner, and what to do first."""
