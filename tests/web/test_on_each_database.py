@@ -50,6 +50,8 @@ def test_the_pages_answer(client, fleet):
         "/scanners/1",
         "/alerts",
         "/compare",
+        "/compare?day=2026-03-02",
+        "/review?since=2026-03-01&until=2026-03-02",
         "/results/1",
         "/results.csv",
         "/queue",

@@ -23,6 +23,7 @@ from reconiq.fleet.review.period import Period
 from reconiq.fleet.review.spreadsheet import figures_csv, workbook
 from reconiq.report import Anatomy
 from reconiq.volume import Acquisition
+from tests.fleet.drift import test_mr
 from tests.fleet.drift.exams import LUNG, SOFT, series, when
 from tests.fleet.review.site import BODY, MARCH_2, TODAY, reviewed, set_limits
 
@@ -134,6 +135,17 @@ def test_outliers_are_found_with_or_without_images_and_undated_exams_are_left_ou
     assert "the floor of 2.5" in section.outliers[1].reasons[0]
     to_date = reviewed(fleet, Period(MARCH_2.since, date(2100, 1, 1)))
     assert (to_date.sections[0].total.now.exams, to_date.undated) == (14, 1)
+
+
+def test_mr_is_reviewed_for_quality_alone(fleet):
+    test_mr.scan(fleet, range(16, 24))
+    test_mr.scan(fleet, range(24, 26), gain=0.5)
+    set_limits(fleet, "Routine", snr=30)
+    review = reviewed(fleet)
+    [section], [action] = review.sections, review.actions
+    assert section.total.of("snr")[0].now.median == approx(40, rel=0.03)
+    assert "2 of 10 exams are below" in action.text and len(section.outliers) == 2
+    assert "Dose that could be saved" not in document_html(review)
 
 
 def test_two_methods_are_never_pooled(fleet):

@@ -41,6 +41,13 @@ def test_a_saving_leaves_the_exams_of_every_size_band_above_their_floor(fleet):
     assert saving.cut.low < saving.cut.value < saving.cut.high
 
 
+def test_a_smoother_scanner_casts_no_doubt_on_a_sharper_one(fleet):
+    fleet.scan(TODAY, dose=4, ctdivol_mgy=32.0, **BODY)
+    fleet.scan(TODAY, SMOOTH, station="Smoothed", **BODY)
+    set_limits(fleet, dprime=3.0)
+    assert outlooks(fleet)["CT 1"].saving.cut.value == approx(1 - (3 / (6 * 0.95)) ** 2, abs=0.04)
+
+
 def test_a_like_scanner_below_the_floor_is_no_target(fleet):
     fleet.scan(TODAY, **BODY)
     fleet.scan(TODAY, station="Starved", dose=0.5, ctdivol_mgy=4.0, **BODY)

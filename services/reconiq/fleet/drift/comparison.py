@@ -105,7 +105,7 @@ def compare_dates(connection: sa.Connection, protocol_id: int, day: date) -> lis
 
 def _by_kind(sides: Iterable[Side]) -> dict[Kind, list[Side]]:
     alike = defaultdict(list)
-    for side in sorted(sides, key=lambda side: (side.chart.scanner, side.chart.id)):
+    for side in sorted(sides, key=lambda side: (names.name_order(side.chart.scanner), side.chart.id)):
         chart = side.chart
         # Vendors have their own names for a coil, so MR charts are matched without it.
         alike[Kind(chart.anatomy if chart.coil else chart.role, chart.phase, chart.anatomy)].append(side)
@@ -124,6 +124,7 @@ def _with_one_reference(kind: Kind, lineup: Lineup, scanner_id: int | None) -> C
         _advised(lineup, reference, row, lacking) if row in measured and row is not reference else row
         for row in lineup.rows
     ]
+    rows.sort(key=lambda row: not row.measures)
     chosen = reference.scanner_id if reference else None
     return Comparison(*kind, lineup.diameter_mm, chosen, rows, lineup.voxel, lineup.task)
 
@@ -148,7 +149,10 @@ def _in_pairs(kind: Kind, lineup: Lineup, first: str) -> Comparison:
             if reference and reference.scanner_id != row.scanner_id:
                 row = replace(row, matches=reference.scanner)
         rows.append(row)
-    rows.sort(key=lambda row: (row.scanner, row.side.label != first))
+    shown = {row.scanner_id for row in rows if row.measures}
+    rows.sort(
+        key=lambda row: (row.scanner_id not in shown, names.name_order(row.scanner), row.side.label != first)
+    )
     return Comparison(*kind, lineup.diameter_mm, None, rows, lineup.voxel, lineup.task)
 
 

@@ -41,12 +41,17 @@ def side_of(
     connection: sa.Connection,
     chart: ChartSummary,
     label: str = "",
-    *,
     since: datetime = datetime.min,
     until: datetime = datetime.max,
+    *,
+    find_steps: bool = True,
 ) -> Side:
-    """The chart as it was at `until`, from exams no older than `since`."""
-    exams = _steady_exams(connection, chart, since, until)
+    """The chart as it was at `until`, from exams no older than `since`.
+
+    A state begins where an alert begins or ends and, with `find_steps`, at any later step in the exams' measures.
+    """
+    exams = _since_last_shift(connection, chart, since, until)
+    exams = _made_alike(_since_last_step(connection, chart, exams) if find_steps else exams)
     if chart.last_at <= until or not exams:
         versions, withheld, at = chart.versions, chart.withheld, until
     else:
@@ -59,16 +64,19 @@ def side_of(
     return Side(chart, label, exams, versions, withheld, _alert_at(connection, chart.id, at))
 
 
-def _steady_exams(
+def _since_last_shift(
     connection: sa.Connection, chart: ChartSummary, since: datetime, until: datetime
 ) -> list[points.Point]:
-    """The latest exams since the chart last moved, of its last reconstruction at its commonest voltage."""
     moves = [chart.baseline_from]
     for shift in ledger.shifts_in(ledger.alerts_of(connection, chart.id)):
         moves += [shift.found_at if shift.worse else shift.since, shift.until]
     start = max([since, *(at for at in moves if at and at <= until)])
     exams = points.latest(connection, chart.id, RECENT_EXAMS, until)
-    exams = _since_last_step(connection, chart, [point for point in exams if point.acquired_at >= start])
+    return [point for point in exams if point.acquired_at >= start]
+
+
+def _made_alike(exams: list[points.Point]) -> list[points.Point]:
+    """Those of the last reconstruction, at its commonest voltage."""
     exams = [point for point in exams if point.reconstruction_id == exams[-1].reconstruction_id]
     kvp = mode(point.headers.get("kvp") for point in exams) if exams else None
     return [point for point in exams if point.headers.get("kvp") == kvp]

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from reconiq.fleet.drift.headers import day
+from reconiq.fleet.limits.levels import QUANTITIES
 from reconiq.fleet.review import figures, plots
 from reconiq.fleet.review.review import Review
 from reconiq.presentation.labels import printable
@@ -47,7 +48,7 @@ def _templates() -> jinja2.Environment:
         finalize=_text,
     )
     templates.globals |= {"COLUMNS": COLUMNS, "MOST_OUTLIERS": MOST_OUTLIERS, "CAVEAT": CAVEAT}
-    templates.globals |= {"marker": plots.marker, "VERSION": version("reconiq")}
+    templates.globals |= {"marker": plots.marker, "QUANTITIES": QUANTITIES, "VERSION": version("reconiq")}
     templates.filters |= {
         "number": figures.number,
         "noun": figures.noun,

@@ -120,7 +120,7 @@ def _plot(
         f"{count:,} exam{'s' * (count > 1)}" + (f", of which one in {every} is drawn" if every > 1 else ""),
         steps and f"The dashed line is the {'quality floor' if quantity == 'dprime' else 'reference level'}",
         rings and "Outliers are ringed",
-        beyond and f"The top edge stands for {beyond:,} above the axis",
+        beyond and f"{beyond:,} beyond the axis {'are' if beyond > 1 else 'is'} drawn at its top",
         others and f"Left out: {others:,} {unlike}",
     ]
     title = f"{noun(quantity)} against size" + (f" ({basis})" if quantity == "ctdivol_mgy" else "")

@@ -122,7 +122,7 @@ def _below(line: Line) -> str | None:
 def _above(line: Line) -> str | None:
     outside, judged = line.now.above
     if judged >= FEWEST_EXAMS and outside > MOST_ABOVE * judged and not line.outlook.saving:
-        reason = f" No saving is given, because {line.outlook.reason}." if line.outlook.reason else ""
+        reason = f" No saving is given: {line.outlook.reason}." if line.outlook.reason else ""
         return f"Review the dose: {outside:,} of {judged:,} exams are above a reference level.{reason}"
     return None
 
@@ -171,7 +171,8 @@ class _Reader:
         is_ct = modality == Modality.CT
         outlook = outlooks(self._connection, protocol_id, self._period, now, self._limits) if is_ct else {}
         shown = sorted(
-            (each for each in now | before if self._scanner_id in (None, each)), key=self.scanners.__getitem__
+            (each for each in now | before if self._scanner_id in (None, each)),
+            key=lambda each: names.name_order(self.scanners[each]),
         )
         all_now, all_before = (
             [exam for each in shown for exam in side.get(each, [])] for side in (now, before)

@@ -13,7 +13,6 @@ from statistics import fmean, stdev
 import numpy as np
 import sqlalchemy as sa
 
-from reconiq.acquisition.words import plain
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.lineup import Lineup, Row, smoothing_in
@@ -21,6 +20,7 @@ from reconiq.fleet.drift.scales import SIZE
 from reconiq.fleet.drift.shifts import INSTANT
 from reconiq.fleet.drift.sides import FEWEST_EXAMS, Side, side_of
 from reconiq.fleet.limits.levels import Band, Limits
+from reconiq.fleet.review.doubts import EARLIER, doubts, dprime_of, name_of, waste_in
 from reconiq.fleet.review.exams import Exam
 from reconiq.fleet.review.period import Period
 from reconiq.report import Measure
@@ -29,8 +29,6 @@ from reconiq.scoring.dose_advice import Arm, DoseAdvice
 
 KEPT_ABOVE = 0.95  # the share of exams that a saving leaves at or above the floor
 _KEPT_Z = 1.645  # the normal quantile of that share
-_CLEAR_RISE = 1.2  # a dose that is this many times another's should show in d′
-_EARLIER = "earlier"
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def outlooks(
                 alike[chart.anatomy, chart.phase] += _states(connection, chart, period)
     for sides in alike.values():
         lineup = Lineup(connection, sides)
-        for row in (row for row in lineup.rows if row.side.label != _EARLIER):
+        for row in (row for row in lineup.rows if row.side.label != EARLIER):
             found[row.scanner_id] = _outlook(lineup, row, exams[row.scanner_id], limits)
     return found
 
@@ -83,7 +81,9 @@ def _states(connection: sa.Connection, chart: overview.ChartSummary, period: Per
     yield present
     seen = set()
     for end in [*(point.acquired_at for point in present.exams[:1]), period.start]:
-        side = side_of(connection, chart, _EARLIER, since=period.before.start, until=end - INSTANT)
+        # Alerts already divide the past into states, and a search for further steps would double the review's time.
+        span = period.before.start, end - INSTANT
+        side = side_of(connection, chart, EARLIER, *span, find_steps=False)
         if len(side.exams) >= FEWEST_EXAMS and side.last_at not in seen:
             seen.add(side.last_at)
             yield side
@@ -97,7 +97,7 @@ def _outlook(lineup: Lineup, row: Row, exams: list[Exam], limits: Limits) -> Out
     if isinstance(arm, str):
         return Outlook(reason=arm)
     measured = [each for each in lineup.rows if each is not row and "dprime" in each.measures]
-    peers = [each for each in measured if each.side.label != _EARLIER]
+    peers = [each for each in measured if each.side.label != EARLIER]
     past = [each for each in measured if each.side.chart is row.side.chart]
     charted = [exam for exam in exams if exam.series and exam.series.chart_id == row.side.chart.id]
     ids = {point.result_id for point in row.side.exams}
@@ -109,7 +109,7 @@ def _outlook(lineup: Lineup, row: Row, exams: list[Exam], limits: Limits) -> Out
     if floored := sum(map(len, margins.values())):
         share = floored / sum("dprime" in exam.values for exam in present)
         to_floor = _to_floor(arm, margins)
-        doubt = next(filter(None, _doubts(lineup, row, arm, [*past, *peers])), None)
+        doubt = next(filter(None, doubts(lineup, row, arm, [*past, *peers])), None)
         # Where the margin over the floor is in doubt, a like scanner can still vouch for a part of it.
         if to_floor.change and doubt and not _saves(advice) and _saves(to_floor):
             advice = DoseAdvice(withheld=doubt)
@@ -118,7 +118,7 @@ def _outlook(lineup: Lineup, row: Row, exams: list[Exam], limits: Limits) -> Out
         ):
             advice, target = to_floor, f"{KEPT_ABOVE:.0%} of exams at or above the quality floor"
 
-    waste = next(filter(None, (_waste(lineup, row, arm, other) for other in [*past, *peers])), None)
+    waste = next(filter(None, (waste_in(lineup, row, arm, other) for other in [*past, *peers])), None)
     if not (advice.change and _saves(advice)):
         return Outlook(
             reason=advice.withheld or f"it has no dose to spare if it is to keep {target}", waste=waste
@@ -142,10 +142,6 @@ def _saves(advice: DoseAdvice) -> bool:
     return advice.change is not None and advice.change.high < 0
 
 
-def _name(row: Row) -> str:
-    return f"itself up to {day(row.side.last_at)}" if row.side.label == _EARLIER else row.scanner
-
-
 def _accepted(lineup: Lineup, row: Row, peers: list[Row], past: list[Row]) -> tuple[DoseAdvice, str]:
     """The advice to match the middle one of its like scanners or, if that saves nothing, its own earlier self.
 
@@ -153,11 +149,11 @@ def _accepted(lineup: Lineup, row: Row, peers: list[Row], past: list[Row]) -> tu
     """
     answers = []
     for references in (peers, past):
-        sound = sorted((each for each in references if not each.side.alert), key=_dprime)
+        sound = sorted((each for each in references if not each.side.alert), key=dprime_of)
         advised = [(lineup.advise(each, row), each) for each in sound]
         if allowed := [(advice, each) for advice, each in advised if advice.change]:
             advice, reference = allowed[len(allowed) // 2]
-            own = reference.side.label == _EARLIER
+            own = reference.side.label == EARLIER
             target = (
                 f"the d′ it had up to {day(reference.side.last_at)}"
                 if own
@@ -166,15 +162,11 @@ def _accepted(lineup: Lineup, row: Row, peers: list[Row], past: list[Row]) -> tu
             answers.append((advice, target))
         elif advised:
             advice, reference = advised[0]
-            answers.append((DoseAdvice(withheld=f"against {_name(reference)}, {advice.withheld}"), ""))
+            answers.append((DoseAdvice(withheld=f"against {name_of(reference)}, {advice.withheld}"), ""))
     answers.append(
         (DoseAdvice(withheld="there is no quality floor for it, and no like scanner to match"), "")
     )
     return next((answer for answer in answers if _saves(answer[0])), answers[0])
-
-
-def _dprime(row: Row) -> float:
-    return row.measures["dprime"].value
 
 
 def _margins(row: Row, exams: Sequence[Exam], limits: Limits) -> dict[Band, list[float]]:
@@ -204,52 +196,3 @@ def _to_floor(arm: Arm, margins: dict[Band, list[float]]) -> DoseAdvice:
     margin, error = min(spare)
     target = Measure(*(arm.dprime.value * math.exp(side * error - margin) for side in (0, -1, 1)))
     return rules.advise(replace(arm, dprime=target, dose=None), arm)
-
-
-def _doubts(lineup: Lineup, row: Row, arm: Arm, others: list[Row]) -> Iterator[str | None]:
-    """The reasons to think that the margin over the floor comes from processing, and not from dose."""
-    if arm.contrast_kept and 1 - arm.contrast_kept.value > rules.CONTRAST_TOLERANCE:
-        yield f"it keeps {arm.contrast_kept.value:.2f} of a faint lesion's contrast, and processing saves no dose"
-    for other in others:
-        theirs = lineup.arm(other)
-        if _dprime(other) < _dprime(row) and isinstance(theirs, Arm):
-            # Two models of scanner never share a kernel, so between them only the images themselves can tell.
-            same_model = plain(arm.scanner) == plain(theirs.scanner)
-            reason = lineup.advise(other, row).withheld if same_model else _smoother(arm, theirs)
-            yield reason and f"against {_name(other)}, {reason}"
-
-
-def _smoother(ours: Arm, theirs: Arm) -> str | None:
-    f50s = [arm.f50_per_mm and arm.f50_per_mm.value for arm in (theirs, ours)]
-    for (more, less), tolerance, words in [
-        (
-            (ours.technique.thickness_mm, theirs.technique.thickness_mm),
-            rules.THICKNESS_TOLERANCE,
-            "slices are thicker",
-        ),
-        (f50s, rules.SHARPNESS_TOLERANCE, "images are less sharp"),
-        (
-            (theirs.noise_frequency_per_mm, ours.noise_frequency_per_mm),
-            rules.TEXTURE_TOLERANCE,
-            "noise is smoother",
-        ),
-    ]:
-        if more and less and math.log(more / less) > tolerance:
-            return f"its {words}, and smoothing saves no dose"
-    return None
-
-
-def _waste(lineup: Lineup, row: Row, arm: Arm, other: Row) -> str | None:
-    """A sentence if the row gives clearly more dose than the other, on one model and technique, for hardly more d′."""
-    theirs = lineup.arm(other)
-    if not (isinstance(theirs, Arm) and arm.dose and theirs.dose and lineup.advise(other, row).change):
-        return None
-    if (plain(arm.scanner), arm.ctdi_phantom_cm) != (plain(theirs.scanner), theirs.ctdi_phantom_cm):
-        return None
-    ratio, gain = arm.dose / theirs.dose, _dprime(row) / _dprime(other)
-    if ratio < _CLEAR_RISE or arm.dprime.high / theirs.dprime.low >= ratio**rules.NONLINEAR_EXPONENT.low:
-        return None
-    return (
-        f"against {_name(other)}, at equal patient size, CTDIvol is {ratio:.1f} times as high "
-        f"and d′ is {gain:.2f} times as high"
-    )
