@@ -26,7 +26,9 @@ def fleet(tmp_path):
     migrate(database)
     fleet = Fleet(database)
     monitor = Monitor(DriftSettings(live_days=36_500))
-    fleet.store = ResultStore(database, accession_key=b"key", followers=[monitor.follow])
+    fleet.store = ResultStore(
+        database, accession_key=b"key", followers=[monitor.follow], dose_followers=[monitor.follow_dose]
+    )
     return fleet
 
 

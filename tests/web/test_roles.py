@@ -48,6 +48,8 @@ nrvpa POST /logout
 --vpa GET /charts/{chart_id}
 --vpa GET /compare
 --vpa GET /history
+--vpa GET /limits
+--vpa GET /limits.csv
 --vpa GET /names
 --vpa GET /queue
 --vpa GET /results
@@ -62,6 +64,9 @@ nrvpa POST /logout
 ---pa POST /alerts/{alert_id}/acknowledge
 ---pa POST /alerts/{alert_id}/notes
 ---pa POST /charts/{chart_id}/reset
+---pa POST /flags/acknowledge
+---pa POST /limits
+---pa POST /limits/import
 ---pa POST /history/{decision_id}/undo
 ---pa GET /names/{kind}/{entry_id}
 ---pa POST /names/{kind}/{entry_id}/rename

@@ -20,6 +20,7 @@ BUILT_IN = {
     "results": "Print the stored reports.",
     "exams": "Print the stored exams and their dose.",
     "review": "Review dose beside quality for each protocol, as a document and a spreadsheet.",
+    "limits": "Enter and print reference levels for dose and floors for quality.",
     "ingest": "Backfill results from disk or from a PACS.",
     "votes": "Import and export the ranking app's votes.",
     "models": "List, verify, promote and roll back model bundles.",

@@ -26,6 +26,7 @@ class Action(StrEnum):
     UNDO = "undo"  # of one of `UNDOABLE`
     RETRY = "retry"  # of a quarantined series
     DISCARD = "discard"
+    LIMITS = "limits"  # a protocol's reference levels and floors were set or removed
     HANDOVER = "handover"  # release 0.1.0 passed an open alert on to a new chart; no person did this
 
 

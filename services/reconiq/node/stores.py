@@ -54,11 +54,17 @@ def open_store(settings: Settings, database: Database) -> ResultStore:
         migrate(database)
     require_current(database)
     reports = partial(owe_reports, wanted=bool(settings.reports.destination))
-    followers: list[Follower] = [Monitor(settings.drift).follow, reports]
+    monitor = Monitor(settings.drift)
+    followers: list[Follower] = [monitor.follow, reports]
     if database.is_sqlite and not settings.database.accession_key:
         with database.write():  # The transaction is a lock, so that two processes cannot each make a key.
             _make_key(settings.data_dir / KEY_FILE)
-    return ResultStore(database, accession_key=accession_key(settings), followers=followers)
+    return ResultStore(
+        database,
+        accession_key=accession_key(settings),
+        followers=followers,
+        dose_followers=[monitor.follow_dose],
+    )
 
 
 def read_store(settings: Settings) -> ResultStore:

@@ -27,6 +27,7 @@ from reconiq.web.pages import (
     compare,
     fleet,
     history,
+    limits,
     login,
     ranking,
     results,
@@ -56,7 +57,20 @@ def create_app(
     app.state.stalls = partial(stalls, store.database, health)
     app.state.ranking = RankingStore(store.database)
     app.state.uncertainty = scorer and Uncertainty(app.state.ranking, scorer)
-    for page in (fleet, scanner, alerts, compare, review, results, backlog, catalog, history, ranking, login):
+    for page in (
+        fleet,
+        scanner,
+        alerts,
+        compare,
+        review,
+        limits,
+        results,
+        backlog,
+        catalog,
+        history,
+        ranking,
+        login,
+    ):
         # `include_router` would nest the routes, and `Protected` has to see each one's own path.
         app.router.routes += page.router.routes
     app.add_route("/static/plotly-{version}.js", _plotly)

@@ -93,7 +93,7 @@ class Fleet:
     def __init__(self, database, **settings):
         self.database = database
         monitor = Monitor(DriftSettings(**{"live_days": 36_500} | settings))
-        self.store = ResultStore(database, followers=[monitor.follow])
+        self.store = ResultStore(database, followers=[monitor.follow], dose_followers=[monitor.follow_dose])
 
     def scan(self, exams, *recipes, **options):
         for exam in exams:

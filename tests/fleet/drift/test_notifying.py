@@ -16,6 +16,7 @@ from reconiq.fleet.drift.metrics import DriftCollector
 from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.webhook import notify_next
+from reconiq.fleet.limits import flags
 from reconiq.fleet.result import Origin
 from tests.fleet.drift.exams import START
 from tests.programs import free_port
@@ -72,7 +73,7 @@ def test_each_change_of_status_is_posted_once(fleet, hook):
         "format id status message text scanner scanner_id protocol role phase chart_id moved changes inherited "
         "live since until raised_at acknowledged_at ended_at"
     )
-    assert (body["format"], set(body)) == (1, {*released.split(), "outcome", "coil", "scope"})
+    assert (body["format"], set(body)) == (1, {*released.split(), "outcome", "coil", "scope", "kind"})
 
 
 def test_an_upgrade_and_its_rollback_post_nothing_about_an_open_alert(fleet, hook):
@@ -143,3 +144,22 @@ def test_a_backfill_notifies_nobody(fleet, hook):
     drift(fleet, origin=Origin.BACKFILL)
     assert not notify_next(fleet.database, hook.settings)
     assert [sample.value for sample in scraped(fleet)["reconiq_drift_alert"]] == [0]
+
+
+def test_a_flag_is_posted_with_every_field_of_an_alert_and_a_number_of_its_own(fleet, hook):
+    fleet.scan(range(21), station=STATION)
+    fleet.scan(range(21, 26), station=STATION, ctdivol_mgy=24.0)
+    while notify_next(fleet.database, hook.settings):
+        pass
+    flags.acknowledge(fleet.database, [1], note="Mrs Doe moved")
+    assert notify_next(fleet.database, hook.settings)
+
+    alert, *exams = (body for _, body in hook.posts)
+    assert (alert["kind"], alert["moved"]) == ("drift", ["dose rose 200% and d′ did not"])
+    assert [(body["id"], body["status"]) for body in exams] == [
+        *((number, "firing") for number in (-1, -2, -3)),
+        (-1, "acknowledged"),
+    ]
+    assert set(exams[0]) == {*alert, "study_uid", "result_id"}
+    assert "<" not in exams[0]["text"] and "Doe" not in str(hook.posts)
+    assert len({headers["Idempotency-Key"] for headers, _ in hook.posts}) == 5

@@ -17,7 +17,7 @@ from reconiq.fleet.drift import points, tables
 from reconiq.fleet.drift.coils import scope_of
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.judging import judge
-from reconiq.fleet.drift.scales import FOLLOWED, STATED_DOSE, TRACED
+from reconiq.fleet.drift.scales import DOSE, FOLLOWED, STATED_DOSE, TRACED
 from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.tables import protocols, scanners
 from reconiq.fleet.words import revealed
@@ -29,6 +29,11 @@ _INHERITED = (
 _SMOOTHED = (
     "The headers state no more dose, so this may be smoothing or an undeclared denoiser, which can hide faint "
     "lesions. It is no improvement until a phantom confirms it."
+)
+_WASTED = "Patients may be getting more dose for no better images, unless the scanner misstates it."
+_MASKED = (
+    "Fewer photons should have shown in the images, so they may be smoothed or denoised, which can hide faint "
+    "lesions. It is no saving until a phantom confirms it."
 )
 
 NAMED_ALERTS = (
@@ -99,7 +104,7 @@ class Alert:
 
     @property
     def message(self) -> str:
-        moved = listed(self.moved) or "quality moved"
+        moved = listed([part for text in self.moved for part in text.split(" and ")]) or "quality moved"
         cause = f"In the headers, {'; '.join(self.changes)}" if self.changes else "The headers show no change"
         found = f"{self.scanner}, {self.protocol}, {self.role}: {moved} since {day(self.since)}. {cause}."
         return " ".join(filter(None, [found, self.scope, self.advice]))
@@ -116,7 +121,12 @@ class Alert:
         if self.ended_at:
             return None
         inherited = _INHERITED.format(" and ".join(self.unwatched))
-        return " ".join([_SMOOTHED] * self.looks_smoothed + [inherited] * self.inherited) or None
+        wasted, masked = (
+            any(text.startswith(f"{DOSE} {way}") and "did not" in text for text in self.moved)
+            for way in ("rose", "fell")
+        )
+        advice = {_WASTED: wasted, _MASKED: masked, _SMOOTHED: self.looks_smoothed, inherited: self.inherited}
+        return " ".join(text for text, applies in advice.items() if applies) or None
 
 
 def alert_from_row(connection: sa.Connection, row: sa.Row[Any], made: Sequence[sa.Row[Any]] = ()) -> Alert:

@@ -13,6 +13,7 @@ from reconiq.fleet import outbox
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.overview import State
 from reconiq.fleet.drift.silence import stalled_scanners
+from reconiq.fleet.limits.flags import firing_count
 
 RETIRED_AFTER = timedelta(days=90)
 """A chart that has had no exam for this long leaves the metrics, until its next one. This is our own choice."""
@@ -33,6 +34,7 @@ class DriftCollector(Collector):
             with self._database.read() as connection:
                 charts = overview.charts(connection, superseded=True, fed_since=fed_since)
                 unsent = outbox.outstanding(connection)
+                flagged = firing_count(connection)
                 stalls = stalled_scanners(connection)
         except Unavailable:
             return  # the scrape must still give the other metrics while the database is down
@@ -68,4 +70,9 @@ class DriftCollector(Collector):
         )
         for stall in stalls:
             stalled.add_metric([str(stall.scanner_id), stall.scanner], 1)
-        yield from (owed, counts, alert, severity, stalled)
+        flags = GaugeMetricFamily(
+            "reconiq_flagged_exams",
+            "Exams far from their limits or charts that nobody has marked as seen.",
+            flagged,
+        )
+        yield from (owed, counts, alert, severity, stalled, flags)

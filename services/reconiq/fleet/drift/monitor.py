@@ -13,6 +13,8 @@ from reconiq.acquisition.phases import phase_of
 from reconiq.database.engine import Database
 from reconiq.fleet.catalog import LOCK, Scanners
 from reconiq.fleet.decisions import decisions
+from reconiq.fleet.dose.query import series_dose
+from reconiq.fleet.dose.records import DoseChange
 from reconiq.fleet.drift import artefacts, clock, dose, placing, roles, traces
 from reconiq.fleet.drift.headers import headers_of
 from reconiq.fleet.drift.judging import judge, next_stale
@@ -22,6 +24,7 @@ from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, chart_values, charts
 from reconiq.fleet.drift.voxels import voxel_of
 from reconiq.fleet.exam_tables import exams
+from reconiq.fleet.limits.watching import watch
 from reconiq.fleet.query import of_series
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import results, scanners
@@ -52,6 +55,14 @@ class Monitor:
         if new[0].study_uid:
             update.remove_lone_slices(new[0].study_uid)
         update.finish()
+        if new[0].study_uid:
+            watch(connection, self.settings, new[0].study_uid, new[0].origin)
+
+    def follow_dose(self, connection: sa.Connection, change: DoseChange) -> None:
+        """Chart the doses that a report gives for series which came before it."""
+        if changes := dose.restate(connection, change.result_ids):
+            judge(connection, changes, patient=True)
+        watch(connection, self.settings, change.study_uid, change.origin)
 
 
 def catch_up(database: Database) -> bool:
@@ -83,9 +94,8 @@ class _Update:
         )
         if not (_is_chartable(result) and says_something):
             return
-        if report.modality == Modality.CT:
-            given = dose.value_of(acquisition.ctdivol_mgy, acquisition.ctdi_phantom_cm, report.anatomy)
-            measured.append(traces.sized(given, report))
+        if given := series_dose(connection, [result.id]).get(result.id):
+            measured.append(traces.sized(dose.value_of(given, report.anatomy), report))
         values = {(row["measure"], row["version"]): row | {"carried": False} for row in measured + seen}
         exam = result.study_uid or result.series_uid
         acquired_at, live = self._date(result, exam, former)
@@ -105,7 +115,7 @@ class _Update:
             "live": live,
             "slices": report.slices,
             "diameter_mm": report.measures[SIZE].value if SIZE in report.measures else None,
-            "ctdivol_mgy": acquisition.ctdivol_mgy,
+            "ctdivol_mgy": given.ctdivol_mgy if given else acquisition.ctdivol_mgy,
             "headers": headers_of(acquisition, result.thickness_mm),
             **voxel_of(result)._asdict(),
         }
@@ -165,10 +175,7 @@ class _Update:
         machine = connection.execute(
             sa.select(scanners.c.id).where(scanners.c.fingerprint == fingerprint)
         ).scalar_one()
-        ours = {name.strip().casefold() for name in self.settings.institutions}
-        sent = result.origin is Origin.RECEIVED and (
-            not ours or (made.institution or "").strip().casefold() in ours
-        )
+        sent = result.origin is Origin.RECEIVED and self.settings.is_ours(made.institution)
         arrival = clock.find(connection, machine, exam)
         if sent and not (arrival or (former and former.origin == Origin.RECEIVED)):
             first_seen = sa.select(exams.c.first_seen_at).where(exams.c.study_uid == exam)

@@ -14,3 +14,7 @@ class DriftSettings(BaseModel):
     )
     webhook_url: Secret[HttpUrl] | None = Field(default=None, description="Alerts are posted here as JSON.")
     webhook_token: SecretStr | None = Field(default=None, description="Sent as a bearer token.")
+
+    def is_ours(self, institution: str | None) -> bool:
+        ours = {name.strip().casefold() for name in self.institutions}
+        return not ours or (institution or "").strip().casefold() in ours

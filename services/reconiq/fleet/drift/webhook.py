@@ -1,4 +1,4 @@
-"""Post each change of a live alert's status to the webhook, and retry for as long as the receiver is down.
+"""Post each change of a live alert's or a flag's status to the webhook, and retry while the receiver is down.
 
 Each post describes the alert as it stands at the time of posting, so a late delivery never revives an alert that
 has ended.
@@ -6,6 +6,7 @@ has ended.
 
 import html
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from reconiq.database.engine import Database
 from reconiq.errors import Unavailable
 from reconiq.fleet.drift.alerts import NAMED_ALERTS, Alert, alert_from_row
 from reconiq.fleet.drift.settings import DriftSettings
+from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.drift.tables import alerts
+from reconiq.fleet.limits import flags
+from reconiq.fleet.limits.tables import flags as flag_table
 from reconiq.fleet.outbox import Kind, deliver
 
 FORMAT = 1  # the version of the JSON payload, which each post states
@@ -36,31 +40,63 @@ def notify_next(database: Database, settings: DriftSettings, ca_file: Path | Non
             row = connection.execute(NAMED_ALERTS.where(this)).first()
             alert = row and alert_from_row(connection, row)
         if row and alert and alert.status != row.notified:
-            _post(alert, settings, ca_file)
+            _post(_payload(alert), alert.raised_at, settings, ca_file)
             with database.write() as connection:
                 connection.execute(alerts.update().where(this).values(notified=alert.status))
 
-    return deliver(database, Kind.ALERT, send)
+    def send_flag(flag_id: int) -> None:
+        with database.read() as connection:
+            flag = flags.by_id(connection, flag_id)
+        # A flag that was withdrawn before anyone heard of it is no news.
+        if flag and flag.status != (flag.notified or flags.Status.RESOLVED):
+            _post(_flag_payload(flag), flag.raised_at, settings, ca_file)
+            with database.write() as connection:
+                this = flag_table.update().where(flag_table.c.id == flag_id)
+                connection.execute(this.values(notified=flag.status))
+
+    return deliver(database, Kind.ALERT, send) or deliver(database, Kind.FLAG, send_flag)
+
+
+def _envelope(kind: str, status: str, message: str) -> dict[str, Any]:
+    # Chat services show `text`, and read <...> in it as a link or a mention.
+    text = html.escape(f"[{status}] {message}", quote=False)
+    return {"format": FORMAT, "kind": kind, "status": status, "message": message, "text": text}
+
+
+def _flag_payload(flag: flags.Flag) -> dict[str, Any]:
+    """A flag has every field of an alert, and a number that no alert has, so one receiver can take both."""
+    shared = ("scanner", "scanner_id", "protocol", "raised_at", "acknowledged_at", "ended_at")
+    fields = {
+        **{name: getattr(flag, name) for name in (*shared, "study_uid", "result_id")},
+        **dict.fromkeys(["role", "phase", "coil"], ""),
+        **dict.fromkeys(["chart_id", "scope", "until"]),
+        "id": -flag.id,
+        "live": True,
+        "inherited": False,
+        "since": flag.dated_at,
+        "moved": flag.reasons,
+        "changes": [],
+        "outcome": flag.ended_at and Outcome.WITHDRAWN,
+    }
+    return to_jsonable_python(_envelope("exam", flag.status, flag.message) | fields)
 
 
 def _payload(alert: Alert) -> dict[str, Any]:
-    # Chat services show `text`, and read <...> in it as a link or a mention.
-    text = html.escape(f"[{alert.status}] {alert.message}", quote=False)
-    extras = {"format": FORMAT, "status": alert.status, "message": alert.message, "text": text}
     # A user's own text is left out, since it might name a patient.
     left_out = ("note", "notes", "acknowledged_by", "superseded", "unwatched", "present_from")
     fields = {name: value for name, value in asdict(alert).items() if name not in left_out}
-    return to_jsonable_python(extras | fields)
+    return to_jsonable_python(_envelope("drift", alert.status, alert.message) | fields)
 
 
-def _post(alert: Alert, settings: DriftSettings, ca_file: Path | None) -> None:
+def _post(
+    payload: dict[str, Any], raised_at: datetime, settings: DriftSettings, ca_file: Path | None
+) -> None:
     if settings.webhook_url is None:
         return
     # The key includes the time of raising. An alert is raised again when a reset is undone, and the receiver
     # must not drop that post as a duplicate.
-    headers = {
-        "Idempotency-Key": f"reconiq-alert-{alert.id}-{alert.raised_at:%Y%m%dT%H%M%S%f}-{alert.status}"
-    }
+    key = f"reconiq-alert-{payload['id']}-{raised_at:%Y%m%dT%H%M%S%f}-{payload['status']}"
+    headers = {"Idempotency-Key": key}
     if settings.webhook_token:
         headers["Authorization"] = f"Bearer {settings.webhook_token.get_secret_value()}"
     url = str(settings.webhook_url.get_secret_value())
@@ -68,7 +104,7 @@ def _post(alert: Alert, settings: DriftSettings, ca_file: Path | None) -> None:
         with httpx.stream(
             "POST",
             url,
-            json=_payload(alert),
+            json=payload,
             headers=headers,
             timeout=_TIMEOUT_S,
             verify=trust.tls_context(ca_file),

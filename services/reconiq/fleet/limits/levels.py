@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -89,6 +89,16 @@ class Limit:
     phantom_cm: int | None = None
     id: int | None = None
 
+    @property
+    def text(self) -> str:
+        values = (
+            f"{each.noun} {'at least ' * each.floor}{self.values[name]:g} {each.unit}".rstrip()
+            for name, each in QUANTITIES.items()
+            if name in self.values
+        )
+        phantom = f" ({self.phantom_cm} cm phantom)" if self.phantom_cm else ""
+        return f"{self.band.title}{phantom}: {', '.join(values)}"
+
 
 @dataclass(frozen=True)
 class Check:
@@ -122,10 +132,14 @@ def name_key(name: str) -> str:
 
 
 class Limits:
-    """Every limit of the site, under the protocol that it applies to."""
+    """Every limit of the site, under the protocol that it applies to.
 
-    def __init__(self, entered: Iterable[Limit]) -> None:
+    newly_matched: those that were entered before their protocol's first exam, and are still stored by name alone.
+    """
+
+    def __init__(self, entered: Iterable[Limit], by_name: Collection[int] = ()) -> None:
         self.all = sorted(entered, key=lambda limit: (name_key(limit.protocol), limit.band.span))
+        self.newly_matched = [limit for limit in self.all if limit.protocol_id and limit.id in by_name]
         self._by_protocol: dict[int | None, list[Limit]] = defaultdict(list)
         for limit in self.all:
             self._by_protocol[limit.protocol_id].append(limit)
@@ -135,7 +149,8 @@ class Limits:
         """A protocol that has no limits of its own takes those of the first that was merged into it."""
         if not (rows := connection.execute(sa.select(limits)).all()):
             return cls([])
-        known = {row.id: row for row in connection.execute(sa.select(protocols).order_by(protocols.c.id))}
+        listed = sa.select(*protocols.c["id", "name", "merged_into"]).order_by(protocols.c.id)
+        known = {row.id: row for row in connection.execute(listed)}
         named = {name_key(row.name): row.id for row in reversed(known.values())}
         owned = defaultdict(list)
         for row in rows:
@@ -148,7 +163,7 @@ class Limits:
         owners = sorted(filter(None, owned), key=lambda owner: (heir(owner) != owner, owner))
         in_force = {heir(owner): owned[owner] for owner in reversed(owners)}
         placed = [(each, known[each].name, row) for each, its in in_force.items() for row in its]
-        return cls(
+        entered = (
             Limit(
                 protocol_id,
                 name,
@@ -159,6 +174,7 @@ class Limits:
             )
             for protocol_id, name, row in (*placed, *((None, row.protocol, row) for row in waiting))
         )
+        return cls(entered, {row.id for row in rows if row.protocol_id is None})
 
     def of(self, protocol_id: int | None) -> list[Limit]:
         """A protocol's limits, in order of size."""

@@ -13,6 +13,7 @@ from reconiq.fleet.drift.resets import edition, reset_baseline
 from reconiq.fleet.drift.scales import DOSE
 from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.drift.silence import stalled_scanners
+from reconiq.fleet.limits import flags
 from reconiq.fleet.limits.levels import Limits
 from reconiq.fleet.query import Query as ResultQuery
 from reconiq.web.actor import Actor
@@ -51,6 +52,7 @@ def scanner(
         end = datetime.combine(until, time.max) if until else None
         shown = history(connection, chosen.id, exams, end, None if until else marked) if chosen else None
         site = _site_limits(Limits.load(connection), shown, every) if shown else {}
+        flagged = flags.latest(connection, scanner_id=entry.id)
         seen = chosen and edition(connection, chosen.id)
         stalled = next((each for each in stalled_scanners(connection) if each.scanner_id == entry.id), None)
     return render(
@@ -66,6 +68,7 @@ def scanner(
         exam=exam,
         marked=marked,
         site=site,
+        flagged=flags.by_protocol(flagged),
         edition=seen,
         stalled=stalled,
         span=exams,
