@@ -24,10 +24,11 @@ from reconiq.pacs.listener import Listener
 from reconiq.pacs.settings import DicomSettings
 from reconiq.synthetic.dose_report import dose_report
 from tests.dose.exams import KEY, SCOUT, keep, report, series, spiral
+from tests.node.nodes import Node
 from tests.pacs.pipelines import Pipeline
 from tests.pacs.sending import images, send
 
-pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
@@ -48,6 +49,7 @@ def exams(folder, *options):
     return done.stdout
 
 
+@on_sqlite
 def test_repeated_and_continued_real_reports_count_each_event_once(pipeline, data, tmp_path):
     paths = sorted(data.glob("ct/dose-reports/*.dcm"))
     backfill = Backfill(pipeline.store, pipeline)
@@ -67,6 +69,7 @@ def test_repeated_and_continued_real_reports_count_each_event_once(pipeline, dat
         assert not [each for each in secrets if len(each) > 7 and each.encode() in stored]
 
 
+@on_sqlite
 def test_a_report_is_joined_to_its_images_by_their_event_and_keeps_no_identifier(pipeline, tmp_path):
     store = ResultStore(pipeline.database, accession_key=KEY)
     person = {"PatientName": "Zzyzx^Quillon", "PatientID": "MRN8675309", "AccessionNumber": "ACC5551212"}
@@ -92,6 +95,7 @@ def test_a_report_is_joined_to_its_images_by_their_event_and_keeps_no_identifier
     assert not [word for word in (b"zzyzx", b"quillon", b"wibble", b"8675309", b"5551212") if word in stored]
 
 
+@on_sqlite
 def test_the_command_gives_the_same_exams_in_each_format_after_a_restore(database, tmp_path):
     (tmp_path / "accession.key").write_bytes(KEY)
     store = ResultStore(database, accession_key=KEY)
@@ -113,3 +117,15 @@ def test_the_command_gives_the_same_exams_in_each_format_after_a_restore(databas
     table = exams(new)
     assert "12.31" in table and "at least 255.0" in table and "no SSDE: the phantom" in table
     assert exams(new, "--modality=mr") == "No exams.\n"
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_gateway_alone_files_a_report_with_a_workers_result(database, postgresql_server, tmp_path):
+    store = ResultStore(database, accession_key=KEY)
+    keep(store, series())
+    [image] = images(1, StudyInstanceUID="1.1", AccessionNumber="A7")
+    settings = {"database.url": postgresql_server.url, "database.accession_key": KEY.decode()}
+    with Node(tmp_path, "gateway", settings=settings) as node:
+        assert send(node.dicom_port, [dose_report(image, [spiral("9.1", 9)])]) == [0]
+    [exam] = Exams(store).page(Query(accession_number="A7"))
+    assert (exam.source, exam.dlp_mgy_cm, round(exam.ssde_mgy, 1)) == ("report", 270, 11.1)
