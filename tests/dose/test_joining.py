@@ -19,8 +19,8 @@ A, B, HEAD = spiral("9.1", 8), spiral("9.2", 8.4), spiral("9.3", 50, 150, 16)
     ("stack", "events", "expected"),
     [
         (Imaged(("9.2",), ctdivol_mgy=8), [A, B], B),  # The UID outranks the headers' dose.
-        (Imaged(("9.0",), is_localiser=True), [SCOUT, A], SCOUT),
-        (Imaged(is_localiser=True), [SCOUT, A], None),
+        (Imaged(("9.0",), is_localizer=True), [SCOUT, A], SCOUT),
+        (Imaged(is_localizer=True), [SCOUT, A], None),
         (Imaged(ctdivol_mgy=7.5), [SCOUT, A, HEAD], A),
         (Imaged(ctdivol_mgy=8.4), [A, B], B),
         (Imaged(ctdivol_mgy=8.2), [A, B], None),
@@ -47,7 +47,7 @@ def test_a_stack_of_several_events_has_their_mean_over_its_length():
     assert join(Imaged(("9.1", "9.2")), [base]).dose is None
 
 
-def test_neither_bolus_tracking_nor_a_localiser_stands_for_an_exam():
+def test_neither_bolus_tracking_nor_a_localizer_stands_for_an_exam():
     assert [main_scan(events) for events in ([SCOUT, TRACKING, A], [TRACKING], [SCOUT])] == [
         A,
         TRACKING,

@@ -23,7 +23,7 @@ class Imaged:
     """What the headers of one stack say of the scan behind it. `length_mm` is the stretch of table that it shows."""
 
     event_uids: tuple[str, ...] = ()
-    is_localiser: bool = False
+    is_localizer: bool = False
     acquired_at: datetime | None = None
     kvp: float | None = None
     length_mm: float | None = None
@@ -44,7 +44,7 @@ def join(stack: Imaged, events: Sequence[Event], periods: Sequence[Period] = ())
     named = [event for event in events if event.uid in stack.event_uids]
     if named:
         return Join(named, _together(named) if len(named) == len(stack.event_uids) else None)
-    if stack.is_localiser:
+    if stack.is_localizer:
         return Join()
     scans = [event for event in events if event.kind is not EventKind.LOCALISER]
     possible = [event for event in scans if event.ctdivol_mgy and not _contradicts(stack, event)]
@@ -63,7 +63,7 @@ def join(stack: Imaged, events: Sequence[Event], periods: Sequence[Period] = ())
 def scans_in(stacks: Iterable[Imaged]) -> list[Event]:
     """The scans that the headers show, each as its longest stack has it. In doubt, two stacks are one scan."""
     scans: list[Imaged] = []
-    dosed = (stack for stack in stacks if stack.ctdivol_mgy and not stack.is_localiser)
+    dosed = (stack for stack in stacks if stack.ctdivol_mgy and not stack.is_localizer)
     for stack in sorted(dosed, key=lambda stack: -(stack.length_mm or 0)):
         if all(_are_two_scans(stack, other) for other in scans):
             scans.append(stack)

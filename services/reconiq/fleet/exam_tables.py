@@ -87,5 +87,5 @@ exam_doses = sa.Table(
     sa.Index(None, "dated_at", "study_uid"),
     sa.Index(None, "scanner_id", "dated_at", "study_uid"),
     sa.Index(None, "protocol_id", "dated_at", "study_uid"),
-    sa.Index(None, "protocol_id", "scanner_id", "dated_at"),
+    sa.Index(None, "protocol_id", "scanner_id", "dated_at", "study_uid"),
 )

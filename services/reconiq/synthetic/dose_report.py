@@ -74,7 +74,9 @@ def dose_report(image: Dataset, events: Sequence[Event], **tags: Any) -> Dataset
         "PerformedProcedureCodeSequence": [],
         "ContentTemplateSequence": [_dataset(MappingResource="DCMR", TemplateIdentifier="10011")],
     }
-    report.update({name: image.get(name) for name in _COPIED.split() if name in image} | own | tags)
+    report.update(
+        _dataset(**{name: image.get(name) for name in _COPIED.split() if name in image} | own | tags)
+    )
     report.file_meta = FileMetaDataset()
     report.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     report.file_meta.MediaStorageSOPClassUID = report.SOPClassUID
@@ -137,5 +139,7 @@ def _code(value: str, meaning: str, scheme: str = "DCM") -> list[Dataset]:
 
 
 def _dataset(**tags: Any) -> Dataset:
-    (made := Dataset()).update(tags)
+    made = Dataset()
+    for keyword, value in tags.items():
+        setattr(made, keyword, value)
     return made

@@ -15,7 +15,7 @@ from reconiq.fleet.tables import results
 Rows = list[sa.Row[Any]]
 
 _OF_RESULT = ("id", "study_uid", "acquired_at", "dated_at", "scanner_id", "protocol_id", "modality", "cohort")
-STACKS = (
+STACKS: sa.Select[Any] = (
     sa.select(
         *results.c[_OF_RESULT],
         *results.c["status", "anatomy", "thickness_mm", "kvp"],

@@ -87,11 +87,14 @@ def read_exams(connection: sa.Connection, query: sa.Select[Any]) -> list[ExamDos
             events = [replace(event, protocol=shown[event.protocol]) for event in reported[row.study_uid]]
         else:
             events = scans_in(map(imaged, its))
-        values = {name: getattr(row, name) for name in names} | {"source": row.source and Source(row.source)}
+        values: dict[str, Any] = {name: getattr(row, name) for name in names} | {
+            "source": row.source and Source(row.source)
+        }
         exams.append(ExamDose(**values, events=events, series={stack.id: _series(stack) for stack in its}))
     return exams
 
 
 def _series(row: sa.Row[Any]) -> SeriesDose:
     values = {field.name: getattr(row, field.name) for field in fields(SeriesDose)}
-    return SeriesDose(**values | {"source": row.source and Source(row.source)})
+    values["source"] = row.source and Source(row.source)
+    return SeriesDose(**values)

@@ -47,7 +47,8 @@ def retire_stacks(connection: sa.Connection, result_ids: Collection[int]) -> Non
 
 def refresh_alone(connection: sa.Connection, result_ids: Collection[int]) -> None:
     """Work out the dose of results that name no study, and so have only their headers."""
-    for stack in connection.execute(STACKS.where(results.c.id.in_(result_ids))).all():
+    stacks: Rows = list(connection.execute(STACKS.where(results.c.id.in_(result_ids))))
+    for stack in stacks:
         _update_series(connection, stack, Join())
 
 
@@ -66,9 +67,9 @@ def refresh(connection: sa.Connection, study_uid: str, origin: Origin) -> DoseCh
     row |= _by_report(ranked, joins, reports, events) if reports else _by_headers(ranked)
     this = exam_doses.c.study_uid == study_uid
     old = connection.execute(exam_doses.select().where(this)).mappings().first()
-    if old != row:
+    if differs := (old is None or dict(old) != row):
         connection.execute(exam_doses.update().where(this) if old else exam_doses.insert(), row)
-    return DoseChange(study_uid, changed, origin) if changed or old != row else None
+    return DoseChange(study_uid, changed, origin) if changed or differs else None
 
 
 def follow_merges(connection: sa.Connection, column: str, entry_id: int) -> None:
@@ -88,7 +89,7 @@ def _update_series(connection: sa.Connection, stack: sa.Row[Any], joined: Join |
     """Store a CT result's dose, and return whether it changed."""
     if stack.result_id is None:
         return False
-    event = joined and joined.dose
+    event = joined.dose if joined else None
     row = _dose(event, stack) | {"event_uid": event and event.uid, "dlp_mgy_cm": event and event.dlp_mgy_cm}
     if all(getattr(stack, name) == value for name, value in row.items()):
         return False

@@ -40,7 +40,7 @@ def keep_report(
         dose_reports.c.instance_uid == report.instance_uid
     )
     old = connection.execute(sa.select(*dose_reports.c[tuple(row)]).where(this)).mappings().first()
-    if old == row:
+    if old and dict(old) == row:
         return False
     statement = dose_reports.update().where(this) if old else dose_reports.insert()
     connection.execute(statement, row | {"dated_at": dated_at(acquisition)})

@@ -93,7 +93,7 @@ def _report(document: Dataset, tags: Tags) -> DoseReport | None:
     )
     made = replace(
         made,
-        protocol=made.protocol or (scan and scan.protocol),
+        protocol=made.protocol or (scan.protocol if scan else None),
         description=None,
         acquired_at=moment(times, "Start") or moment(tags, "Study") or made.acquired_at,
     )

@@ -100,7 +100,7 @@ def upgrade() -> None:
         ("exam_doses", "dated_at", "study_uid"),
         ("exam_doses", "scanner_id", "dated_at", "study_uid"),
         ("exam_doses", "protocol_id", "dated_at", "study_uid"),
-        ("exam_doses", "protocol_id", "scanner_id", "dated_at"),
+        ("exam_doses", "protocol_id", "scanner_id", "dated_at", "study_uid"),
     ):
         op.create_index(op.f("_".join(["ix", table, *columns])), table, columns)
 
