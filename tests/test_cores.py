@@ -3,7 +3,35 @@ import sys
 import threading
 from contextlib import ExitStack
 
+import psutil
+import pytest
+
+from reconiq import cores
 from reconiq.cores import map_slices, series_at_work
+
+
+@pytest.mark.parametrize(
+    ("files", "count", "memory"),
+    [
+        ({"cpu.max": "250000 100000", "memory.max": "4096"}, 3, 4096),
+        ({"cpu.max": "max 100000", "memory.max": "max"}, 16, None),
+        ({"cpu.max": "9900000 100000"}, 16, None),
+        ({"cpu/cpu.cfs_quota_us": "50000", "memory/memory.limit_in_bytes": "8192"}, 1, 8192),
+        ({"cpu/cpu.cfs_quota_us": "-1", "memory/memory.limit_in_bytes": "9223372036854771712"}, 16, None),
+    ],
+)
+def test_a_container_s_limits_are_read_from_either_version_of_control_groups(
+    monkeypatch, tmp_path, files, count, memory
+):
+    if "cpu.max" not in files:
+        files = files | {"cpu/cpu.cfs_period_us": "100000"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(cores, "_CGROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
+    assert cores.usable_cores.__wrapped__() == count
+    assert cores.usable_memory() == (memory or psutil.virtual_memory().total)
 
 
 def test_a_long_series_spreads_out_once_the_others_have_ended(monkeypatch):

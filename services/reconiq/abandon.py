@@ -1,14 +1,21 @@
 """Stopping work that nobody waits for any longer. A thread cannot be interrupted, so long loops ask."""
 
-import threading
 from contextvars import Context, ContextVar, copy_context
+from typing import Protocol
 
 from reconiq.errors import Unavailable
 
-_ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+class Flag(Protocol):
+    """A `threading.Event`, or anything else that can say whether it is set."""
+
+    def is_set(self) -> bool: ...
 
 
-def until(abandoned: threading.Event) -> Context:
+_ABANDONED: ContextVar[Flag | None] = ContextVar("abandoned", default=None)
+
+
+def until(abandoned: Flag) -> Context:
     """A copy of this context. Work that is run in it stops at its next check once `abandoned` is set."""
     context = copy_context()
     context.run(_ABANDONED.set, abandoned)

@@ -1,4 +1,4 @@
-"""How many cores this process may use, and one thread pool of that size."""
+"""The cores and memory that this process may use, and one thread pool with a thread for each core."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ from reconiq.abandon import stop_if_abandoned
 # Our own threads already fill the cores. The thread pools of BLAS and OpenCV would compete with them, and
 # would ignore a container's CPU quota. These variables take effect if set before the libraries are loaded.
 ONE_THREAD_EACH = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
-_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CGROUP = Path("/sys/fs/cgroup")  # Inside a container, this is the container's own control group.
 _SERIES: list[None] = []  # one entry for each series being scored
 _counting, _blas_limit = threading.Lock(), ExitStack()
 Item = TypeVar("Item")
@@ -29,8 +29,26 @@ Result = TypeVar("Result")
 def usable_cores() -> int:
     """The cores that the scheduler allows, capped by the container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota, period = _QUOTA.read_text().split() if _QUOTA.exists() else ("max", "1")
-    return cores if quota == "max" else max(1, min(cores, math.ceil(int(quota) / int(period))))
+    if quota := _limit("cpu.max") or _limit("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
+        return min(cores, math.ceil(quota[0] / quota[1]))
+    return cores
+
+
+def usable_memory() -> int:
+    """The machine's memory in bytes, capped by the container's limit."""
+    limit = _limit("memory.max") or _limit("memory/memory.limit_in_bytes")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limit])
+
+
+def _limit(*names: str) -> list[int]:
+    """The numbers in these files of the control group, or none if they set no limit.
+
+    Version 2 of control groups writes "max" for no limit. Version 1 has other files, and writes -1.
+    """
+    words = [
+        word for name in names if (_CGROUP / name).exists() for word in (_CGROUP / name).read_text().split()
+    ]
+    return [*map(int, words)] if all(map(str.isdigit, words)) else []
 
 
 @functools.cache
@@ -64,6 +82,11 @@ def series_at_work() -> Iterator[None]:
             if not _SERIES:
                 _blas_limit.close()
                 OpenBLASController.clear_controlling_thread()
+
+
+def series_count() -> int:
+    """How many series are being scored, here or by this process's workers."""
+    return len(_SERIES)
 
 
 def map_slices(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

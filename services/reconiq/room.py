@@ -18,14 +18,17 @@ _waiting: deque[object] = deque()
 _taken: list[int] = []
 
 
+def needs_room(rows: int, columns: int) -> bool:
+    return max(rows, columns) > _SMALL_SIDE
+
+
 @contextmanager
 def room_for(rows: int, columns: int) -> Iterator[None]:
     """Wait, in order of arrival, until there is room to work on slices of this size. Do not nest it."""
-    side = max(rows, columns)
-    if side <= _SMALL_SIDE:
+    if not needs_room(rows, columns):
         yield
         return
-    pixels, ticket = min(side**2, _ROOM_PIXELS), object()
+    pixels, ticket = min(max(rows, columns) ** 2, _ROOM_PIXELS), object()
     with _changed:
         _waiting.append(ticket)
         try:

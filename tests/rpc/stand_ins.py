@@ -9,7 +9,8 @@ import pytest
 
 from reconiq.catalogue import methods_for
 from reconiq.report import Measure, Report
-from reconiq.scoring.live import LiveScorer, Models
+from reconiq.scoring.live import LiveScorer
+from reconiq.scoring.models import Models
 from reconiq.volume import Modality, Spacing, Units, Volume
 
 

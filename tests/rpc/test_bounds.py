@@ -1,6 +1,9 @@
 """Work ends with its call, and the work in hand fits the server's memory."""
 
+import gc
 import threading
+import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -15,7 +18,7 @@ from reconiq.abandon import until
 from reconiq.cores import usable_cores
 from reconiq.errors import LimitExceeded, Unavailable
 from reconiq.inference import open_inference_pb2 as inference
-from reconiq.rpc import calls
+from reconiq.rpc import calls, inbox
 from reconiq.rpc.client import Client
 from reconiq.rpc.pixels import pixels_to_proto
 from reconiq.rpc.volumes import volume_chunks
@@ -33,9 +36,8 @@ class Steps:
         self.taken, self.gate, run = [], threading.Event(), InferenceSession.run
 
         def held(*arguments):
-            if threading.current_thread().name != "grpc":  # The event loop runs a graph once as it loads it.
-                self.taken.append(None)
-                assert self.gate.wait(60)
+            self.taken.append(None)
+            assert self.gate.wait(60)
             return run(*arguments)
 
         monkeypatch.setattr(InferenceSession, "run", held)
@@ -88,7 +90,7 @@ def test_no_network_is_run_after_a_call_has_ended(serve, chest, monkeypatch, sta
 
 
 def test_large_messages_wait_while_too_many_are_in_hand(serve, chest, monkeypatch):
-    monkeypatch.setattr(calls, "_MOST_HELD_MIB", 4)
+    monkeypatch.setattr(inbox, "_MOST_HELD_MIB", 4)
     server, steps = serve(), Steps(monkeypatch)
     with grpc.insecure_channel(server.address) as channel, Client(server.address) as client:
         first = images(channel, chest)
@@ -99,6 +101,38 @@ def test_large_messages_wait_while_too_many_are_in_hand(serve, chest, monkeypatc
         first.cancel()
         steps.gate.set()
         assert len(client.score_patches(np.zeros((1100, 32, 32), "f4"))) == 1100
+
+
+@pytest.mark.parametrize("method", ["ScorePatches", "StreamPatches"])
+def test_only_a_few_messages_arrive_at_once_and_silent_callers_lose_their_turn(serve, monkeypatch, method):
+    for name in "_STREAM_PATIENCE_S", "_CALL_PATIENCE_S":
+        monkeypatch.setattr(inbox, name, 1.5)
+    done, request = threading.Event(), pb.ScorePatchesRequest(patches=pixels_to_proto(np.zeros((1, 32, 32))))
+    with grpc.insecure_channel(serve(max_message_mib=2047).address) as channel:
+        call = channel.stream_stream(f"/reconiq.v1.DetectabilityService/{method}")
+        start = time.monotonic()
+        silent = [call(iter(done.wait, True)) for _ in range(2)]
+        wait_until(lambda: calls.RUNNING.collect()[0].samples[0].value == 2)
+        assert len([*call(iter([request.SerializeToString()]), timeout=60)]) == 1
+        assert time.monotonic() - start > 1.4
+        done.set()
+        expected = StatusCode.OK if method == "StreamPatches" else StatusCode.INVALID_ARGUMENT
+        assert [each.code() for each in silent] == [expected] * 2
+
+
+def test_a_refused_message_is_freed_without_waiting_for_a_collection(channel):
+    request = pb.ScorePatchesRequest(patches=volume_pb2.Pixels(data=bytes(8 << 20)))
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            assert (
+                "need a type" in refusal(lambda: DetectabilityServiceStub(channel).ScorePatches(request))[1]
+            )
+        assert tracemalloc.get_traced_memory()[0] < 40 << 20
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_an_outsize_volume_header_is_refused(client):

@@ -17,7 +17,8 @@ from reconiq.rpc.client import Client
 from reconiq.rpc.joining import NOT_TAKEN, joined
 from reconiq.rpc.resume import fits_fingerprint
 from reconiq.rpc.volumes import volume_chunks
-from reconiq.scoring.live import LiveScorer, Models
+from reconiq.scoring.live import LiveScorer
+from reconiq.scoring.models import Models
 from reconiq.v1.services_pb2 import ListMeasuresRequest
 from reconiq.v1.services_pb2_grpc import ScoringServiceStub
 from reconiq.volume import Modality, Units

@@ -17,7 +17,8 @@ from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.perception.findings import preference
 from reconiq.reading import read_volume
 from reconiq.report import Evidence, Report, Status, Task
-from reconiq.rpc.uploads import Scratch, VolumeUpload
+from reconiq.rpc.scratch import Scratch
+from reconiq.rpc.uploads import VolumeUpload
 from reconiq.rpc.volumes import volume_chunks
 from reconiq.scoring.api import score
 from reconiq.synthetic.chest import chest_volume
@@ -64,7 +65,7 @@ def test_slices_of_any_size_and_mix_of_types_arrive_as_they_left(dtypes, side):
         return np.random.default_rng(index).integers(0, 200, (side + 1, side)).astype(dtypes[index]).T
 
     sent = Volume(Lazy(len(dtypes), image), side, side + 1, Modality.MR, Units.ARBITRARY)
-    with closing(Scratch(None, 1024)) as scratch:
+    with closing((scratch := Scratch(None, 1024)).file):
         upload = VolumeUpload(scratch)
         for chunk in volume_chunks(sent):
             assert len(chunk.pixels.data) <= 1 << 20

@@ -43,6 +43,7 @@ def test_an_unknown_device_or_a_broken_graph_is_named():
 @pytest.fixture
 def gpu(monkeypatch):
     """A stand-in for a GPU. Its sessions load, and then run only while `has_cudnn` is set."""
+    monkeypatch.setattr(session, "_open", {})  # or an earlier test's stand-in might be shared
 
     class Gpu(onnxruntime.InferenceSession):
         has_cudnn = False
@@ -110,3 +111,14 @@ def test_a_graph_that_fails_on_its_own_shape_is_refused_but_not_one_whose_shape_
         with pytest.raises(InvalidBundle, match="does not run"):
             session.open_session(reshaping("batch, 3"), device)
         assert session.open_session(reshaping("batch, columns"), device).get_inputs()[0].name == "x"
+
+
+def test_every_graph_of_a_bundle_is_tried_before_it_serves(tmp_path):
+    live, bundle = LiveScorer(tmp_path, ["detectability"]), Bundle.default("detectability")
+    assert live.models.graphs["detectability.encoder"].outputs
+    files = bundle.files | {"encoder.onnx": b"not a graph"}
+    ModelStore(tmp_path).promote(Bundle(replace(bundle.manifest, version="next"), files))
+    live.refresh()
+    assert live.versions["detectability"] == bundle.manifest.version
+    with pytest.raises(InvalidBundle, match="does not load"):
+        LiveScorer(tmp_path, ["detectability"])

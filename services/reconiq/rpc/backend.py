@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from prometheus_client import Gauge
@@ -13,9 +13,10 @@ from reconiq.abandon import until
 from reconiq.cores import usable_cores
 from reconiq.errors import InvalidInput
 from reconiq.rpc.batcher import Batcher
+from reconiq.rpc.scratch import Scratch
 from reconiq.rpc.settings import GrpcSettings
 from reconiq.rpc.status import Busy
-from reconiq.rpc.uploads import FileUpload, Scratch, VolumeUpload
+from reconiq.rpc.uploads import FileUpload, VolumeUpload
 from reconiq.scoring.live import LiveScorer
 
 T = TypeVar("T")
@@ -61,16 +62,18 @@ class Backend:
         settings = self._settings
         if self._uploads >= settings.max_uploads:
             raise Busy(f"the server already has {settings.max_uploads} series in hand; try again")
-        with closing(Scratch(settings.scratch_dir, settings.max_upload_mib)) as scratch:
-            self._uploads += 1
-            try:
-                with UPLOADS.track_inprogress():
-                    upload = kind(scratch)
-                    while (chunk := await self._next(chunks)) is not None:
-                        await asyncio.to_thread(upload.add, chunk)
-                    yield upload
-            finally:
-                self._uploads -= 1
+        scratch = Scratch(settings.scratch_dir, settings.max_upload_mib)
+        self._uploads += 1
+        try:
+            with UPLOADS.track_inprogress():
+                upload = kind(scratch)
+                while (chunk := await self._next(chunks)) is not None:
+                    await asyncio.to_thread(upload.add, chunk)
+                yield upload
+        finally:
+            self._uploads -= 1
+            # Freeing a large file takes the system a while, which neither the reply nor other calls wait for.
+            asyncio.get_running_loop().run_in_executor(None, scratch.file.close)
 
     async def _next(self, chunks: AsyncIterator[T]) -> T | None:
         try:

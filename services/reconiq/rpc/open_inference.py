@@ -1,8 +1,7 @@
 """The bundles' ONNX graphs as they are, over the Open Inference Protocol that Triton and KServe speak."""
 
 import math
-import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from importlib import metadata
 from typing import Any
 
@@ -13,8 +12,7 @@ from reconiq.errors import InvalidInput, NotFound, ReconiqError
 from reconiq.inference import open_inference_pb2 as pb
 from reconiq.rpc.backend import Backend
 from reconiq.rpc.pixels import require_finite
-from reconiq.runtime.graphs import Graph, graphs_of
-from reconiq.scoring.live import Models
+from reconiq.runtime.graphs import Graph
 
 PLATFORM = "onnxruntime_onnx"
 _TYPE_FP32 = 11
@@ -23,7 +21,6 @@ _TYPE_FP32 = 11
 class InferenceServicer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._graphs_of: weakref.WeakKeyDictionary[Models, dict[str, Graph]] = weakref.WeakKeyDictionary()
 
     async def ServerLive(self, _: pb.ServerRequest) -> pb.LiveResponse:
         return pb.LiveResponse(live=True)
@@ -83,11 +80,8 @@ class InferenceServicer:
                 failed = pb.ModelInferResponse(id=request.id)
                 yield pb.ModelStreamInferResponse(error_message=str(error), infer_response=failed)
 
-    def _graphs(self) -> dict[str, Graph]:
-        models = self._backend.scorer.models
-        if models not in self._graphs_of:
-            self._graphs_of[models] = graphs_of(models.bundles.values(), self._backend.scorer.device)
-        return self._graphs_of[models]
+    def _graphs(self) -> Mapping[str, Graph]:
+        return self._backend.scorer.models.graphs
 
     def _graph(self, name: str, version: str) -> Graph:
         graphs = self._graphs()

@@ -9,7 +9,8 @@ from google.protobuf.descriptor import ServiceDescriptor
 from grpc import aio
 
 from reconiq.errors import Misconfigured, ReconiqError
-from reconiq.rpc.calls import CALLS, Context
+from reconiq.rpc.calls import CALLS
+from reconiq.rpc.inbox import Context
 from reconiq.rpc.people import Forbidden, Right
 from reconiq.rpc.status import status_of
 from reconiq.rpc.tokens import Tokens, bearer

@@ -18,9 +18,17 @@ _TYPES = {dtype: pb.PixelType.ValueType(number) for number, dtype in _DTYPES.ite
 
 
 def pixels_to_proto(array: NDArray[Any]) -> pb.Pixels:
+    sent = as_sent(array)
+    return pb.Pixels(type=type_of(sent), data=sent.tobytes())
+
+
+def as_sent(array: NDArray[Any]) -> NDArray[Any]:
     """Pixels keep their type if the protocol has it. Others become float32, as they would for scoring."""
-    sent = array if array.dtype in _TYPES else array.astype("<f4")
-    return pb.Pixels(type=_TYPES[sent.dtype], data=sent.tobytes())
+    return np.ascontiguousarray(array, array.dtype if array.dtype in _TYPES else "<f4")
+
+
+def type_of(sent: NDArray[Any]) -> pb.PixelType.ValueType:
+    return _TYPES[sent.dtype]
 
 
 def dtype_of(pixels: pb.Pixels) -> np.dtype[Any]:

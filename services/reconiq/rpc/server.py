@@ -23,6 +23,7 @@ from reconiq.inference import open_inference_pb2
 from reconiq.rpc.access import is_loopback, read_secret
 from reconiq.rpc.backend import Backend
 from reconiq.rpc.calls import Gate
+from reconiq.rpc.inbox import WINDOW_BYTES
 from reconiq.rpc.open_inference import InferenceServicer
 from reconiq.rpc.permissions import TokenCheck, require_stated
 from reconiq.rpc.servicers import ScoringServicer
@@ -40,6 +41,12 @@ _OPTIONS = {
     "grpc.keepalive_time_ms": 60_000,
     "grpc.http2.min_ping_interval_without_data_ms": 5_000,
     "grpc.enable_channelz": 0,
+    # Left to size its own window, gRPC lets in many megabytes of every call that we are not yet reading.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": WINDOW_BYTES,
+    # Pixels arrive in few frames and few reads, because each costs a thread's waking.
+    "grpc.http2.max_frame_size": WINDOW_BYTES,
+    "grpc.experimental.tcp_max_read_chunk_size": WINDOW_BYTES,
 }
 
 

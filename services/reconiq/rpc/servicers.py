@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 
 from reconiq import logs
-from reconiq.catalogue import CATALOGUE, methods_for
-from reconiq.measures.common.scan import Scan
+from reconiq.catalogue import CATALOGUE
 from reconiq.reading import Limits, read
 from reconiq.report import Report
 from reconiq.rpc.backend import Backend
@@ -22,24 +20,12 @@ from reconiq.rpc.routing import FAMILIES_HEADER
 from reconiq.rpc.uploads import MAX_FILES, FileUpload, VolumeUpload
 from reconiq.rpc.volumes import modality_from_proto, spacing_from_proto
 from reconiq.scoring.api import score_found
-from reconiq.scoring.scorer import LocalScorer
+from reconiq.scoring.models import FamilyScorer
 from reconiq.v1 import report_pb2, volume_pb2
 from reconiq.v1 import services_pb2 as pb
 
 log = logs.get_logger(__name__)
 _UPLOAD_LIMITS = Limits(zip_members=MAX_FILES, count_together=True)
-
-
-@dataclass(frozen=True)
-class _NotRunHere:
-    """Stands in for a family that the server does not run, and gives that as each measure's reason."""
-
-    family: str
-
-    def assess(self, scan: Scan) -> Report:
-        applying = methods_for(scan.volume.modality, scan.anatomy)
-        names = [entry.name for entry, method in applying if method.family == self.family]
-        return Report(unmeasured=dict.fromkeys(names, f"this server does not run the {self.family} service"))
 
 
 class ScoringServicer:
@@ -81,13 +67,10 @@ class ScoringServicer:
     async def ListMeasures(self, _: pb.ListMeasuresRequest) -> pb.ListMeasuresResponse:
         return pb.ListMeasuresResponse(measures=map(definition_to_proto, CATALOGUE))
 
-    def _scorer(self) -> LocalScorer:
+    def _scorer(self) -> FamilyScorer:
         listed = request_header(FAMILIES_HEADER)
         wanted = [name.strip() for name in listed.split(",")] if listed else self._families
-        assessors = self._backend.scorer.models.assessors
-        return LocalScorer(
-            [assessors.get(family) or _NotRunHere(family) for family in self._families if family in wanted]
-        )
+        return FamilyScorer(self._backend.scorer.models, [each for each in self._families if each in wanted])
 
     def _reply(self, report: Report) -> report_pb2.Report:
         log.info("series scored", status=report.status, slices=report.slices, models=report.models)

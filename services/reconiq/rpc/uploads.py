@@ -1,21 +1,17 @@
 """Chunks on their way in. They go straight to disk, so memory does not grow with the size of an upload."""
 
-import functools
-import tempfile
-import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reconiq.borrowed import Borrowed
-from reconiq.errors import DamagedSlice, InvalidInput, LimitExceeded, Unavailable
+from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.reading import Blob, Limits
 from reconiq.report import Task
 from reconiq.rpc.loans import borrowed_from_proto
 from reconiq.rpc.pixels import dtype_of
 from reconiq.rpc.reports import task_from_proto
+from reconiq.rpc.scratch import Scratch, Span, StoredSlices
 from reconiq.rpc.volumes import volume_from_header
 from reconiq.v1 import volume_pb2 as pb
 from reconiq.volume import Volume
@@ -25,63 +21,14 @@ _MOST_HEADER_MIB = 2  # The positions and labels of 20,000 slices take under 1 M
 _LONGEST_REASON = 500
 
 
-class Scratch:
-    """A file without a name, so that no scan outlives its call even if the process is killed."""
-
-    def __init__(self, folder: Path | None, limit_mib: int) -> None:
-        self.size = 0
-        self._limit_mib = limit_mib
-        self._lock = threading.Lock()
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-
-    def require_room(self, size: int) -> None:
-        if self.size + size > self._limit_mib << 20:
-            raise LimitExceeded(f"the upload is larger than the server's limit of {self._limit_mib} MiB")
-
-    def append(self, data: bytes) -> None:
-        self.require_room(len(data))
-        with self._lock:
-            try:
-                written = self._file.write(data)
-            except OSError as error:
-                raise Unavailable(f"the server cannot store the upload: {error.strerror}") from error
-        if written < len(data):
-            raise Unavailable("the server cannot store the upload: its scratch folder is full")
-        self.size += written
-
-    def read(self, offset: int, length: int) -> bytes:
-        with self._lock:
-            if self._file.closed:  # raising here stops the scoring once its call has ended
-                raise Unavailable("the call has ended")
-            self._file.seek(offset)
-            return self._file.read(length)
-
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
-
-
-class _Slices:
-    """As many slices as a header promised, filled in as they arrive."""
+class _Arriving:
+    """Fills in a volume's slices as they arrive."""
 
     def __init__(self, header: pb.VolumeHeader, scratch: Scratch) -> None:
-        self._count, self._rows, self._columns = header.slices, header.rows, header.columns
-        self._scratch = scratch
-        self._begun: list[tuple[int, np.dtype[Any]] | str] = []  # each slice's offset and type, or its damage
+        self.slices = StoredSlices(scratch.file, (header.slices, header.rows, header.columns))
+        self._count, self._rows, self._columns = self.slices.shape
+        self._scratch, self._begun = scratch, self.slices.begun
         self._owed = 0  # bytes of the current slice that have yet to arrive
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: int) -> NDArray[Any]:
-        if isinstance(entry := self._begun[index], str):
-            raise DamagedSlice(entry)
-        offset, dtype = entry
-        data = self._scratch.read(offset, self._rows * self._columns * dtype.itemsize)
-        image = np.frombuffer(data, dtype).reshape(self._rows, self._columns)
-        if dtype.kind == "f" and not np.isfinite(image).all():
-            raise DamagedSlice("its pixels include NaN or infinity")
-        return image
 
     def add(self, pixels: pb.Pixels) -> None:
         dtype, data = dtype_of(pixels), pixels.data
@@ -115,7 +62,7 @@ class VolumeUpload:
         self.borrowed = Borrowed()
         self._scratch = scratch
         self._volumes: dict[int, Volume] = {}
-        self._arriving: _Slices | None = None
+        self._arriving: _Arriving | None = None
 
     def add(self, chunk: pb.VolumeChunk) -> None:
         part = chunk.WhichOneof("part")
@@ -154,8 +101,8 @@ class VolumeUpload:
         self._scratch.require_room(header.slices * header.rows * header.columns)
         if header.role == pb.ROLE_UNSPECIFIED:
             self.borrowed = borrowed_from_proto(header.borrowed)
-        self._arriving = _Slices(header, self._scratch)
-        self._volumes[header.role] = volume_from_header(header, self._arriving)
+        self._arriving = _Arriving(header, self._scratch)
+        self._volumes[header.role] = volume_from_header(header, self._arriving.slices)
 
 
 class FileUpload:
@@ -181,9 +128,6 @@ class FileUpload:
             raise InvalidInput("the upload holds no file")
         spans = enumerate(zip(self._starts, [*self._starts[1:], self._scratch.size], strict=True))
         return [
-            Blob(str(number), end - start, functools.partial(self._read, start, end))
+            Blob(str(number), end - start, Span(self._scratch.file, start, end))
             for number, (start, end) in spans
         ]
-
-    def _read(self, start: int, end: int, offset: int, length: int) -> bytes:
-        return self._scratch.read(start + offset, max(0, min(length, end - start - offset)))

@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from reconiq.acquisition.phases import contrast_phase
 from reconiq.acquisition.sequences import is_t1_weighted, purpose_of
 from reconiq.borrowed import Borrowed
@@ -19,15 +17,15 @@ from reconiq.perception.validated import names_the_head
 from reconiq.reading import Blob
 from reconiq.report import Task
 from reconiq.rpc.loans import borrowed_to_proto
-from reconiq.rpc.pixels import pixels_to_proto
+from reconiq.rpc.pixels import as_sent, type_of
 from reconiq.rpc.reports import labels_from_proto, labels_to_proto, optional, task_to_proto
 from reconiq.v1 import volume_pb2 as pb
 from reconiq.volume import Acquisition, Modality, Plane, Slices, Spacing, Units, Volume
 
 CHUNK_BYTES = 1 << 20
-_CHUNK_PIXELS = CHUNK_BYTES // 4  # no pixel type is wider than four bytes
+_CHUNK_PIXELS = CHUNK_BYTES // 2  # most pixels take two bytes, and wider ones make two chunks
 _PIXELS_AHEAD = 8 * _CHUNK_PIXELS
-_COSTLY_S = 0.001  # for one chunk; anything compressed takes longer
+_COSTLY_S = 0.002  # for one chunk; anything compressed takes longer
 # Only the headers that the message has a field for leave this process. The series UID never does.
 _SENT_HEADERS = [field.name for field in pb.Acquisition.DESCRIPTOR.fields]
 _MODALITIES = {pb.Modality.Value(f"MODALITY_{each.name}"): each for each in Modality}
@@ -93,9 +91,12 @@ def _slice_chunks(volume: Volume, indices: range) -> Iterator[pb.VolumeChunk]:
         if not dtype:
             yield from (pb.VolumeChunk(damaged_slice=reason) for reason in run)
             continue
-        pixels = np.concatenate([*run], axis=None)
-        for start in range(0, pixels.size, _CHUNK_PIXELS):
-            yield pb.VolumeChunk(pixels=pixels_to_proto(pixels[start : start + _CHUNK_PIXELS]))
+        images = [*map(as_sent, run)]
+        data = b"".join(each.data for each in images)
+        for start in range(0, len(data), CHUNK_BYTES):
+            chunk = pb.VolumeChunk()  # filled in place, because a nested message would be copied
+            chunk.pixels.type, chunk.pixels.data = type_of(images[0]), data[start : start + CHUNK_BYTES]
+            yield chunk
 
 
 def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:

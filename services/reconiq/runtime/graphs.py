@@ -1,7 +1,6 @@
 """A bundle's ONNX graphs, for callers who bring their own tensors."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from reconiq.abandon import stop_if_abandoned
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.runtime.bundle import Bundle
-from reconiq.runtime.session import Session, open_session
+from reconiq.runtime.session import open_session
 
 Shapes = dict[str, tuple[int, ...]]  # by tensor name; -1 is an axis of any length
 MOST_ITEM_VALUES = 1024**2
@@ -19,23 +18,12 @@ _PIECE_VALUES = 64 * 1024  # working memory grows with the batch, so a large one
 
 
 class Graph:
-    """Loaded on first use, so that a graph which nobody calls this way costs no memory."""
+    """Loaded and tried at once, so that a graph which cannot run is found before any request needs it."""
 
     def __init__(self, content: bytes, version: str, device: str) -> None:
         self.version = version
-        self._content, self._device = content, device
-
-    @cached_property
-    def _session(self) -> Session:
-        return open_session(self._content, self._device)
-
-    @cached_property
-    def inputs(self) -> Shapes:
-        return _shapes(self._session.get_inputs())
-
-    @cached_property
-    def outputs(self) -> Shapes:
-        return _shapes(self._session.get_outputs())
+        self._session = open_session(content, device)
+        self.inputs, self.outputs = _shapes(self._session.get_inputs()), _shapes(self._session.get_outputs())
 
     def run(self, inputs: dict[str, NDArray[Any]], outputs: list[str]) -> list[NDArray[Any]]:
         """The first axis of every input and output is the batch."""

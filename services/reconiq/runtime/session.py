@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; Linux builds report usage without it
 
@@ -15,6 +16,7 @@ from reconiq.errors import InvalidBundle, Misconfigured
 Session: TypeAlias = onnxruntime.InferenceSession
 _CUDA = "CUDAExecutionProvider"
 _TRIAL_LENGTH = 4  # of each free axis of a trial input; an axis named "16*rows" is 16 times as long
+_open: WeakValueDictionary[tuple[bytes, str], Session] = WeakValueDictionary()
 
 
 def open_session(graph: bytes, device: str = "cpu") -> Session:
@@ -22,6 +24,7 @@ def open_session(graph: bytes, device: str = "cpu") -> Session:
 
     `device` is `cpu`, `cuda` or `cuda:N`. A GPU that cannot be used raises `Misconfigured`.
     The graph is run once, because ONNX Runtime loads some libraries, such as cuDNN, only at their first use.
+    Callers who open the same graph share one session, and so its memory.
     """
     if device == "cpu":
         return _on_cpu(graph)[0]
@@ -41,10 +44,12 @@ def open_session(graph: bytes, device: str = "cpu") -> Session:
 
 
 def _load(graph: bytes, provider: str | tuple[str, dict[str, int]]) -> Session:
+    if shared := _open.get(key := (graph, repr(provider))):
+        return shared
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # failures are raised; printing them too would break up JSON logs
-    return Session(graph, options, providers=[provider], enable_fallback=False)
+    return _open.setdefault(key, Session(graph, options, providers=[provider], enable_fallback=False))
 
 
 def _on_cpu(graph: bytes) -> tuple[Session, bool]:

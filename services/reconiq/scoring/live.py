@@ -1,8 +1,7 @@
 """A scorer for long-running processes, which takes up promoted bundles between one series and the next."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -14,26 +13,15 @@ from reconiq.errors import Misconfigured, ReconiqError
 from reconiq.families import FAMILIES
 from reconiq.report import Report, Task
 from reconiq.runtime.bundle import Bundle
+from reconiq.runtime.graphs import graphs_of
 from reconiq.runtime.store import ModelStore
-from reconiq.scoring.assessor import FamilyAssessor, try_out
-from reconiq.scoring.scorer import LocalScorer
+from reconiq.scoring.assessor import try_out
+from reconiq.scoring.models import Models, assessors_of, most_workers
 from reconiq.volume import Volume
 
 log = logs.get_logger(__name__)
 SERVING = Gauge("reconiq_model_info", "1 for each bundle that is serving.", ["name", "version"])
 REFUSED = Counter("reconiq_model_refusals", "Promoted bundles that failed to load.", ["name"])
-
-
-@dataclass(frozen=True, eq=False)
-class Models:
-    """The bundles and assessors of one moment. A call keeps one `Models`, so that it never mixes versions."""
-
-    bundles: Mapping[str, Bundle]
-    assessors: Mapping[str, FamilyAssessor]  # by family
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return {name: bundle.manifest.version for name, bundle in self.bundles.items()}
 
 
 class LiveScorer:
@@ -62,12 +50,8 @@ class LiveScorer:
             name: self._store.open(name, version) if self._store else Bundle.default(name)
             for name, version in self._promoted.items()
         }
-        assessors = {
-            each: FamilyAssessor(each, bundles=bundles, device=device)
-            for each in FAMILIES
-            if each in families
-        }
-        self.models = Models(bundles, assessors)
+        assessors = assessors_of([each for each in FAMILIES if each in families], bundles, device)
+        self.models = Models(bundles, assessors, graphs_of(bundles.values(), device), most_workers(device))
         for name, version in self.versions.items():
             SERVING.labels(name, version).set(1)
 
@@ -83,9 +67,8 @@ class LiveScorer:
         reference: Volume | None = None,
         borrowed: Borrowed | None = None,
     ) -> Report:
-        return LocalScorer([*self.models.assessors.values()]).score(
-            volume, task=task, reference=reference, borrowed=borrowed
-        )
+        models = self.models
+        return models.score(volume, [*models.assessors], task=task, reference=reference, borrowed=borrowed)
 
     def refresh(self) -> None:
         """Take up what has been promoted or rolled back. A refused bundle is tried again next time."""
@@ -106,7 +89,9 @@ class LiveScorer:
         if wanted == self._promoted[name]:
             return
         family, bundles = self._family_of[name], {**old.bundles, name: store.open(name, wanted)}
-        self.models = Models(bundles, {**old.assessors, family: try_out(name, bundles, self.device)})
+        assessors = {**old.assessors, family: try_out(name, bundles, self.device)}
+        self.models = Models(bundles, assessors, graphs_of(bundles.values(), self.device), old.workers)
+        old.retire()
         self._promoted[name] = wanted
         SERVING.labels(name, old.versions[name]).set(0)
         SERVING.labels(name, self.versions[name]).set(1)
@@ -126,3 +111,4 @@ class LiveScorer:
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._watcher.join()
+        self.models.retire()
