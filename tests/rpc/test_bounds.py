@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -132,6 +133,17 @@ def test_a_refused_message_is_freed_without_waiting_for_a_collection(channel):
         assert tracemalloc.get_traced_memory()[0] < 40 << 20
     finally:
         tracemalloc.stop()
+        gc.enable()
+
+
+def test_a_scored_series_is_freed_without_waiting_for_a_collection(live, chest):
+    watched = weakref.ref(volume := replace(chest))
+    gc.disable()
+    try:
+        assert "dprime" in live.score(volume).measures
+        del volume
+        wait_until(lambda: watched() is None)
+    finally:
         gc.enable()
 
 

@@ -45,7 +45,12 @@ class LocalScorer:
         borrowed: Borrowed | None = None,
     ) -> Report:
         with room_for(volume.rows, volume.columns):
-            return self._report(scan_of(volume, task, reference, borrowed))
+            scan = scan_of(volume, task, reference, borrowed)
+            try:
+                return self._report(scan)
+            finally:
+                # Cached steps refer back to the scan, which would keep its pixels until the next collection.
+                scan.cache.clear()
 
     def _report(self, scan: Scan) -> Report:
         volume = scan.volume
