@@ -40,6 +40,8 @@ PAGES = {
     "alerts": "/alerts",
     "compare": "/compare",
     "series": "/results/7",
+    "exam": "/exams/2.25.3",
+    "exams": "/exams",
     "queue": "/queue",
     "names": "/names",
     "results": "/results",
@@ -132,7 +134,7 @@ def _median_ms(client: httpx.Client, path: str, repeats: int) -> dict[str, float
     form = {"accession_number": "A3"} if path.endswith("lookup") else None
     readings = []
     for _ in range(repeats + 1):  # the first compiles templates and queries, and is not counted
-        client.request("POST" if form else "GET", path, data=form).raise_for_status()
+        client.request("POST" if form else "GET", path, data=form, follow_redirects=True).raise_for_status()
         readings.append((time.perf_counter(), time.process_time()))
     wall_ms, cpu_ms = (1000 * np.median(np.diff(readings, axis=0), axis=0)).round(1).tolist()
     return {"wall": wall_ms, "cpu": cpu_ms}

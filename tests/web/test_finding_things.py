@@ -62,7 +62,7 @@ def test_a_first_visit_says_what_has_arrived(client, fleet):
 
 
 def test_results_are_counted_and_newer_leads_back_over_the_same_pages(client, fleet, monkeypatch):
-    monkeypatch.setattr("reconiq.web.pages.results.PAGE", 3)
+    monkeypatch.setattr("reconiq.web.pages.listing.PAGE", 3)
     monkeypatch.setattr(counts, "MOST_COUNTED", 5)
     fleet.scan(range(1), lossy=True, slices=10)  # is replaced, and so not counted
     fleet.scan(range(8), lossy=True)

@@ -16,7 +16,18 @@ from reconiq.report import Anatomy, Report, Status
 from tests.fleet.drift.exams import SHARPER, series
 from tests.presentation import test_verdicts
 
-LISTS = ["/", "/alerts", "/compare", "/results", "/queue", "/names", "/history", "/rank", "/rank/agreement"]
+LISTS = [
+    "/",
+    "/exams",
+    "/alerts",
+    "/compare",
+    "/results",
+    "/queue",
+    "/names",
+    "/history",
+    "/rank",
+    "/rank/agreement",
+]
 
 
 def text_of(answer):
@@ -107,10 +118,14 @@ def test_results_go_by_date_whenever_they_were_stored_and_a_wrong_clock_does_not
 def test_an_exam_is_found_by_an_accession_number_that_is_never_shown(client, fleet):
     fleet.scan(range(2))
     fleet.store.save(replace(series(2), accession_number="ACC-90210"))
-    answer = client.post("/results/lookup", data={"accession_number": " acc-90210"})
+    answer = client.post("/results/lookup", data={"accession_number": " acc-90210"}, follow_redirects=True)
     assert listed(answer) == [3]
-    assert "90210" not in answer.text + client.get("/results/3").text + client.get("/results.csv").text
-    assert listed(client.post("/results/lookup", data={"accession_number": "ACC-9"})) == []
+    assert (
+        "90210"
+        not in str(answer.url) + answer.text + client.get("/results/3").text + client.get("/results.csv").text
+    )
+    answer = client.post("/results/lookup", data={"accession_number": "ACC-9"}, follow_redirects=True)
+    assert "No exam has that accession number" in text_of(answer)
 
 
 def test_a_formula_in_a_station_name_stays_text_in_the_csv(client, fleet):
@@ -158,6 +173,10 @@ def test_no_value_in_a_field_is_a_server_error(client, fleet, value):
     for path, name in [
         ("/results", "after"),
         ("/results", "until"),
+        ("/results", "before"),
+        ("/results/lookup", "exam"),
+        ("/exams", "after"),
+        ("/", "search"),
         ("/scanners/1", "until"),
         ("/compare", "reference"),
     ]:

@@ -54,7 +54,12 @@ nrvpa POST /logout
 --vpa GET /queue
 --vpa GET /results
 --vpa GET /results.csv
+--vpa GET /exams
+--vpa GET /exams.csv
+--vpa GET /exams/{study_uid:path}
+--vpa GET /results/lookup
 --vpa POST /results/lookup
+--vpa GET /results/{result_id}/worst/{index}.jpg
 --vpa GET /results/{result_id}
 --vpa GET /results/{result_id}/image.jpg
 --vpa GET /review
@@ -134,7 +139,7 @@ def test_every_route_with_every_role(fleet, people, through):
                 for (method, path), allowed in ROUTES.items():
                     if through == "cookie" and caller in TOKENS and not client.cookies:
                         client.post("/login", data={"token": TOKENS[caller]})
-                    address = re.sub(r"\{\w+\}", "1", path.replace("{kind}", "scanners"))
+                    address = re.sub(r"\{[\w:]+\}", "1", path.replace("{kind}", "scanners"))
                     address += "/style.css" * (path == "/static")
                     form = {"token": TOKENS.get(caller, TOKENS["rater"])} if path == "/login" else None
                     answer, case = client.request(method, address, data=form), (caller, method, path)

@@ -25,6 +25,8 @@ from reconiq.web.pages import (
     backlog,
     catalog,
     compare,
+    exam,
+    exams,
     fleet,
     history,
     limits,
@@ -57,20 +59,24 @@ def create_app(
     app.state.stalls = partial(stalls, store.database, health)
     app.state.ranking = RankingStore(store.database)
     app.state.uncertainty = scorer and Uncertainty(app.state.ranking, scorer)
-    for page in (
+    # `exams` comes before `results`, whose route for one result would take /results/lookup.
+    pages = [
         fleet,
         scanner,
         alerts,
         compare,
         review,
         limits,
+        exams,
+        exam,
         results,
         backlog,
         catalog,
         history,
         ranking,
         login,
-    ):
+    ]
+    for page in pages:
         # `include_router` would nest the routes, and `Protected` has to see each one's own path.
         app.router.routes += page.router.routes
     app.add_route("/static/plotly-{version}.js", _plotly)

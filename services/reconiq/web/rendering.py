@@ -6,12 +6,14 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
+import numpy as np
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import day
-from reconiq.fleet.drift.scales import FOLLOWED, followed_among
+from reconiq.fleet.drift.scales import CHARTED, FOLLOWED, followed_among
+from reconiq.fleet.drift.usual import Usual
 from reconiq.presentation import labels
 from reconiq.rpc.people import Right
 from reconiq.web.access import person_of
@@ -78,6 +80,21 @@ def _change(change: float, measure: str) -> str:
     return _signed(change, ".0%" if FOLLOWED[measure].logarithmic else ".2f")
 
 
+def _amount(value: float | None) -> str:
+    """Format a dose or a length to three significant digits, but with every digit of a larger whole number."""
+    return (
+        NONE
+        if value is None
+        else f"{value:{',.0f' if value >= 99.95 else '#.3g' if value >= 0.1 else '.2f'}}"
+    )
+
+
+def _place_in_range(usual: Usual) -> float:
+    """Where a value lies on its chart's scale, with −1 and 1 at the ends of its usual range."""
+    value, expected, high = CHARTED[usual.name].forward(np.array([usual.value, usual.expected, usual.high]))
+    return float((value - expected) / (high - expected))
+
+
 def _plain(value: object, unit: str = "") -> str:
     """Format a value from a DICOM header with its unit, or a dash if the header does not state it."""
     if value is None or value == "":
@@ -99,6 +116,7 @@ _templates.globals |= {
     "followed_among": followed_among,
     "MIN_BASELINE": ewma.MIN_BASELINE,
     "NONE": NONE,
+    "zip": zip,
     "PLOTLY_URL": PLOTLY_URL,
 }
 _templates.filters |= {
@@ -110,6 +128,10 @@ _templates.filters |= {
     "signed": _signed,
     "change": _change,
     "plain": _plain,
+    "amount": _amount,
+    "place_in_range": _place_in_range,
+    "artefact": labels.format_artefact,
+    "noun": lambda name: CHARTED[name].noun,
     "grouped": "{:,}".format,
     "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
     "percent": "{:.0%}".format,

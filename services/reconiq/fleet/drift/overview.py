@@ -168,6 +168,13 @@ def protocol_names(connection: sa.Connection) -> dict[int, list[str]]:
     return found
 
 
+def far_results(connection: sa.Connection, result_ids: list[int]) -> set[int]:
+    """Those of these results that lie far from their charts."""
+    points = tables.chart_points.c
+    query = sa.select(points.result_id, points.far).where(points.result_id.in_(result_ids))
+    return {row.result_id for row in connection.execute(query) if row.far}
+
+
 def charts(
     connection: sa.Connection,
     scanner_id: int | None = None,

@@ -17,5 +17,6 @@ async def _store(request: Request) -> ResultStore:
 
 Store = Annotated[ResultStore, Depends(_store)]
 Id = Annotated[int, Field(gt=0, le=LARGEST_ID)]
+Uid = Annotated[str, Field(pattern=r"^[^\x00]+$")]  # PostgreSQL refuses a NUL
 # An optional form field. Browsers send an unfilled field as an empty string, which is read as None.
 Blank = Annotated[T | None, BeforeValidator(lambda text: text or None)]
