@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from reconiq.cli.score import app
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
+from tests.pacs.sending import images
 from tests.programs import reconiq
 
 
@@ -51,3 +52,16 @@ def test_scoring_imports_no_heavy_library(series):
     imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "numpy" in imported
     assert not imported & {"scipy", "pydicom", "nibabel", "grpc", "sqlalchemy", "jinja2"}
+
+
+def test_series_in_one_folder_are_told_apart_and_no_typed_name_is_written(tmp_path):
+    tags = {"PatientName": "Nordvik^Ann", "ProtocolName": "Chest Nordvik", "CTDIvol": 7.5}
+    for number, kernel in enumerate(["B30f", "B70f", "B70f"]):
+        for index, image in enumerate(images(2, pixels=256, ConvolutionKernel=kernel, **tags)):
+            image.save_as(tmp_path / f"{number}-{index}.dcm", enforce_file_format=True)
+    text = run(tmp_path).stdout
+    assert len({line for line in text.splitlines() if "2 slices" in line}) == 3 and "reference" not in text
+    rows = list(csv.DictReader(run(tmp_path, "--csv").stdout.splitlines()))
+    assert sorted(row["kernel"] for row in rows) == ["B30f", "B70f", "B70f"]
+    made = {(row["scanner"], row["protocol"], row["ctdivol_mgy"]) for row in rows}
+    assert made == {("CT1", "Chest [removed]", "7.5")}

@@ -1,9 +1,12 @@
 import re
+from dataclasses import replace
 
+import pytest
 from playwright.sync_api import expect
 
+from reconiq.fleet.exams import ExamSeries
 from reconiq.pacs.backlog import Backlog
-from tests.fleet.drift.exams import SHARPER
+from tests.fleet.drift.exams import SHARPER, series
 from tests.web.people import quarantine
 
 MARKUP = '</script><img id="planted" src=x><b>CT</b> {{7*7}}'
@@ -50,6 +53,8 @@ def test_markup_in_tags_stays_text_on_every_page(page, client, fleet, monkeypatc
         "/compare",
         "/results",
         "/results/1",
+        "/exams",
+        f"/exams/{fleet.store.get(40).study_uid}",
         "/names",
         "/names/scanners/1",
         "/scanners/1",
@@ -95,3 +100,50 @@ def test_logging_in_then_renaming_merging_and_retrying(page, serve, fleet, tmp_p
     page.wait_for_url("**/login")
     page.goto(page.url.replace("/login", "/results"))
     expect(page.get_by_label("Access token")).to_be_visible()
+
+
+def test_back_returns_to_a_look_up_and_a_double_click_sends_once(page, client, fleet):
+    fleet.store.save(replace(series(0), accession_number="A1"))
+    page.goto(str(client.base_url.join("/results")))
+    page.get_by_label("Accession number").fill("A1")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Chest").click()
+    page.wait_for_url("**/results/1")
+    assert page.go_back().status == 200
+    expect(page.get_by_role("heading", name="Worst slices")).to_be_visible()
+
+    quarantine(fleet, "1.2.3")
+    page.goto(str(client.base_url.join("/queue")))
+    refused = page.get_by_role("button", name="Retry").evaluate("""button => {
+        const refused = [];
+        addEventListener("submit", (event) => refused.push(event.defaultPrevented));
+        button.click(), button.click();
+        return refused;
+    }""")
+    assert refused == [False, True]
+    expect(page.get_by_text("Nothing is in quarantine")).to_be_visible()
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 360), ("print", 703)])  # 703 is A4 less its margins
+def test_nothing_is_cut_off_on_a_phone_or_on_paper(page, client, fleet, media, width):
+    for station in ("CT 1", "CT 2"):
+        fleet.scan(range(26), station=station)
+    fleet.store.protocols.rename(1, "Thorax_Abdomen_Pelvis_" * 5)
+    quarantine(fleet, ExamSeries(study_uid := series(25).study_uid, "1.2.3").key)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    for path in (
+        "/",
+        "/compare",
+        "/names",
+        "/results",
+        "/results/26",
+        "/exams",
+        f"/exams/{study_uid}",
+        "/queue",
+    ):
+        page.goto(str(client.base_url.join(path)))
+        cut_off = page.locator("main :is(td, a, h1, select, .tile)").evaluate_all("""all => all
+            .filter((each) => each.getBoundingClientRect().right > innerWidth + 1)
+            .map((each) => each.textContent)""")
+        assert cut_off == [], path
