@@ -1,5 +1,6 @@
 """Render the pages' templates, and format times and numbers for them. Every value in a template is escaped."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -12,7 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import day
-from reconiq.fleet.drift.scales import CHARTED, FOLLOWED, followed_among
+from reconiq.fleet.drift.scales import CHARTED, DOSE, FOLLOWED, followed_among
 from reconiq.fleet.drift.usual import Usual
 from reconiq.presentation import labels
 from reconiq.rpc.people import Right
@@ -48,6 +49,12 @@ def exam_address(study_uid: str) -> str:
     return f"/exams/{quote(study_uid, safe='')}"
 
 
+def charted_among(rows: Iterable[Iterable[str]]) -> list[str]:
+    """The charted quantities that any of these rows names: the followed measures, and then dose."""
+    present = {name for names in rows for name in names}
+    return [name for name in CHARTED if name in present]
+
+
 def when(time: datetime | None) -> str:
     """Format a time. A scanner's time has no zone and is shown as stated; any other is shown in the server's zone."""
     if time is None:
@@ -67,6 +74,8 @@ def _ago(time: datetime | None) -> str:
 
 
 def _figure(value: float | None, measure: str) -> str:
+    if measure == DOSE:
+        return _amount(value)
     return NONE if value is None else labels.format_number(measure, value).replace("-", "−")
 
 
@@ -77,7 +86,7 @@ def _signed(value: float, spec: str = ".0%") -> str:
 
 
 def _change(change: float, measure: str) -> str:
-    return _signed(change, ".0%" if FOLLOWED[measure].logarithmic else ".2f")
+    return _signed(change, ".0%" if CHARTED[measure].logarithmic else ".2f")
 
 
 def _amount(value: float | None) -> str:
@@ -113,6 +122,8 @@ _templates = jinja2.Environment(
 _templates.globals |= {
     "labels": labels,
     "FOLLOWED": FOLLOWED,
+    "CHARTED": CHARTED,
+    "charted_among": charted_among,
     "followed_among": followed_among,
     "MIN_BASELINE": ewma.MIN_BASELINE,
     "NONE": NONE,

@@ -12,11 +12,12 @@ from reconiq.fleet import query
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.alerts import alerts
 from reconiq.fleet.drift.overview import ScannerSummary, State
-from reconiq.fleet.drift.scales import FOLLOWED, followed_among
+from reconiq.fleet.drift.scales import CHARTED
+from reconiq.fleet.limits.flags import firing_count
 from reconiq.fleet.tables import SCANNER_TAGS
 from reconiq.pacs.backlog import Backlog
 from reconiq.web.pages.parameters import Blank, Store
-from reconiq.web.rendering import render
+from reconiq.web.rendering import charted_among, render
 
 Scanner = sa.Row[Any]
 UNCHARTED = "uncharted"  # the state of a scanner that has no chart
@@ -38,7 +39,7 @@ class View(BaseModel):
 def fleet(request: Request, store: Store, view: Annotated[View, Query()]) -> Response:
     with store.database.read() as connection:
         charted = {summary.id: summary for summary in overview.scanners(connection)}
-        firing = alerts(connection, firing=True)
+        firing, flagged = alerts(connection, firing=True), firing_count(connection)
         protocols = overview.protocol_names(connection) if view.search.strip() else {}
     scanners = store.scanners.all()
     states = {each.id: charted[each.id].state if each.id in charted else UNCHARTED for each in scanners}
@@ -49,7 +50,7 @@ def fleet(request: Request, store: Store, view: Annotated[View, Query()]) -> Res
         and view.state in (None, states[each.id])
         and _is_found(view.search, each, protocols.get(each.id, []))
     ]
-    measures = followed_among(summary.worst.levels for summary in charted.values())
+    measures = charted_among(summary.worst.levels for summary in charted.values())
     return render(
         request,
         "fleet.html",
@@ -57,9 +58,10 @@ def fleet(request: Request, store: Store, view: Annotated[View, Query()]) -> Res
         shown=_in_order(shown, charted, view.sort or "worst"),
         view=view,
         states=[state for state in (*State, UNCHARTED) if state in (view.state, *states.values())],
-        orders=ORDERS | {name: f"Largest change in {FOLLOWED[name].noun}" for name in measures},
+        orders=ORDERS | {name: f"Largest change in {CHARTED[name].noun}" for name in measures},
         charted=charted,
         firing=firing,
+        flagged=flagged,
         has_results=bool(scanners or store.page(query.Query(), limit=1)),
         backlog=Backlog(store.database).counts(),
     )
@@ -79,8 +81,8 @@ def _letters(text: str) -> str:
 
 def _in_order(scanners: list[Scanner], charted: dict[int, ScannerSummary], sort: str) -> list[Scanner]:
     """The scanners come in order of name, and ties keep that order."""
-    if sort not in ORDERS and sort not in FOLLOWED:
-        raise InvalidInput(f"sort must be one of {', '.join([*ORDERS, *FOLLOWED])}")
+    if sort not in ORDERS and sort not in CHARTED:
+        raise InvalidInput(f"sort must be one of {', '.join([*ORDERS, *CHARTED])}")
     places = {scanner_id: place for place, scanner_id in enumerate(charted)}
 
     def key(scanner: Scanner) -> float:
