@@ -93,7 +93,7 @@ def test_each_worst_slice_is_served_as_its_own_picture(client, fleet):
     volume = replace(
         VOLUME, slices=greys[:, None, None] * np.ones((3, VOLUME.rows, VOLUME.columns), np.float32)
     )
-    evidence, made = Evidence(worst_slices=[2, 0]), series(0)
+    evidence, made = Evidence(worst_slices=[2, 0, 1]), series(0)
     kept = kept_pictures.draw(volume, Report(slices=3, evidence=evidence))
     stack = replace(made.stacks[0], report=replace(made.stacks[0].report, evidence=evidence), thumbnail=kept)
     fleet.store.save(replace(made, stacks=[stack]))
@@ -101,8 +101,8 @@ def test_each_worst_slice_is_served_as_its_own_picture(client, fleet):
         r'<img src="(/results[^"]+)" alt="([^"]+)', client.get(exam_address(made.study_uid)).text
     )
     means = {name: np.mean(Image.open(io.BytesIO(client.get(address).content))) for address, name in shown}
-    assert means == pytest.approx({"Slice 3": 225, "Slice 1": 85}, abs=1)
+    assert means == pytest.approx({"Slice 3": 225, "Slice 1": 85, "Slice 2": 155}, abs=1)
     assert np.mean(Image.open(io.BytesIO(client.get("/results/1/image.jpg").content))) == pytest.approx(
         155, abs=1
     )
-    assert client.get("/results/1/worst/1.jpg").status_code == 404
+    assert client.get("/results/1/worst/3.jpg").status_code == 404

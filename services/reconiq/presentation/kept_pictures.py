@@ -1,11 +1,14 @@
 """The pictures that are kept with a result: its key slice, and then its worst slices.
 
-They are one multi-picture JPEG (CIPA DC-007), which any viewer opens as its first picture. So they are stored,
-expired and purged as one. The file's comment lists the slice indices of the pictures after the first.
+They are JPEG files, one after the other, so that they are stored, expired and purged as one. Any viewer opens that
+as its first picture. The first one's comment gives the slice index and the length in bytes of each of the others.
 """
 
 import io
+import re
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from reconiq.presentation.overlay import key_slice, overlay
@@ -20,37 +23,29 @@ _WORST_PIXELS = 320  # the longer side of a worst slice, which is enough to see 
 
 
 def draw(volume: Volume, report: Report) -> bytes | None:
-    """The file, or None if the key slice cannot be shown. A worst slice that cannot be decoded is left out."""
+    """The pictures, or None if the key slice cannot be shown. A worst slice that cannot be decoded is left out."""
     if (key := overlay(volume, key_slice(report), report.evidence.sites)) is None:
         return None
     worst = {
-        index: Image.fromarray(picture)
+        index: _jpeg(picture[..., 0])
         for index in report.worst_slices[:WORST_KEPT]
         if (picture := overlay(volume, index, side_pixels=_WORST_PIXELS)) is not None
     }
-    Image.fromarray(key).save(
-        file := io.BytesIO(),
-        "MPO",
-        save_all=True,
-        append_images=[*worst.values()],
-        comment=" ".join(map(str, worst)),
-        quality=_QUALITY,
-        subsampling=_FULL_COLOUR,
-    )
-    return file.getvalue()
+    contents = " ".join(f"{index}:{len(jpeg)}" for index, jpeg in worst.items())
+    return b"".join([_jpeg(key, contents), *worst.values()])
 
 
-def worst_pictured(kept: bytes | None) -> list[int]:
-    """The indices of the worst slices that the file shows. A result from an earlier release has none."""
-    comment = Image.open(io.BytesIO(kept)).info.get("comment", b"") if kept else b""
-    return [int(index) for index in comment.split()]
+def worst_pictures(kept: bytes | None) -> dict[int, bytes]:
+    """The JPEG of each worst slice by its index, the worst first. A result from an earlier release has none."""
+    if not kept:
+        return {}
+    contents = Image.open(io.BytesIO(kept)).info.get("comment", b"")
+    lengths = {int(index): int(length) for index, length in re.findall(rb"(\d+):(\d+)", contents)}
+    rest = io.BytesIO(kept[len(kept) - sum(lengths.values()) :])
+    return {index: rest.read(length) for index, length in lengths.items()}
 
 
-def worst_picture(kept: bytes | None, index: int) -> bytes | None:
-    """One of the `worst_pictured` slices as a JPEG of its own, or None for any other slice."""
-    if not kept or index not in (pictured := worst_pictured(kept)):
-        return None
-    picture = Image.open(io.BytesIO(kept))
-    picture.seek(1 + pictured.index(index))
-    picture.convert("L").save(file := io.BytesIO(), "JPEG", quality=95)
+def _jpeg(picture: NDArray[np.uint8], comment: str = "") -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "JPEG", comment=comment, quality=_QUALITY, subsampling=_FULL_COLOUR)
     return file.getvalue()

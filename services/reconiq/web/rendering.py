@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import day
+from reconiq.fleet.drift.overview import ChartSummary
 from reconiq.fleet.drift.scales import CHARTED, DOSE, FOLLOWED, followed_among
 from reconiq.fleet.drift.usual import Usual
 from reconiq.presentation import labels
@@ -49,9 +50,9 @@ def exam_address(study_uid: str) -> str:
     return f"/exams/{quote(study_uid, safe='')}"
 
 
-def charted_among(rows: Iterable[Iterable[str]]) -> list[str]:
-    """The charted quantities that any of these rows names: the followed measures, and then dose."""
-    present = {name for names in rows for name in names}
+def charted_among(charts: Iterable[ChartSummary]) -> list[str]:
+    """The quantities that any of these charts follows: the measures, and then dose."""
+    present = {name for chart in charts for name in (*chart.versions, *chart.levels)}
     return [name for name in CHARTED if name in present]
 
 

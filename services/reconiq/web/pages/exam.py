@@ -14,7 +14,7 @@ from reconiq.fleet.limits.levels import QUANTITIES
 from reconiq.fleet.result import Result
 from reconiq.fleet.store import ResultStore
 from reconiq.pacs.backlog import Backlog, Entry, State
-from reconiq.presentation.kept_pictures import worst_pictured
+from reconiq.presentation.kept_pictures import worst_pictures
 from reconiq.report import Status
 from reconiq.web.pages.parameters import Store
 from reconiq.web.rendering import render
@@ -47,7 +47,7 @@ def view_of(store: ResultStore, result: Result) -> SeriesView:
     with store.database.read() as connection:
         usual, chart_id = usual_for(connection, result.id), chart_of(connection, result.id)
     kept = store.thumbnail(result.id)
-    return SeriesView(result, usual, chart_id is not None, kept is not None, worst_pictured(kept))
+    return SeriesView(result, usual, chart_id is not None, kept is not None, [*worst_pictures(kept)])
 
 
 # A faulty sender's UID may hold a slash.

@@ -50,7 +50,7 @@ def fleet(request: Request, store: Store, view: Annotated[View, Query()]) -> Res
         and view.state in (None, states[each.id])
         and _is_found(view.search, each, protocols.get(each.id, []))
     ]
-    measures = charted_among(summary.worst.levels for summary in charted.values())
+    measures = charted_among(summary.worst for summary in charted.values())
     return render(
         request,
         "fleet.html",

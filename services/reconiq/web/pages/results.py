@@ -16,7 +16,7 @@ from reconiq.fleet.result import Cohort
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.reports.undelivered import UndeliveredReports
 from reconiq.presentation.charts import figures
-from reconiq.presentation.kept_pictures import worst_picture
+from reconiq.presentation.kept_pictures import worst_pictures
 from reconiq.presentation.overlay import ARTEFACT_COLOUR, SITE_COLOURS, SITE_MEANINGS, key_slice
 from reconiq.report import Status
 from reconiq.web.pages.exam import MOST_LISTED, view_of
@@ -96,6 +96,6 @@ def image(store: Store, result_id: Id) -> Response:
 
 @router.get("/results/{result_id}/worst/{index}.jpg")
 def worst_image(store: Store, result_id: Id, index: int) -> Response:
-    if (jpeg := worst_picture(store.thumbnail(result_id), index)) is None:
+    if (jpeg := worst_pictures(store.thumbnail(result_id)).get(index)) is None:
         raise NotFound("no picture of that slice was kept")
     return Response(jpeg, media_type="image/jpeg")
