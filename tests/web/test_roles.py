@@ -243,7 +243,7 @@ def test_pages_offer_exactly_what_the_role_may_use(serve, fleet, people, role):
             route = next(
                 (verb, path)
                 for verb, path in ROUTES
-                if verb == method and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", path), address)
+                if verb == method and re.fullmatch(re.sub(r"\{[\w:]+\}", "[^/]+", path), address)
             )
             if route not in offered and method == "GET":
                 waiting.append(address)
@@ -263,7 +263,7 @@ def test_the_history_has_the_name_on_the_token_whatever_is_typed(serve, fleet, p
     for caller, path, form, status in [
         ("physicist", "/queue/discard", {"series_uid": "1.2.4"}, 403),
         ("physicist", "/queue/retry", {"series_uid": "1.2.3"}, 303),
-        ("physicist", "/queue/retry", {"series_uid": "1.2.3"}, 404),
+        ("physicist", "/queue/retry", {"series_uid": "1.2.3"}, 303),  # A repeat is not recorded.
         ("administrator", "/queue/discard", {"series_uid": "1.2.4"}, 303),
         ("bare", "/names/scanners/1/rename", {"name": "East"}, 303),
     ]:
