@@ -28,11 +28,14 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 detectability-bundle: install
-	$(BIN)/reconiq train detectability $(DATA)/ct/chest $(DATA)/ct/chest-slices \
-	  --out services/reconiq/bundles/detectability --version 1.0.0 \
+	$(BIN)/reconiq train detectability $(DATA)/ct/chest $(DATA)/ct/chest-slices $(DATA)/ct/one-scanner \
+	  $(DATA)/mr/brain --modality MR \
+	  --out services/reconiq/bundles/detectability --version 2.0.0 \
 	  --source "LIDC-IDRI (Armato et al.), The Cancer Imaging Archive=CC BY 3.0" \
 	  --source "TCGA-LUAD and TCGA-LUSC, The Cancer Imaging Archive=CC BY 3.0" \
-	  --source "Lung-PET-CT-Dx, The Cancer Imaging Archive=CC BY 4.0"
+	  --source "Lung-PET-CT-Dx, The Cancer Imaging Archive=CC BY 4.0" \
+	  --source "Soft-tissue-Sarcoma, The Cancer Imaging Archive=CC BY 3.0" \
+	  --source "Ljubljana multiple sclerosis databases (Lesjak et al.)=CC BY"
 
 .venv/.base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

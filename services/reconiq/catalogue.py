@@ -147,6 +147,11 @@ _LUNG = "axial slices, a skin edge, a slice thickness and lung"
 # The bundle and the version of the method for each modality. Version 2 for MR ignores a speckled background.
 _PERCEPTUAL = ((Modality.CT, "perceptual-ct", 1), (Modality.MR, "perceptual-mr", 2))
 
+
+def _threshold(function: str, needs: str) -> Method:
+    return Method(f"reconiq.measures.thresholds.{function}", 1, "detectability", needs, "detectability")
+
+
 # Reports, tables and charts list the measures in this order. Each `least_sd` was chosen while looking at
 # the synthetic chests of benchmarks/drift.py.
 CATALOGUE = [
@@ -179,6 +184,43 @@ CATALOGUE = [
         uses_task=True,
         in_brief=False,
         physical_range=Range(0, 10),  # A sharpening kernel gives more than 1.
+    ),
+    Definition(
+        "threshold_hu",
+        "Threshold",
+        "Contrast that a dark lesion in soft tissue needs, to be seen by the learned observer",
+        {Modality.CT: _threshold("ct:threshold_hu", "d′, and even soft tissue")},
+        unit=HOUNSFIELD,
+        digits=1,
+        better=Better.LOWER,
+        drift=DriftScale("the lesion threshold", logarithmic=True, least_sd=0.05),
+        uses_task=True,
+        physical_range=Range(0.1, 1000),
+    ),
+    Definition(
+        "lung_threshold_hu",
+        "Threshold, lung",
+        "Peak contrast that the round nodule needs, to be seen by the learned observer",
+        {Modality.CT: _threshold("ct:lung_threshold_hu", "d′, and lung")},
+        unit=HOUNSFIELD,
+        digits=0,
+        better=Better.LOWER,
+        drift=DriftScale("the lung threshold", logarithmic=True, least_sd=0.05),
+        in_brief=False,
+        physical_range=Range(0.1, 1000),
+    ),
+    Definition(
+        "threshold_percent",
+        "Threshold, MR",
+        "Share of the local signal that a dark lesion must lack, to be seen by the learned observer",
+        {Modality.MR: _threshold("mr:threshold_percent", "SNR, a resolution, and no learned reconstruction")},
+        unit=PERCENT,
+        digits=1,
+        better=Better.LOWER,
+        drift=DriftScale("the lesion threshold", logarithmic=True, least_sd=0.05),
+        uses_task=True,
+        in_brief=False,
+        physical_range=Range(0.01, 100),
     ),
     Definition(
         "auc_ske",

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from reconiq.errors import InvalidInput
 from reconiq.volume import SliceLabel, Volume
@@ -70,6 +70,21 @@ class Task:
     @property
     def is_default(self) -> bool:
         return self == Task()
+
+
+@dataclass(frozen=True)
+class ContrastDetail(Task):
+    """A task that also asks for the contrast-detail curve, which is the threshold at each of `DIAMETERS_MM`.
+
+    The curve and the two ends of its 95% interval come in the report's evidence, under the names in `CURVES`.
+    """
+
+    DIAMETERS_MM: ClassVar = (3.0, 5.0, 8.0, 12.0)
+    CURVES: ClassVar = {
+        "value": "contrast_detail",
+        "low": "contrast_detail_low",
+        "high": "contrast_detail_high",
+    }
 
 
 @dataclass(frozen=True)

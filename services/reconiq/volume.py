@@ -17,6 +17,8 @@ FloatArray = NDArray[np.floating[Any]]
 PADDING_HU = -3024.0
 """The value that the reader gives to CT pixels that the file marks as padding. It is far below air, at −1000 HU."""
 
+THICKEST_SLICE_MM = 10.5  # Scanners reconstruct slices of up to 10 mm.
+
 
 class Modality(StrEnum):
     CT = "CT"

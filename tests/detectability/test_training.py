@@ -5,6 +5,7 @@ import joblib
 import numpy as np
 import pytest
 import torch
+from reconiq_training.detectability.pretext import blob_recovery, pretrain
 
 from reconiq.errors import InvalidBundle
 from reconiq.runtime.bundle import Bundle
@@ -13,7 +14,6 @@ from reconiq.scoring.observer import LearnedObserver
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from reconiq_training.detectability.networks import Architecture, Cdae, Conditioning
-from reconiq_training.detectability.pretext import blob_recovery, pretrain
 from reconiq_training.onnx_export import check_parity
 from tests.programs import reconiq
 

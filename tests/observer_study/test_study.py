@@ -14,9 +14,9 @@ from reconiq.measures.common.roc import auc
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from reconiq_training.commands.study_observers import command
-from reconiq_training.detectability.networks import Architecture, Cdae
 from reconiq_training.observer_study import corpus
 from reconiq_training.observer_study.baseline import hotelling_templates
+from reconiq_training.observer_study.cdae import Architecture, Cdae
 from reconiq_training.observer_study.encoders import EncodedSvm, multiply_adds
 from reconiq_training.observer_study.journal import Journal
 from reconiq_training.observer_study.plan import QUICK, TASKS, Plan

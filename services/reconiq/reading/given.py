@@ -8,11 +8,9 @@ from typing import Self
 import numpy as np
 
 from reconiq.errors import InvalidInput
-from reconiq.volume import Modality, Spacing
+from reconiq.volume import THICKEST_SLICE_MM, Modality, Spacing
 
 SpacingLike = Spacing | Sequence[float] | float
-
-_THICKEST_SLICE_MM = 10.5  # Scanners reconstruct slices of up to 10 mm.
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Given:
         if spacing is None or spacing.slice_mm is None:
             return None
         given_mm = self.spacing.slice_mm if self.spacing else None
-        if spacing.slice_mm > _THICKEST_SLICE_MM:
+        if spacing.slice_mm > THICKEST_SLICE_MM:
             return given_mm  # The slices were picked from a series, so their spacing says nothing of it.
         warnings.append(
             f"no slice thickness is stated, so the slice spacing of {spacing.slice_mm:.3g} mm was taken"

@@ -1,15 +1,19 @@
-"""The learned observer of a detectability bundle: an auto-encoder and two SVMs in one ONNX graph."""
+"""The learned observers of a detectability bundle. Each is an auto-encoder and its SVMs in one ONNX graph."""
+
+from functools import partial
 
 import numpy as np
 
 from reconiq.abandon import stop_if_abandoned
-from reconiq.errors import InvalidBundle, InvalidInput
+from reconiq.errors import InvalidBundle, InvalidInput, Unmeasurable
 from reconiq.measures.ct.patches import INPUT_SPEC, PATCH_PIXELS
-from reconiq.runtime.bundle import Bundle
-from reconiq.runtime.session import open_session
-from reconiq.volume import Image
+from reconiq.measures.thresholds.sphere import Decide
+from reconiq.runtime.bundle import NOT_IN_BUNDLE, Bundle
+from reconiq.runtime.session import Session, open_session
+from reconiq.volume import Image, Modality
 
 GRAPH = "observer.onnx"
+TISSUE_GRAPHS = {Modality.CT: "soft_tissue.onnx", Modality.MR: "mr_tissue.onnx"}
 _CPU_BATCH = 64  # few enough patches that their feature maps stay in the processor's cache
 _GPU_BATCH = 4096
 
@@ -23,17 +27,31 @@ class LearnedObserver:
             )
         self.version = manifest.version
         self._session = open_session(bundle.file(GRAPH), device)
+        self._in_tissue = {
+            modality: open_session(bundle.files[name], device)
+            for modality, name in TISSUE_GRAPHS.items()
+            if name in bundle.files
+        }
         self._batch = _CPU_BATCH if device == "cpu" else _GPU_BATCH
 
     def score_patches(self, patches_hu: Image) -> Image:
         """(patch, 2) decision values for the round and the elliptical nodule; higher means present."""
         if patches_hu.shape[1:] != (PATCH_PIXELS, PATCH_PIXELS) or not len(patches_hu):
             raise InvalidInput(f"patches must be n × {PATCH_PIXELS} × {PATCH_PIXELS}, not {patches_hu.shape}")
+        return self._run(self._session, "patches_hu", np.asarray(patches_hu, np.float32))
+
+    def in_tissue(self, modality: Modality) -> Decide:
+        """The observer for even tissue. This raises `Unmeasurable` if the bundle has one only for lung."""
+        if modality not in self._in_tissue:
+            raise Unmeasurable(f"detectability model {self.version} {NOT_IN_BUNDLE}")
+        decide = partial(self._run, self._in_tissue[modality], "patches")
+        return lambda patches: decide(patches)[:, 0]
+
+    def _run(self, session: Session, name: str, patches: Image) -> Image:
         stop_if_abandoned()
-        patches_hu = np.asarray(patches_hu, np.float32)
-        if len(patches_hu) <= self._batch:
-            return self._session.run(["decisions"], {"patches_hu": patches_hu})[0]
-        starts = range(0, len(patches_hu), self._batch)
+        if len(patches) <= self._batch:
+            return session.run(["decisions"], {name: patches})[0]
+        starts = range(0, len(patches), self._batch)
         return np.concatenate(
-            [self.score_patches(patches_hu[start : start + self._batch]) for start in starts]
+            [self._run(session, name, patches[start : start + self._batch]) for start in starts]
         )

@@ -13,7 +13,8 @@ from scipy import fft
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.frequencies import radial_per_mm
-from reconiq.measures.ct.dprime import eye_filter, sphere_in_slice
+from reconiq.measures.common.sphere import sphere_in_slice
+from reconiq.measures.ct.dprime import eye_filter
 from reconiq.report import Task
 from reconiq.volume import FloatArray, Image
 

@@ -9,12 +9,12 @@ import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor, nn
 
-from reconiq.scoring.observer import GRAPH
 from reconiq.volume import Image
+from reconiq_training.detectability.design import Observer
 from reconiq_training.onnx_export import check_parity, to_onnx
 
 # An exported decision value may differ by this much, on a scale where the SVM's margin is 1. That allows for
-# float32 rounding in a sum over thousands of support vectors.
+# float32 rounding in a sum over the support vectors.
 TOLERANCE = 2e-3
 
 
@@ -72,23 +72,21 @@ def encode(encoder: nn.Module, patches: Image) -> np.ndarray:
         ).numpy()
 
 
-def export_observer(encoder: nn.Module, svms: dict[str, Pipeline], check_hu: Image) -> dict[str, bytes]:
-    """Make the bundle's model files, by name, and check each graph on the patches `check_hu`.
-
-    `encoder` takes patches in HU, and `svms` holds the task `ske` and then `sks`.
-    """
-    latent = encode(encoder, check_hu)
-    decisions = np.column_stack([svm.decision_function(latent) for svm in svms.values()])
-    encoder = copy.deepcopy(encoder).cpu()
-    observer = nn.Sequential(encoder, RbfHead(list(svms.values())))
+def export_observer(
+    observer: Observer, encoder: nn.Module, svms: list[Pipeline], check: Image
+) -> dict[str, bytes]:
+    """Make an observer's files, by name, and check each graph on the patches `check`. Each task has an SVM."""
+    latent = encode(encoder, check)
+    decisions = np.column_stack([svm.decision_function(latent) for svm in svms])
+    encoder, name = copy.deepcopy(encoder).cpu(), observer.domain.input_name
     files = {}
-    for name, network, output, expected, source in (
-        ("encoder.onnx", encoder, "latent", latent, "torch"),
-        (GRAPH, observer, "decisions", decisions, "scikit-learn"),
+    for file, network, output, expected, source in (
+        (observer.encoder_graph, encoder, "latent", latent, "torch"),
+        (observer.graph, nn.Sequential(encoder, RbfHead(svms)), "decisions", decisions, "scikit-learn"),
     ):
-        files[name] = to_onnx(network, (torch.tensor(check_hu[:2]),), ["patches_hu"], output, ({0: "patch"},))
-        check_parity(files[name], {"patches_hu": check_hu}, expected, source, TOLERANCE)
-    for task, svm in svms.items():
+        files[file] = to_onnx(network, (torch.tensor(check[:2]),), [name], output, ({0: "patch"},))
+        check_parity(files[file], {name: check}, expected, source, TOLERANCE)
+    for file, svm in zip(observer.svm_files, svms, strict=True):
         joblib.dump(svm, stream := io.BytesIO(), compress=3)
-        files[f"svm_{task}.joblib"] = stream.getvalue()
+        files[file] = stream.getvalue()
     return files

@@ -1,43 +1,53 @@
-"""The training job, which turns a folder of CT into a detectability bundle."""
+"""The training job, which turns folders of CT and MR into a detectability bundle."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from rich.progress import Progress
+from torch import nn
 
 from reconiq.errors import InvalidInput
 from reconiq.measures.ct.patches import INPUT_SPEC
 from reconiq.runtime.bundle import CARD, Bundle, Manifest, write_bundle
 from reconiq.scoring.observer import LearnedObserver
 from reconiq_training.detectability.card import model_card
-from reconiq_training.detectability.corpus import is_held_out, lung_scans
-from reconiq_training.detectability.evaluation import evaluate
-from reconiq_training.detectability.examples import Examples, examples_from
+from reconiq_training.detectability.corpus import is_held_out, lung_scans, usable_scans
+from reconiq_training.detectability.design import IN_LUNG, OBSERVERS, Domain, Observer
+from reconiq_training.detectability.evaluation import against_hotelling, lung_aucs
+from reconiq_training.detectability.examples import Examples
 from reconiq_training.detectability.export import encode, export_observer
-from reconiq_training.detectability.networks import Architecture, Cdae, Conditioning
-from reconiq_training.detectability.pretext import blob_recovery, pretrain
-from reconiq_training.detectability.svm import fit_svm
+from reconiq_training.detectability.joint import joint_loss, task_count
+from reconiq_training.detectability.networks import Architecture, Cdae
+from reconiq_training.detectability.optimising import pretrain
+from reconiq_training.detectability.svm import fit_compact_svm
 from reconiq_training.devices import best_device
 
 _PATCHES_PER_SLICE = 2400
-_MOST_SLICES = (
-    4  # A series counts for at most this many slices, so a few long ones cannot outweigh many patients.
-)
-_MOST_PATCHES = 300_000  # This many take 1.2 GB of memory.
+_MOST_PATCHES = 300_000  # This many patches of lung take 1.2 GB of memory.
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`steps` counts the auto-encoder's training steps, and `labels` the patches that each SVM is fitted to."""
+    """`steps` counts each auto-encoder's training steps, and `labels` the patches that each SVM is fitted to."""
 
     architecture: Architecture
     steps: int
     labels: int
     seed: int
+
+
+class Split(NamedTuple):
+    """An observer's patches for training, the number of series that gave them, and those of held-out patients."""
+
+    seen: Examples
+    series: int
+    unseen: Examples | None
 
 
 def train_detectability(
@@ -47,78 +57,119 @@ def train_detectability(
     version: str,
     sources: list[dict[str, str]],
     progress: Progress,
+    modality: str | None = None,
 ) -> Manifest:
-    """Train, check, evaluate and write the bundle. An interrupted run resumes from its checkpoint."""
-    rng = np.random.default_rng(recipe.seed)
-    examples, series, evaluated = _gather(paths, rng, progress)
+    """Train, check, evaluate and write the bundle. An interrupted run resumes from its checkpoints.
 
+    An observer for which there are no scans is copied from the built-in bundle.
+    """
+    rng = np.random.default_rng(recipe.seed)
+    splits = _gather(paths, modality, rng, progress)
+    out.mkdir(parents=True, exist_ok=True)
+    encoders, checkpoints = {}, []
+    for domain in dict.fromkeys(observer.domain for observer in splits):
+        examples = Examples.joined(
+            [each.seen for observer, each in splits.items() if observer.domain is domain]
+        )
+        encoders[domain], checkpoint = _train_encoder(domain, examples, recipe, out, progress)
+        checkpoints.append(checkpoint)
+
+    files, records = {}, {}
+    for observer in progress.track(OBSERVERS, description="Fitting the SVMs"):
+        if observer in splits:
+            made, records[observer.label] = _fit(
+                observer, encoders[observer.domain], splits[observer], recipe, rng
+            )
+        else:
+            built_in = Bundle.default("detectability")
+            made = {name: built_in.file(name) for name in observer.files}
+            records[observer.label] = {"copied_from": built_in.manifest.version}
+        files |= made
+
+    manifest = Manifest("detectability", version, INPUT_SPEC, [*sources], {})
+    evaluated = IN_LUNG in splits and splits[IN_LUNG].unseen is not None
+    unseen = ((patient, scan) for patient, scan in lung_scans(paths) if is_held_out(patient))
+    held_out = lung_aucs(LearnedObserver(Bundle(manifest, files)), unseen) if evaluated else {}
+    manifest = replace(
+        manifest, evaluation={"training": asdict(recipe), "observers": records, "held_out": held_out}
+    )
+    write_bundle(out, manifest, files | {CARD: model_card(manifest).encode()})
+    for checkpoint in checkpoints:
+        checkpoint.unlink()
+    return manifest
+
+
+def _train_encoder(
+    domain: Domain, examples: Examples, recipe: Recipe, out: Path, progress: Progress
+) -> tuple[nn.Module, Path]:
+    """The trained encoder, with its conditioning, and the checkpoint that it left."""
     torch.manual_seed(recipe.seed)
     device = best_device()
-    network, conditioning = Cdae(recipe.architecture), Conditioning().to(device)
-    out.mkdir(parents=True, exist_ok=True)
+    network = Cdae(domain.conditioning(), domain.pixels, task_count(examples), recipe.architecture)
     # The checkpoint is named after the recipe and the data, so that a different run never resumes from it.
-    run = hashlib.sha256(f"{recipe} {device}".encode() + examples.hu[::97].tobytes()).hexdigest()[:12]
+    run = hashlib.sha256(f"{recipe} {device}".encode() + examples.values[::97].tobytes()).hexdigest()[:12]
     checkpoint = out / f"checkpoint-{run}.pt"
-    bar = progress.add_task(f"Training the auto-encoder on {device}", total=recipe.steps)
+    bar = progress.add_task(f"Training the auto-encoder for {domain.name} on {device}", total=recipe.steps)
     pretrain(
         network,
-        torch.from_numpy(examples.hu).to(device),
-        blob_recovery(conditioning),
+        torch.from_numpy(examples.values).to(device),
+        joint_loss(examples, domain, device),
         steps=recipe.steps,
         seed=recipe.seed,
         checkpoint=checkpoint,
         on_step=lambda step, _: progress.update(bar, completed=step),
     )
+    return network.encoder, checkpoint
 
-    encoder = torch.nn.Sequential(conditioning, network.encoder)
-    svms = {}
-    for task in progress.track(("ske", "sks"), description="Fitting the SVMs"):
-        patches, labels, patients = examples.labelled(task, recipe.labels, rng)
-        svms[task] = fit_svm(encode(encoder, patches), labels, patients)
-    files = export_observer(encoder, svms, patches[:512])
 
-    training = asdict(recipe) | {
-        "labels": len(labels),
-        "patches": len(examples.hu),
+def _fit(
+    observer: Observer, encoder: nn.Module, split: Split, recipe: Recipe, rng: np.random.Generator
+) -> tuple[dict[str, bytes], dict[str, Any]]:
+    """Fit and export an observer's SVMs. This gives its files, and its record for the model card."""
+    (seen, series, unseen), svms = split, []
+    for task in observer.tasks:
+        patches, labels, _ = seen.labelled(task, recipe.labels, rng, observer.domain.strengths)
+        svms.append(fit_compact_svm(encode(encoder, patches), labels))
+    record = {
+        "patches": len(seen.values),
         "series": series,
-        "patients": len(np.unique(examples.patients)),
+        "patients": len(np.unique(seen.patients)),
+        "labels": len(labels),
         "svms": {
             task: {"C": svc.C, "gamma": svc.gamma, "support_vectors": len(svc.support_)}
-            for task, (_, svc) in svms.items()
+            for task, (_, svc) in zip(observer.tasks, svms, strict=True)
         },
+        "held_out": split.unseen
+        and against_hotelling(observer.domain, encoder, svms[0], split.seen, split.unseen, rng),
     }
-    manifest = Manifest("detectability", version, INPUT_SPEC, [*sources], {})
-    unseen = ((patient, scan) for patient, scan in lung_scans(paths) if evaluated and is_held_out(patient))
-    held_out = evaluate(LearnedObserver(Bundle(manifest, files)), unseen)
-    manifest = replace(manifest, evaluation={"training": training, "held_out": held_out})
-    write_bundle(out, manifest, files | {CARD: model_card(manifest).encode()})
-    checkpoint.unlink()
-    return manifest
+    return export_observer(observer, encoder, svms, patches[:512]), record
 
 
 def _gather(
-    paths: Sequence[Path], rng: np.random.Generator, progress: Progress
-) -> tuple[Examples, int, bool]:
-    """Cut the training patches, and give the number of series and whether any patients could be held out.
+    paths: Sequence[Path], modality: str | None, rng: np.random.Generator, progress: Progress
+) -> dict[Observer, Split]:
+    """Cut the patches of each observer that has any scans.
 
-    If every patient falls in the held-out quarter, all of them are trained on and nothing is evaluated.
+    If all of an observer's patients fall in the held-out quarter, it is trained on them and is not evaluated.
     """
-    slices: dict[bool, list[int]] = {False: [], True: []}
-    for patient, scan in progress.track(lung_scans(paths), description="Finding lungs"):
-        slices[is_held_out(patient)].append(min(len(scan.lung_slices), _MOST_SLICES))
-    if not slices[False] and not slices[True]:
+    slices: dict[Observer, list[int]] = defaultdict(list)
+    for each in progress.track(usable_scans(paths, modality), description="Finding lung and even tissue"):
+        slices[each.observer].append(each.slices)
+    if not slices:
         raise InvalidInput(
-            "no axial CT with lung, a slice thickness and a clear skin edge was found; "
-            "`reconiq score` on the same path gives the reason for each series"
+            "no scan was found that lesions can be inserted into, which takes axial CT with a slice thickness and a "
+            "clear skin edge, or MR with even tissue; `reconiq score` on the same path gives the reason for each series"
         )
-    evaluated = bool(slices[False])
-    counts = slices[not evaluated]
-    per_slice = max(12, min(_PATCHES_PER_SLICE, _MOST_PATCHES // sum(counts)))
-    seen = ((patient, scan) for patient, scan in lung_scans(paths) if is_held_out(patient) != evaluated)
-    parts = [
-        examples_from(scan, patient, per_slice * count, rng)
-        for (patient, scan), count in zip(
-            seen, progress.track(counts, description="Cutting patches"), strict=True
+    parts: dict[tuple[Observer, bool], list[Examples]] = defaultdict(list)
+    total = sum(map(len, slices.values()))
+    for each in progress.track(usable_scans(paths, modality), total, description="Cutting patches"):
+        per_slice = max(12, min(_PATCHES_PER_SLICE, _MOST_PATCHES // sum(slices[each.observer])))
+        parts[each.observer, is_held_out(each.patient)].append(each.examples(per_slice, rng))
+    splits = {}
+    for observer in slices:
+        seen, unseen = parts.pop((observer, False), []), parts.pop((observer, True), [])
+        seen, unseen = (seen, unseen) if seen else (unseen, [])
+        splits[observer] = Split(
+            Examples.joined(seen), len(seen), Examples.joined(unseen) if unseen else None
         )
-    ]
-    return Examples.joined(parts), len(parts), evaluated
+    return splits

@@ -1,18 +1,23 @@
 """A support vector machine with a radial basis function (RBF) kernel, fitted to the latent units."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.cluster import KMeans
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from reconiq.measures.common.roc import auc
 from reconiq.volume import FloatArray
 
 _FOLDS = 5
 # The search takes quadratic time, so it uses only this many labels. The best setting is then fitted to all.
 _SEARCHED_LABELS = 3000
+_PENALTIES, _WIDTHS = (0.1, 1, 10, 100), (0.03, 0.1, 0.3, 1)
+_PROTOTYPES = 48  # A compact SVM has at most this many support vectors for each class.
 
 
 def fit_svm(
@@ -20,8 +25,8 @@ def fit_svm(
     labels: np.ndarray,
     patients: np.ndarray | None = None,
     *,
-    penalties: Sequence[float] = (0.1, 1, 10, 100),
-    widths: Sequence[float] = (0.03, 0.1, 0.3, 1),
+    penalties: Sequence[float] = _PENALTIES,
+    widths: Sequence[float] = _WIDTHS,
 ) -> Pipeline:
     """Fit a scaler and an SVM to (patch, unit) `latent`, with C and gamma chosen by five-fold cross-validated AUC.
 
@@ -38,3 +43,30 @@ def fit_svm(
         refit=False,
     ).fit(latent[searched], labels[searched], groups=groups)
     return search.estimator.set_params(**search.best_params_).fit(latent, labels)
+
+
+def fit_compact_svm(latent: FloatArray, labels: np.ndarray) -> Pipeline:
+    """Fit a scaler and an SVM with few support vectors, so that it is cheap to serve.
+
+    The SVM is fitted to k-means prototypes of each class, each weighted by the labels that it stands for. C and
+    gamma are those with the best AUC on the labels themselves, which are too many for so few prototypes to overfit.
+    """
+    if len(labels) <= 4 * _PROTOTYPES:
+        return fit_svm(latent, labels)
+    scaler = StandardScaler().fit(latent)
+    scaled = scaler.transform(latent).astype(np.float64)
+    classes = [KMeans(_PROTOTYPES, random_state=0).fit(scaled[labels == label]) for label in (0, 1)]
+    prototypes = np.concatenate([each.cluster_centers_ for each in classes])
+    weights = np.concatenate([np.bincount(each.labels_, minlength=_PROTOTYPES) for each in classes])
+
+    def separation(svc: SVC) -> float:
+        decisions = svc.decision_function(scaled)
+        return auc(decisions[labels == 0], decisions[labels == 1])
+
+    candidates = (
+        SVC(C=penalty, gamma=width / latent.shape[1]).fit(
+            prototypes, np.repeat([0, 1], _PROTOTYPES), weights / weights.mean()
+        )
+        for penalty, width in itertools.product(_PENALTIES, _WIDTHS)
+    )
+    return make_pipeline(scaler, max(candidates, key=separation))

@@ -46,8 +46,8 @@ def converged_hotelling(folder: Path, plan: Plan, *, task: str, form: str, patch
     training = corpus.load(folder, "training")
     # Nodule 0 is the round one, and 1 to 4 are the elliptical one at the paper's four angles.
     kinds = np.zeros(patches, int) if task == "ske" else 1 + np.arange(patches) % 4
-    absent_hu = torch.tensor(training.hu[:patches], device=device).float()
-    nodules = torch.tensor(training.nodules, device=device)
+    absent_hu = torch.tensor(training.values[:patches], device=device).float()
+    nodules = torch.tensor(training.lesions, device=device)
     present_hu = absent_hu + nodules[torch.tensor(training.conditions[:patches]), torch.tensor(kinds)]
     templates = hotelling_templates(corpus.shown(present_hu, form), corpus.shown(absent_hu, form), RIDGES)
     del present_hu, absent_hu

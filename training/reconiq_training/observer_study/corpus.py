@@ -13,10 +13,10 @@ from torch import Tensor
 
 from reconiq.cores import usable_cores
 from reconiq.errors import InvalidInput
-from reconiq.measures.ct.patches import PATCH_PIXELS
 from reconiq.measures.ct.scan import CtScan
 from reconiq.volume import Image
-from reconiq_training.detectability.examples import Examples, examples_from
+from reconiq_training.detectability.examples import Examples
+from reconiq_training.detectability.lung import lung_examples
 from reconiq_training.detectability.networks import Conditioning
 from reconiq_training.observer_study.plan import TASKS, Plan
 
@@ -67,17 +67,17 @@ def _examples(patients: dict[int, Sequence[CtScan]], count: int, plan: Plan) -> 
     def cut(index: int) -> Examples:
         scan, patient = scans[index]
         rng = np.random.default_rng([plan.seed, patient, index])
-        part = examples_from(scan, patient, int(wanted[index]), rng, pixels=plan.raw_pixels)
-        return replace(part, hu=np.rint(part.hu).astype(np.int16))
+        part = lung_examples(scan, patient, int(wanted[index]), rng, pixels=plan.raw_pixels)
+        return replace(part, values=np.rint(part.values).astype(np.int16))
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         every = Examples.joined(list(pool.map(cut, range(len(scans)))))
-    if len(every.hu) < count:
+    if len(every.values) < count:
         raise InvalidInput(
-            f"{len(patients)} patients gave {len(every.hu)} of {count} lung patches; add scans"
+            f"{len(patients)} patients gave {len(every.values)} of {count} lung patches; add scans"
         )
-    kept = np.random.default_rng(plan.seed).permutation(len(every.hu))[:count]
-    return Examples(every.hu[kept], every.nodules, every.conditions[kept], every.patients[kept])
+    kept = np.random.default_rng(plan.seed).permutation(len(every.values))[:count]
+    return Examples(every.values[kept], every.lesions, every.conditions[kept], every.patients[kept])
 
 
 def load(folder: Path, split: str) -> Examples:
@@ -85,12 +85,6 @@ def load(folder: Path, split: str) -> Examples:
     return Examples(
         *(np.load(folder / split / f"{field.name}.npy", mmap_mode="r") for field in fields(Examples))
     )
-
-
-def middle(patches: Tensor) -> Tensor:
-    """The central `PATCH_PIXELS` square of each patch, which is all that a conditioned patch shows."""
-    first = (patches.shape[-1] - PATCH_PIXELS) // 2
-    return patches[:, first : first + PATCH_PIXELS, first : first + PATCH_PIXELS]
 
 
 def shown(patches_hu: Tensor, form: str) -> Tensor:
@@ -101,7 +95,7 @@ def shown(patches_hu: Tensor, form: str) -> Tensor:
     """
     if form == "raw":
         return _WATER_PER_CM * (1 + patches_hu / 1000)
-    return Conditioning().to(patches_hu.device)(middle(patches_hu))
+    return Conditioning().to(patches_hu.device)(patches_hu)
 
 
 def draw(folder: Path, split: str, task: str, form: str, count: int, seed: int) -> Labelled:
@@ -117,4 +111,4 @@ def draw(folder: Path, split: str, task: str, form: str, count: int, seed: int) 
 @functools.lru_cache(maxsize=8)
 def whole(folder: Path, split: str, task: str, form: str) -> Labelled:
     """Every patch of a split, half of them with the nodule."""
-    return draw(folder, split, task, form, len(load(folder, split).hu), seed=0)
+    return draw(folder, split, task, form, len(load(folder, split).values), seed=0)

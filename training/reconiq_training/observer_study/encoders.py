@@ -11,13 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reconiq.measures.ct.patches import PATCH_PIXELS
 from reconiq.volume import FloatArray
 from reconiq_training.detectability.export import encode
-from reconiq_training.detectability.networks import Architecture, Cdae, Conditioning
-from reconiq_training.detectability.pretext import Loss, blob_recovery, pretrain
+from reconiq_training.detectability.networks import Conditioning, middle
+from reconiq_training.detectability.optimising import Batch, Loss, pretrain
 from reconiq_training.detectability.svm import fit_svm
 from reconiq_training.devices import best_device
 from reconiq_training.observer_study import corpus
+from reconiq_training.observer_study.cdae import Architecture, Cdae, blob_recovery
 from reconiq_training.observer_study.plan import Plan
 
 Recipe = dict[str, Any]
@@ -29,24 +31,25 @@ _DENOISED_HU = 50.0  # the SD of the white noise that the denoising pretext adds
 _PCA_PATCHES = 20_000
 
 
-def _masking(network: Cdae, patches_hu: Tensor, generator: torch.Generator) -> Tensor:
+def _masking(network: nn.Module, batch: Batch) -> Tensor:
     """The paper's pretext: restore zeroed pixels of the raw patch, through a sigmoid, by cross-entropy."""
-    clean = corpus.shown(patches_hu, "raw").clamp(0, 1)
-    kept = torch.rand(clean.shape, generator=generator, device=clean.device) >= _MASKED_SHARE
+    clean = corpus.shown(batch.patches, "raw").clamp(0, 1)
+    kept = torch.rand(clean.shape, generator=batch.generator, device=clean.device) >= _MASKED_SHARE
     return nn.functional.binary_cross_entropy_with_logits(network(clean * kept), clean)
 
 
 def _loss(pretext: str, device: torch.device) -> Loss:
     conditioning = Conditioning().to(device)
 
-    def denoising(network: Cdae, patches_hu: Tensor, generator: torch.Generator) -> Tensor:
-        noise = _DENOISED_HU * torch.randn(patches_hu.shape, generator=generator, device=device)
+    def denoising(network: nn.Module, batch: Batch) -> Tensor:
+        patches_hu = batch.patches
+        noise = _DENOISED_HU * torch.randn(patches_hu.shape, generator=batch.generator, device=device)
         return (network(conditioning(patches_hu + noise)) - conditioning(patches_hu)).square().mean()
 
     mean = {"masking": _masking, "denoising": denoising, "blobs": blob_recovery(conditioning)}[pretext]
     # The paper's loss is a sum over pixels (its equation 6), so the mean is scaled up to keep λ on the paper's
     # scale.
-    return lambda network, patches_hu, generator: mean(network, patches_hu, generator) * patches_hu[0].numel()
+    return lambda network, batch: mean(network, batch) * batch.patches[0].numel()
 
 
 def _weights_file(folder: Path, recipe: Recipe) -> Path:
@@ -58,9 +61,9 @@ def train_encoder(folder: Path, plan: Plan, *, recipe: Recipe) -> dict[str, floa
     """Fit an encoder to the training patients' patches, without nodules or labels, and save its weights."""
     started, device = time.perf_counter(), best_device()
     patches_hu = torch.tensor(
-        corpus.load(folder, "training").hu[: _PCA_PATCHES if recipe["pretext"] == "pca" else None]
+        corpus.load(folder, "training").values[: _PCA_PATCHES if recipe["pretext"] == "pca" else None]
     )
-    patches_hu = (patches_hu if recipe["form"] == "raw" else corpus.middle(patches_hu)).to(device)
+    patches_hu = (patches_hu if recipe["form"] == "raw" else middle(patches_hu, PATCH_PIXELS)).to(device)
     torch.manual_seed(plan.seed)
     if recipe["pretext"] == "pca":
         samples = corpus.shown(patches_hu.float(), recipe["form"]).flatten(1)

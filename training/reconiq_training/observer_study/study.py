@@ -16,9 +16,9 @@ import torch
 from reconiq.errors import InvalidInput
 from reconiq.measures.ct.scan import CtScan
 from reconiq_training.detectability.corpus import is_held_out
-from reconiq_training.detectability.networks import Architecture
 from reconiq_training.observer_study import corpus
 from reconiq_training.observer_study.baseline import converged_hotelling
+from reconiq_training.observer_study.cdae import Architecture
 from reconiq_training.observer_study.encoders import MOST_UNITS, Recipe, multiply_adds, train_encoder
 from reconiq_training.observer_study.journal import FORMAT, Job, Journal, Row
 from reconiq_training.observer_study.plan import INPUTS, TASKS, Plan

@@ -29,6 +29,24 @@ def auc(absent: FloatArray, present: FloatArray) -> float:
     return float(placements(absent, present)[1].mean())
 
 
+def auc_with_error(
+    absent: FloatArray,
+    present: FloatArray,
+    absent_clusters: NDArray[np.integer],
+    present_clusters: NDArray[np.integer],
+) -> tuple[float, Spread]:
+    """The AUC and its variance.
+
+    The variance is DeLong's, from the placement values, but summed over clusters of correlated scores. Each
+    score has a cluster label, and a cluster may hold both classes.
+    """
+    of_absent, of_present = placements(absent, present)
+    value = float(of_present.mean())
+    total = len(absent) + len(present)
+    influence = np.r_[(of_absent - value) * total / len(absent), (of_present - value) * total / len(present)]
+    return value, clustered(influence, np.r_[absent_clusters, present_clusters])
+
+
 def auc_measure(
     absent: FloatArray,
     present: FloatArray,
@@ -36,16 +54,8 @@ def auc_measure(
     present_clusters: NDArray[np.integer],
     *other_errors: Spread,
 ) -> Measure:
-    """The AUC, with an interval that is symmetric on the logit scale.
-
-    The variance is DeLong's, from the placement values, but summed over clusters of correlated scores. Each
-    score has a cluster label, and a cluster may hold both classes. `other_errors` are on the AUC's own scale.
-    """
-    of_absent, of_present = placements(absent, present)
-    value = float(of_present.mean())
-    total = len(absent) + len(present)
-    influence = np.r_[(of_absent - value) * total / len(absent), (of_present - value) * total / len(present)]
-    spread = clustered(influence, np.r_[absent_clusters, present_clusters])
+    """The AUC, with an interval that is symmetric on the logit scale. `other_errors` are on the AUC's own scale."""
+    value, spread = auc_with_error(absent, present, absent_clusters, present_clusters)
     if value in (0, 1):
         # The classes do not overlap, so the variance is 0. By the rule of three, an event that none of n
         # clusters showed has a rate below 3 / n, with 95% confidence.

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from reconiq.borrowed import Borrowed
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.survey import Background, take_survey
-from reconiq.report import Anatomy, Task
+from reconiq.report import Anatomy, ContrastDetail, Task
 from reconiq.volume import Volume
 
 
@@ -25,7 +25,9 @@ class Scan:
         reference: Volume | None = None,
         borrowed: Borrowed | None = None,
     ) -> None:
-        self.volume, self.task, self.reference = volume, task or Task(), reference
+        self.volume, self.reference = volume, reference
+        self.task = Task(task.diameter_mm, task.contrast_hu) if task else Task()
+        self.wants_contrast_detail = isinstance(task, ContrastDetail)
         self.borrowed = borrowed or Borrowed()
         self.survey = take_survey(volume, self.background)
         self.cache: dict[Hashable, Any] = {}
@@ -42,6 +44,13 @@ class Scan:
     def anatomy(self) -> Anatomy:
         """The part of the body that the pixels show, if this modality can tell."""
         return Anatomy.UNKNOWN
+
+    @property
+    def thickness_mm(self) -> float:
+        """The slice thickness, rounded because its last digits vary with the file format."""
+        if self.volume.thickness_mm is None:
+            raise Unmeasurable("the slice thickness is not stated; give three numbers with --spacing")
+        return round(self.volume.thickness_mm, 4)
 
 
 AnyScan = TypeVar("AnyScan", bound=Scan)

@@ -6,7 +6,8 @@ and the water discs. Those for the head are checked only on a disc with a synthe
 
 from collections import Counter
 
-from reconiq.measures.ct.slices import CtSlice, depth_mm
+from reconiq.measures.common.grids import depth_mm
+from reconiq.measures.ct.slices import CtSlice
 from reconiq.measures.phantom.recognition import is_uniform_in_ct
 from reconiq.report import Anatomy
 

@@ -4,7 +4,8 @@ Each measure is the area under the ROC curve (AUC), and `reconiq.catalogue` name
 patch is shown both with and without a nodule, which cancels most of the error from the choice of patches.
 """
 
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
@@ -23,8 +24,8 @@ from reconiq.volume import FloatArray, Image
 
 AUCS = ("auc_ske", "auc_sks", "auc_hotelling")
 _PATCHES = 1200  # This number is our choice, which trades the width of the interval against time.
-_BATCH = 64  # One thread scores this many patches at a time.
-_ROUND, _ELLIPTICAL = 0, 1  # These are the columns of an observer's decision values.
+_BATCH = 128  # One thread scores this many patches at a time.
+ROUND, ELLIPTICAL = 0, 1  # These are the columns of an observer's decision values.
 
 
 class PatchObserver(Protocol):
@@ -36,74 +37,81 @@ class PatchObserver(Protocol):
         ...
 
 
-class _Trial(NamedTuple):
-    """The lung patches, and the (5, row, column) nodules in HU as this scan would show them."""
+@dataclass(frozen=True)
+class LungSample:
+    """A scan's patches of lung, with the level at which they are clipped and the places that they came from."""
 
     patches: Patches
-    nodules_hu: Image
+    floor: Floor
     evidence: Evidence
+    _absent: dict[PatchObserver, Image] = field(default_factory=dict)
+
+    def decisions(self, observer: PatchObserver, nodules_hu: Image | None) -> Image:
+        """The observer's (patch, 2) decisions without a nodule, or with one.
+
+        `nodules_hu` is (row, column), or else (nodule, row, column) for several that the patches take in turn.
+        """
+        if nodules_hu is None and observer in self._absent:
+            return self._absent[observer]
+
+        def observe(start: int) -> Image:
+            hu = self.patches.hu[start : start + _BATCH]
+            if nodules_hu is None:
+                return observer.score_patches(hu)
+            turns = np.arange(start, start + len(hu)) % len(nodules_hu) if nodules_hu.ndim == 3 else ...
+            return observer.score_patches(self.floor.added(hu, nodules_hu[turns]))
+
+        decisions = np.concatenate(map_slices(observe, range(0, len(self.patches.hu), _BATCH)))
+        if nodules_hu is None:
+            self._absent[observer] = decisions
+        return decisions
 
 
-class _Decisions(NamedTuple):
-    """An observer's (patch, 2) decision values for each way that the patches were shown."""
-
-    absent: Image
-    with_round: Image
-    with_ellipse: Image
+@once_per_scan
+def lung_sample(scan: CtScan) -> LungSample:
+    patches, slices = scan.patches(_PATCHES), scan.lung_slices
+    return LungSample(
+        patches,
+        Floor.of(patches.hu, min(float(ct_slice.hu.min()) for ct_slice in slices)),
+        Evidence(sites={"patches": sites(scan, slices, patches.source_slices, patches.centres)}),
+    )
 
 
 def auc_ske(scan: CtScan, observer: PatchObserver) -> Finding:
     """The learned observer's AUC for the round nodule, which is a signal known exactly (SKE)."""
-    decisions = _decisions(scan, observer)
-    return _finding(scan, "auc_ske", decisions.absent[:, _ROUND], decisions.with_round[:, _ROUND])
+    sample, nodule_hu = lung_sample(scan), _nodules_hu(scan)[0]
+    absent, present = (sample.decisions(observer, each)[:, ROUND] for each in (None, nodule_hu))
+    return _finding(scan, "auc_ske", absent, present)
 
 
 def auc_sks(scan: CtScan, observer: PatchObserver) -> Finding:
     """The learned observer's AUC for the elliptical nodule, whose angle is known only statistically (SKS)."""
-    decisions = _decisions(scan, observer)
-    return _finding(scan, "auc_sks", decisions.absent[:, _ELLIPTICAL], decisions.with_ellipse[:, _ELLIPTICAL])
+    sample, ellipses_hu = lung_sample(scan), _nodules_hu(scan)[1:]
+    absent, present = (sample.decisions(observer, each)[:, ELLIPTICAL] for each in (None, ellipses_hu))
+    return _finding(scan, "auc_sks", absent, present)
 
 
 def auc_hotelling(scan: CtScan) -> Finding:
     """The AUC of the best linear observer for the round nodule."""
-    patches, nodules_hu, _ = _trial(scan)
+    patches = lung_sample(scan).patches
     # The observer is fitted to one side of the body and tested on the other. No vessel runs through both sides,
     # so they are independent. The axis along which the patches spread most runs from side to side.
     across = patches.centres[:, patches.centres.std(axis=0).argmax()]
     half = across.argsort(kind="stable").argsort() < len(across) // 2
-    return _finding(scan, "auc_hotelling", *hotelling_scores(patches.hu, nodules_hu[0], half))
+    return _finding(scan, "auc_hotelling", *hotelling_scores(patches.hu, _nodules_hu(scan)[0], half))
 
 
 @once_per_scan
-def _trial(scan: CtScan) -> _Trial:
-    patches = scan.patches(_PATCHES)
+def _nodules_hu(scan: CtScan) -> Image:
+    """The (5, row, column) nodules as this scan would show them."""
     check_insertion(scan)
-    nodules_hu = nodule_patches(scan.nodule_resolution.mtf, scan.thickness_mm)
-    centres = sites(scan, scan.lung_slices, patches.source_slices, patches.centres)
-    return _Trial(patches, nodules_hu, Evidence(sites={"patches": centres}))
-
-
-@once_per_scan
-def _decisions(scan: CtScan, observer: PatchObserver) -> _Decisions:
-    patches, nodules_hu, _ = _trial(scan)
-    floor = Floor.of(patches.hu, min(float(ct_slice.hu.min()) for ct_slice in scan.lung_slices))
-    # The patches take the elliptical nodule's angles in turn.
-    ellipses = 1 + np.arange(len(patches.hu)) % (len(nodules_hu) - 1)
-
-    def observe(start: int) -> Image:
-        batch = np.s_[start : start + _BATCH]
-        hu = patches.hu[batch]
-        shown = (hu, floor.added(hu, nodules_hu[0]), floor.added(hu, nodules_hu[ellipses[batch]]))
-        return np.stack([observer.score_patches(each) for each in shown])
-
-    return _Decisions(*np.hstack(map_slices(observe, range(0, len(ellipses), _BATCH))))
+    return nodule_patches(scan.nodule_resolution.mtf, scan.thickness_mm)
 
 
 def _finding(scan: CtScan, name: str, absent: FloatArray, present: FloatArray) -> Finding:
     """The AUC from each patch's decision values without and with the nodule."""
-    patches, _, evidence = _trial(scan)
+    sample = lung_sample(scan)
+    clusters = sample.patches.clusters
     return Finding(
-        auc_measure(absent, present, patches.clusters, patches.clusters),
-        evidence,
-        borrowed=scan.resolution_loan(name),
+        auc_measure(absent, present, clusters, clusters), sample.evidence, borrowed=scan.resolution_loan(name)
     )

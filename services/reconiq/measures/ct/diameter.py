@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from reconiq.errors import Unmeasurable
+from reconiq.measures.common.grids import depth_mm
 from reconiq.measures.common.intervals import Spread, positive_measure, slice_sampling_error
 from reconiq.measures.ct.edges import Outline
-from reconiq.measures.ct.slices import SURFACE_HU, CtSlice, depth_mm
+from reconiq.measures.ct.slices import SURFACE_HU, CtSlice
 from reconiq.report import Measure
 from reconiq.volume import FloatArray, Mask
 

@@ -11,6 +11,7 @@ import functools
 import numpy as np
 
 from reconiq.measures.common.intervals import jackknifed, positive_measure
+from reconiq.measures.common.sphere import sphere_spectrum
 from reconiq.measures.ct.noise import NoiseSpectrum
 from reconiq.measures.ct.resolution import FREQUENCY_PER_MM, Resolution
 from reconiq.report import Measure, Task
@@ -20,7 +21,6 @@ from reconiq.volume import FloatArray
 # form (npwe_2d.m), and credits it to Burgess (JOSA, 1994).
 _EYE_EXPONENT = 1.3
 _EYE_PEAK_PER_MM = 0.46  # A degree spans 8.7 mm of a life-size image that is seen from 500 mm.
-_LESION_SAMPLES = 256  # The lesion's diameter is divided into this many steps for its transform.
 
 
 def eye_filter(frequency_per_mm: FloatArray) -> FloatArray:
@@ -29,23 +29,10 @@ def eye_filter(frequency_per_mm: FloatArray) -> FloatArray:
     return frequency_per_mm**_EYE_EXPONENT * np.exp(-decay)
 
 
-def sphere_in_slice(radius_mm: FloatArray, task: Task, thickness_mm: float) -> FloatArray:
-    """The lesion's contrast in HU at these distances from its centre, averaged over a slice through that centre."""
-    chord_mm = np.sqrt(np.maximum(task.diameter_mm**2 - 4 * radius_mm**2, 0))
-    return task.contrast_hu * np.minimum(chord_mm / thickness_mm, 1)
-
-
 @functools.lru_cache(maxsize=32)
 def lesion_spectrum(task: Task, thickness_mm: float) -> FloatArray:
-    """W in HU mm² on `FREQUENCY_PER_MM`.
-
-    By the projection-slice theorem, W is the transform of the lesion's projection on one axis. The lesion is
-    symmetric, so each of the two integrals is twice that over the positive half of its axis.
-    """
-    step_mm = task.diameter_mm / _LESION_SAMPLES
-    x_mm = (np.arange(_LESION_SAMPLES // 2) + 0.5) * step_mm
-    projection = 2 * step_mm * sphere_in_slice(np.hypot(x_mm, x_mm[:, None]), task, thickness_mm).sum(axis=0)
-    return 2 * step_mm * np.cos(2 * np.pi * FREQUENCY_PER_MM[:, None] * x_mm) @ projection
+    """W in HU mm² on `FREQUENCY_PER_MM`."""
+    return sphere_spectrum(task, thickness_mm, FREQUENCY_PER_MM)
 
 
 def npwe(mtfs: FloatArray, nps: FloatArray, task: Task, thickness_mm: float) -> tuple[FloatArray, FloatArray]:

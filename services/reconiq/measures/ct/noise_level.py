@@ -11,7 +11,7 @@ import numpy as np
 from reconiq.measures.common.intervals import Spread, slice_sampling_error
 from reconiq.measures.ct.rois import Rois
 from reconiq.measures.ct.slices import CtSlice
-from reconiq.volume import FloatArray, Image
+from reconiq.volume import FloatArray, Image, Mask
 
 # Variances are multiplied by this factor, because neighbouring cells and overlapping ROIs share some noise.
 OVERLAP_INFLATION = 1.4
@@ -73,8 +73,15 @@ def typical_level(slices: list[CtSlice], power_maps: list[Image], rois: list[Roi
     return NoiseLevel(typical, by_slice, (cell_error, slice_sampling_error(slice_influence)))
 
 
-def _lean_cells_by_uniformity(ct_slice: CtSlice, power_map: Image) -> FloatArray:
-    """The `log_fine_power` of each cell of muscle, organ or blood, with the most uniform cell first.
+class LeanCells(NamedTuple):
+    """The cells well inside muscle, organ or blood, and the range of HU over the 3 × 3 cells around every cell."""
+
+    cells: Mask
+    range_hu: Image
+
+
+def lean_cells(ct_slice: CtSlice) -> LeanCells:
+    """Find the lean tissue of a slice.
 
     Fat is left out because it lies near the skin, where the noise is about a third lower than it is in the
     organs in which lesions are sought (docs/validation/validity.md).
@@ -83,8 +90,13 @@ def _lean_cells_by_uniformity(ct_slice: CtSlice, power_map: Image) -> FloatArray
     neighbours = np.ones((3, 3), np.uint8)
     least, most = cv2.erode(smooth_hu, neighbours), cv2.dilate(smooth_hu, neighbours)
     in_range = (least > _LEAN_TISSUE_HU[0]) & (most < _LEAN_TISSUE_HU[1])
-    lean = ct_slice.body & in_range & (most - least < _LARGEST_RANGE_HU)
+    return LeanCells(ct_slice.body & in_range & (most - least < _LARGEST_RANGE_HU), most - least)
+
+
+def _lean_cells_by_uniformity(ct_slice: CtSlice, power_map: Image) -> FloatArray:
+    """The `log_fine_power` of each lean cell, with the most uniform cell first."""
+    lean, range_hu = lean_cells(ct_slice)
     # The local range of HU is divided by the cube root of the local noise power. At a low dose the range is
     # mostly noise, so ranking by the range alone would select the quietest cells and bias the level down.
-    nonuniformity = np.log((most - least)[lean] + 1e-3) - cv2.blur(power_map, (5, 5))[lean] / 3
+    nonuniformity = np.log(range_hu[lean] + 1e-3) - cv2.blur(power_map, (5, 5))[lean] / 3
     return power_map[lean].astype(np.float64)[nonuniformity.argsort(kind="stable")]

@@ -11,8 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from reconiq.errors import Unmeasurable
+from reconiq.measures.common.grids import depth_mm, grid_phases
 from reconiq.measures.common.intervals import block_labels
-from reconiq.measures.ct.slices import CtSlice, depth_mm
+from reconiq.measures.ct.slices import CtSlice
 from reconiq.volume import FloatArray, Image, Mask
 
 # The paper that `nodules` cites uses 64 pixels, but the learned observer's taper leaves only the middle 32.
@@ -26,9 +27,6 @@ _PLEURA_MM = (
 _LEAST_STEP_MM = 2.8  # Patches are never closer together than this, however little lung there is.
 _LEAST_LUNG_MM2 = 2000.0  # This area is summed over the sampled slices.
 _FEWEST_PATCHES = 64
-# The grid shifts by these fractions of a step from slice to slice, because vessels run on through the slices.
-# They are 1 / ρ and 1 / ρ² for the plastic number ρ = 1.3247, whose multiples cover a square evenly.
-_GRID_SHIFT = (0.7549, 0.5698)
 # If a patch's pixel spans more than this number of the image's, the image is smoothed first against aliasing.
 _ALIASING_SCALE = 1.4
 NO_LUNG = "no lung in the field of view"
@@ -61,7 +59,7 @@ def lung_patches(slices: list[CtSlice], count: int, pixels: int = PATCH_PIXELS) 
     if area_mm2 < _LEAST_LUNG_MM2:
         raise Unmeasurable(NO_LUNG)
     step_mm = max(_LEAST_STEP_MM, np.sqrt(area_mm2 / count))
-    phases = np.arange(len(slices))[:, None] * _GRID_SHIFT % 1
+    phases = grid_phases(len(slices))
     found = [_cut(*given, step_mm, pixels) for given in zip(slices, masks, phases, strict=True)]
     source_slices = np.repeat(np.arange(len(slices)), [len(hu) for hu, _ in found])
     if len(source_slices) < _FEWEST_PATCHES:

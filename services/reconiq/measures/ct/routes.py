@@ -8,7 +8,7 @@ import numpy as np
 from reconiq.acquisition.algorithms import is_linear
 from reconiq.borrowed import PairRecord
 from reconiq.errors import Unmeasurable
-from reconiq.measures.common.intervals import assumed, jackknifed, log_spread, positive_measure
+from reconiq.measures.common.intervals import Spread, assumed, jackknifed, log_spread, positive_measure
 from reconiq.measures.common.scan import once_per_scan
 from reconiq.measures.ct.denoised import (
     NOTABLE,
@@ -30,14 +30,21 @@ _CURVE_STEP = 2  # The reported curves keep every second frequency.
 # A pair speaks for a later scan only if their noise is alike in this band, in level and in texture.
 _LIKENESS_PER_MM = np.linspace(0.175, 0.425, 6)
 _LIKE_NOISE_RATIO, _LIKE_TEXTURE_LOG_SD = 1.25, 0.25
+_MTF_LOG_SD = 0.03  # The skin's MTF gives the contrast of a small lesion to about this share.
 _LOAN_LOG_SD = 0.17  # One patient's transfer gives another's d′ to about this share.
 
 
 class Route(NamedTuple):
-    """d′, the scan whose noise it follows from slice to slice, and what the report should say of it."""
+    """d′, the scan whose noise it follows from slice to slice, and what the report should say of it.
+
+    `mtf` is the transfer function of a faint lesion on `FREQUENCY_PER_MM`, and `mtf_error` is the error in the
+    logarithm of the contrast that it lets through.
+    """
 
     dprime: Measure
     noise_source: CtScan
+    mtf: FloatArray
+    mtf_error: Spread
     curves: dict[str, Curve]
     borrowed: dict[str, str]
     correction: float = 1.0  # The factor by which the d′ of one scan was divided, to allow for denoising.
@@ -93,7 +100,8 @@ def _alone(scan: CtScan) -> Route:
     measure, (factor, error) = uncorrected_dprime(scan), correction_for_task(scan)
     if error.variance:
         measure = positive_measure(measure.value / factor, log_spread(measure), error)
-    return Route(measure, scan, {}, scan.resolution_loan("dprime"), factor)
+    mtf, mtf_error = scan.faint_resolution.mtf / factor, assumed(np.sqrt(_MTF_LOG_SD**2 + error.variance))
+    return Route(measure, scan, mtf, mtf_error, {}, scan.resolution_loan("dprime"), factor)
 
 
 def _through_twin(scan: CtScan) -> Route:
@@ -109,6 +117,8 @@ def _through_twin(scan: CtScan) -> Route:
     return Route(
         positive_measure(value * correction, *errors),
         twin,
+        mtfs[0] * correction,
+        assumed(np.sqrt(_MTF_LOG_SD**2 + pair.log_dprime_error.variance)),
         _curves(scan, mtfs[0] * correction, pair.nps[0]),
         twin.resolution_loan("dprime"),
     )
@@ -126,6 +136,8 @@ def _through_earlier_pairs(scan: CtScan) -> Route:
     return Route(
         positive_measure(np.exp(np.median(logs)), *errors),
         scan,
+        np.median(mtfs, axis=0),
+        errors[0],
         _curves(scan, np.median(mtfs, axis=0), np.median(nps, axis=0)),
         {"dprime": scan.borrowed.transfer_source},
     )

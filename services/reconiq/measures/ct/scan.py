@@ -105,13 +105,6 @@ class CtScan(Scan):
         return pixel_mm
 
     @property
-    def thickness_mm(self) -> float:
-        """The slice thickness, rounded because its last digits vary with the file format."""
-        if self.volume.thickness_mm is None:
-            raise Unmeasurable("the slice thickness is not stated; give three numbers with --spacing")
-        return round(self.volume.thickness_mm, 4)
-
-    @property
     @once_per_scan
     def slices(self) -> list[CtSlice]:
         """The segmented slices that the measures are taken on, which are spread evenly along the patient."""

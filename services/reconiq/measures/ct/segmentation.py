@@ -7,7 +7,8 @@ couch, body and lungs are known (tests/measures/test_survey.py).
 import cv2
 import numpy as np
 
-from reconiq.measures.ct.slices import FLOOR_HU, SURFACE_HU, CtSlice, depth_mm
+from reconiq.measures.common.grids import depth_mm
+from reconiq.measures.ct.slices import FLOOR_HU, SURFACE_HU, CtSlice
 from reconiq.volume import Image, Mask
 
 _PADDING_BELOW_HU = -1450.0  # Vendors pad with -1500, -2000, -2048 or -3024 HU, with or without a tag.

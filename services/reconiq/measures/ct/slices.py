@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
 
 from reconiq.volume import FloatArray, Image, Mask
@@ -43,10 +42,3 @@ class CtSlice:
     def to_pixels(self, cells: FloatArray) -> FloatArray:
         """Convert (..., 2) coordinates on the coarse grid to (row, column) coordinates in `hu`."""
         return (cells + 0.5) * self.pixels_per_cell - 0.5
-
-
-def depth_mm(mask: Mask, cell_mm: float) -> FloatArray:
-    """How far each cell's centre lies inside the mask. The image's border does not count as a boundary."""
-    cells = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    # OpenCV gives a huge distance where the mask has no boundary, and the cap keeps it from overflowing.
-    return (np.minimum(cells, 1e4) - 0.5) * cell_mm

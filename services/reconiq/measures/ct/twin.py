@@ -18,7 +18,8 @@ from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
 from reconiq.measures.common.intervals import Spread, assumed, half_width, jackknifed
 from reconiq.measures.common.reference import check_reference
-from reconiq.measures.ct.dprime import lesion_spectrum, sphere_in_slice
+from reconiq.measures.common.sphere import sphere_in_slice
+from reconiq.measures.ct.dprime import lesion_spectrum
 from reconiq.measures.ct.periodogram import Periodogram, periodogram
 from reconiq.measures.ct.resolution import FREQUENCY_PER_MM
 from reconiq.measures.ct.scan import CtScan

@@ -4,7 +4,7 @@ import numpy as np
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.intervals import assumed, positive_measure
-from reconiq.measures.mr.band import NYQUIST, bands
+from reconiq.measures.mr.band import NYQUIST, Band, bands
 from reconiq.measures.mr.marks import marks
 from reconiq.measures.mr.scan import MrScan
 from reconiq.report import Curve, Evidence, Finding, Measure
@@ -17,14 +17,20 @@ _MOST_MISFIT = 0.4
 _CURVE_POINTS = 33
 
 
+def checked_filters(scan: MrScan) -> list[Band]:
+    """The filter that sets the resolution along each axis. This raises `Unmeasurable` if either is unclear."""
+    filters = [each.inner or each for each in bands(scan)]
+    if any(each.log_sd > _MOST_LOG_SD or each.misfit > _MOST_MISFIT for each in filters):
+        raise Unmeasurable("the image's spectrum does not show where its detail ends")
+    return filters
+
+
 def f50_per_mm(scan: MrScan) -> Finding:
     """The geometric mean over the image's two axes of the frequency at which the MTF falls to half.
 
     An image holds nothing beyond the Nyquist frequency of its pixels, so that is the most that it can have.
     """
-    filters, pixel_mm = [each.inner or each for each in bands(scan)], np.array(scan.pixel_mm)
-    if any(each.log_sd > _MOST_LOG_SD or each.misfit > _MOST_MISFIT for each in filters):
-        raise Unmeasurable("the image's spectrum does not show where its detail ends")
+    filters, pixel_mm = checked_filters(scan), np.array(scan.pixel_mm)
     per_axis = np.minimum([each.f50 for each in filters], NYQUIST) / pixel_mm
     value, most = np.sqrt(per_axis.prod()), NYQUIST / np.sqrt(pixel_mm.prod())
     # The two axes share their anatomy, so their errors do not average out.

@@ -10,7 +10,7 @@ from reconiq.measures.mr.slices import Air, MrSlice, segment
 from reconiq.measures.phantom.mr_recognition import phantom_outline
 from reconiq.measures.phantom.outline import Outline
 from reconiq.report import Anatomy, Site
-from reconiq.volume import FloatArray, Image
+from reconiq.volume import THICKEST_SLICE_MM, FloatArray, Image
 
 _SAMPLED_SLICES = 5
 _PHANTOM_SHARE = (
@@ -71,6 +71,14 @@ class MrScan(Scan):
         if not self.volume.spacing:
             raise Unmeasurable("the pixel spacing is not known")
         return self.survey.pose.pixel_mm(self.volume.spacing)
+
+    @property
+    def thickness_mm(self) -> float:
+        """The slice thickness. Files such as NIfTI state none, and the distance between slices then stands in."""
+        step_mm = self.volume.spacing.slice_mm if self.volume.spacing else None
+        if self.volume.thickness_mm is None and step_mm and step_mm <= THICKEST_SLICE_MM:
+            return round(step_mm, 4)
+        return super().thickness_mm
 
     def sites(self, index: int, points: FloatArray) -> list[Site]:
         """Convert (point, 2) pixel rows and columns in the standard pose to sites in the stored slice `index`."""

@@ -58,6 +58,12 @@ class MrSlice:
     background: Air
     bright: float
 
+    @property
+    def clipped(self) -> Mask:
+        """The cells in which more than one pixel has the slice's highest value, as saturated fat does."""
+        at_top = cell_means((self.image == self.image.max()).astype(np.float32), self.cell)
+        return at_top > 1.5 / self.cell**2
+
     def in_pixels(self, cells: Mask) -> Mask:
         """A mask of cells as a mask of the image's pixels."""
         pixels = np.zeros(self.image.shape, bool)

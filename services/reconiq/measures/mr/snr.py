@@ -11,6 +11,7 @@ from reconiq.measures.common.intervals import (
     positive_measure,
     slice_sampling_error,
 )
+from reconiq.measures.common.scan import once_per_scan
 from reconiq.measures.mr.band import NYQUIST, Band, bands
 from reconiq.measures.mr.marks import marks
 from reconiq.measures.mr.noise import Noise, measure_noise
@@ -44,11 +45,9 @@ _BLOCKS_ACROSS = (
 
 def snr(scan: MrScan) -> Finding:
     """The SNR, with its value in each sampled slice and the flat patches in which the noise was read."""
-    slices, filters = scan.slices, bands(scan)
-    noise = measure_noise(slices, filters)
-    _check(noise, scan, filters)
+    slices, noise = scan.slices, checked_noise(scan)
     sd = cv2.resize(noise.sd, slices[0].coarse.shape[::-1])
-    ratios = [(each.coarse / sd)[_counted(each)] for each in slices]
+    ratios = [(each.coarse / sd)[counted_cells(each)] for each in slices]
     by_slice = np.array([np.median(each) for each in ratios])
     blocks = block_labels(
         noise.places[:, 0], noise.places[:, 1:] / max(slices[0].image.shape), 1 / _BLOCKS_ACROSS
@@ -71,7 +70,16 @@ def snr(scan: MrScan) -> Finding:
     )
 
 
-def _counted(mr_slice: MrSlice) -> Mask:
+@once_per_scan
+def checked_noise(scan: MrScan) -> Noise:
+    """The noise in the sampled slices. This raises `Unmeasurable` if it cannot be told from the anatomy."""
+    filters = bands(scan)
+    noise = measure_noise(scan.slices, filters)
+    _check(noise, scan, filters)
+    return noise
+
+
+def counted_cells(mr_slice: MrSlice) -> Mask:
     """The cells over which the median is taken. Unlike the body's outline, they hardly change as the noise grows."""
     coarse, air = mr_slice.coarse, mr_slice.air
     counted = coarse > _TISSUE_SHARE * mr_slice.bright
