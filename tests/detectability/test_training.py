@@ -5,7 +5,6 @@ import joblib
 import numpy as np
 import pytest
 import torch
-from reconiq_training.detectability.pretext import blob_recovery, pretrain
 
 from reconiq.errors import InvalidBundle
 from reconiq.runtime.bundle import Bundle
@@ -13,7 +12,11 @@ from reconiq.runtime.session import open_session
 from reconiq.scoring.observer import LearnedObserver
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
-from reconiq_training.detectability.networks import Architecture, Cdae, Conditioning
+from reconiq_training.detectability.design import LUNG, OBSERVERS
+from reconiq_training.detectability.examples import Examples
+from reconiq_training.detectability.joint import joint_loss
+from reconiq_training.detectability.networks import Architecture, Cdae
+from reconiq_training.detectability.optimising import pretrain
 from reconiq_training.onnx_export import check_parity
 from tests.programs import reconiq
 
@@ -32,7 +35,14 @@ def test_train_then_score_with_the_new_bundle(tmp_path):
 
     bundle = Bundle.open(out)
     evaluation = bundle.manifest.evaluation
-    assert evaluation["training"]["patients"] + evaluation["held_out"]["thin"]["patients"] == 6
+    for label in ("CT lung", "CT soft tissue"):
+        record = evaluation["observers"][label]
+        assert record["patients"] + record["held_out"]["patients"] == 6
+        assert record["held_out"]["learned"] > 0.8
+    built_in = Bundle.default("detectability")
+    assert bundle.file("mr_tissue.onnx") == built_in.file("mr_tissue.onnx")
+    assert bundle.file("soft_tissue.onnx") != built_in.file("soft_tissue.onnx")
+    assert "**MR tissue.** No scans were given" in bundle.file("MODEL_CARD.md").decode()
     assert evaluation["held_out"]["thin"]["lowest"]["auc_ske"] > 0.85
     assert "Drawn (CC0)" in bundle.file("MODEL_CARD.md").decode()
     assert {path.name for path in out.iterdir()} == {"manifest.json", *bundle.files}
@@ -41,29 +51,44 @@ def test_train_then_score_with_the_new_bundle(tmp_path):
     report = json.loads(reconiq("score", tmp_path / "scans" / "0", "--bundle", out, "--json").stdout)
     assert report["models"]["detectability"] == "7.1"
     assert report["measures"]["auc_ske"]["value"] > 0.85
+    usual = json.loads(reconiq("score", tmp_path / "scans" / "0", "--json").stdout)["measures"][
+        "threshold_hu"
+    ]
+    assert report["measures"]["threshold_hu"]["value"] == pytest.approx(usual["value"], rel=0.25)
 
 
-def test_a_folder_without_lung_is_refused(tmp_path):
-    write_series(chest_volume(slices=1, pixels=256, lungs=False), tmp_path / "scans")
+def test_a_folder_without_a_usable_scan_is_refused(tmp_path):
+    write_series(chest_volume(slices=1, pixels=24), tmp_path / "scans")
     done = reconiq("train", "detectability", tmp_path / "scans", "--out", tmp_path / "bundle")
     assert done.returncode == 1
-    assert "no axial CT with lung" in done.stderr
+    assert "no scan was found that lesions can be inserted into" in done.stderr
 
 
-def test_the_shipped_graph_agrees_with_the_shipped_svms():
+@pytest.mark.parametrize("observer", OBSERVERS, ids=lambda each: each.label)
+def test_the_shipped_graphs_agree_with_the_shipped_svms(observer):
     bundle = Bundle.default("detectability")
-    (latent,) = open_session(bundle.file("encoder.onnx")).run(None, {"patches_hu": PATCHES})
-    svms = [joblib.load(io.BytesIO(bundle.file(f"svm_{task}.joblib"))) for task in ("ske", "sks")]
+    patches = PATCHES if observer.domain is LUNG else (PATCHES[:, :15, :15] + 850) / 10
+    feed = {observer.domain.input_name: patches}
+    (latent,) = open_session(bundle.file(observer.encoder_graph)).run(None, feed)
+    svms = [joblib.load(io.BytesIO(bundle.file(name))) for name in observer.svm_files]
     expected = np.column_stack([svm.decision_function(latent) for svm in svms])
-    np.testing.assert_allclose(LearnedObserver(bundle).score_patches(PATCHES), expected, atol=2e-3)
+    served = LearnedObserver(bundle)
+    decide = served.score_patches if observer.domain is LUNG else served.in_tissue(observer.modality)
+    np.testing.assert_allclose(decide(patches).reshape(expected.shape), expected, atol=2e-3)
     with pytest.raises(InvalidBundle, match="differs from scikit-learn"):
-        check_parity(
-            bundle.file("observer.onnx"), {"patches_hu": PATCHES}, expected + 0.01, "scikit-learn", 2e-3
-        )
+        check_parity(bundle.file(observer.graph), feed, expected + 0.01, "scikit-learn", 2e-3)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 8])
+@pytest.mark.parametrize("observer", OBSERVERS[:2], ids=lambda each: each.label)
+def test_every_depth_gives_the_latent_units_that_were_asked_for(observer, depth):
+    domain = observer.domain
+    network = Cdae(domain.conditioning(), domain.pixels, 1, Architecture(depth, filters=2, units=5))
+    assert network.encoder(torch.zeros(3, domain.pixels, domain.pixels)).shape == (3, 5)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("reconiq_training.detectability.pretext._CHECKPOINT_STEPS", 10)
+    monkeypatch.setattr("reconiq_training.detectability.optimising._CHECKPOINT_STEPS", 10)
 
     def train(checkpoint, stop_at=None):
         steps = []
@@ -74,8 +99,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
 
         torch.manual_seed(0)
-        network = Cdae(Architecture(depth=2, filters=2, units=2))
-        loss = blob_recovery(Conditioning())
+        network = Cdae(LUNG.conditioning(), LUNG.pixels, 2, Architecture(depth=2, filters=2, units=2))
+        examples = Examples.of_one_condition(PATCHES, np.full((5, 32, 32), 50, np.float32), patient=1)
+        loss = joint_loss(examples, LUNG, torch.device("cpu"))
         pretrain(
             network, torch.tensor(PATCHES), loss, steps=30, seed=1, checkpoint=checkpoint, on_step=on_step
         )

@@ -103,9 +103,11 @@ def test_ges_exposure_is_no_longer_shown_as_mas(fleet):
 
 def test_the_next_exams_are_judged_as_that_release_judged_them(fleet):
     go_on(fleet)
-    # The MR chart goes on as it was, and has begun to learn the measures that its release lacked.
-    [mr] = (each["chart"] for each in fleet.facts["next"] if each["chart"]["modality"] == "MR")
-    mr["state"] = "partial"
+    # The quiet charts go on as they were, and have begun to learn the measures that their release lacked.
+    for chart in (each["chart"] for each in fleet.facts["next"]):
+        if chart["scanner"] in ("Sound", "MR", "Recovered"):
+            assert chart["state"] == "stable"
+            chart["state"] = "partial"
     assert_holds(unchanged(told(fleet)["charts"]), unchanged(fleet.facts["next"]))
 
 
