@@ -139,8 +139,7 @@ def _fit(
             task: {"C": svc.C, "gamma": svc.gamma, "support_vectors": len(svc.support_)}
             for task, (_, svc) in zip(observer.tasks, svms, strict=True)
         },
-        "held_out": split.unseen
-        and against_hotelling(observer.domain, encoder, svms[0], split.seen, split.unseen, rng),
+        "held_out": unseen and against_hotelling(observer.domain, encoder, svms[0], split.seen, unseen, rng),
     }
     return export_observer(observer, encoder, svms, patches[:512]), record
 
