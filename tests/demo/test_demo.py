@@ -10,7 +10,7 @@ import httpx
 from tests.programs import RECONIQ, reconiq
 
 
-def test_the_demo_raises_its_two_alerts_serves_until_interrupted_and_ignores_a_sites_settings(tmp_path):
+def test_the_demo_raises_its_alerts_and_flags_serves_until_interrupted_and_ignores_a_sites_settings(tmp_path):
     site = {
         "TMPDIR": str(tmp_path),
         "RECONIQ_DATA_DIR": str(tmp_path / "real"),
@@ -25,8 +25,10 @@ def test_the_demo_raises_its_two_alerts_serves_until_interrupted_and_ignores_a_s
                 output += (line := demo.stdout.readline())
                 assert line, output
             url = re.search(r"Dashboard: (http://127\.0\.0\.1:\d+)", output)[1]
-            page, metrics = (
-                httpx.get(url + path, timeout=60, trust_env=False).text for path in ("/", "/metrics")
+            review_path = re.search(r"/review\S+", output)[0]
+            page, metrics, review = (
+                httpx.get(url + path, timeout=60, trust_env=False).text
+                for path in ("/", "/metrics", review_path)
             )
             demo.send_signal(signal.SIGINT)
             demo.wait(timeout=120)
@@ -36,12 +38,16 @@ def test_the_demo_raises_its_two_alerts_serves_until_interrupted_and_ignores_a_s
     assert demo.returncode == 0
 
     assert output.index("synthetic") < output.index("d′") < output.index("RECONIQ@127.0.0.1")
-    alert, coil = sorted(re.findall("Alert: (.*)", output))
+    alert, waste, coil = sorted(re.findall("Alert: (.*)", output))
     assert alert.startswith("CT Emergency") and "noise rose" in alert and "software 4.2 became 5.0" in alert
     assert "Spine coil: SNR fell" in coil and "Only this coil moved" in coil
-    assert "CT Emergency" in page
+    assert waste.startswith("CT Main") and re.search(r"dose rose (5\d|6\d)% and d′ did not", waste)
+    assert re.search("Flagged: CT Outpatients.*times the usual.*times the reference level", output)
+    assert "Flagged: CT Main" not in output
+    assert "CT Emergency" in page and "Chest follow-up" in review
     assert sorted(re.findall(r'reconiq_drift_alert{.*scanner="(.*?)".*} 1', metrics)) == [
         "CT Emergency",
+        "CT Main",
         "MR 1.5 T",
     ]
     assert not (tmp_path / "real").exists()

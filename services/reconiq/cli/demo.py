@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +19,8 @@ from rich.table import Table
 
 if TYPE_CHECKING:
     from reconiq.database.engine import Database
+
+_REVIEWED_DAYS = 4  # The fleet's earlier exams then fall in the review's period before.
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -31,14 +34,16 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Score a synthetic chest, then watch a simulated fleet in which a CT drifts and an MR coil fails."""
+    """Score a synthetic chest, then watch a simulated fleet for drift, excess dose and a failing MR coil."""
     console = Console(markup=False, highlight=False)
     console.print("Every scan in this demo is synthetic: there is no patient and no real scanner.\n")
     _score_one_chest()
 
     from reconiq import logs
+    from reconiq.demo.dose import LIMITS
     from reconiq.demo.fleet import FLEET
     from reconiq.demo.tour import demo_settings, feed, running_node
+    from reconiq.fleet.limits.entering import enter
     from reconiq.node.stores import open_database
 
     logs.configure("WARNING")
@@ -46,6 +51,7 @@ def demo(
         signal.signal(number, signal.default_int_handler)
     settings = demo_settings(Path(tempfile.mkdtemp(prefix="reconiq-demo-")))
     with running_node(settings) as addresses, closing(open_database(settings)) as database:
+        enter(database, LIMITS, by="The demo")
         exams = sum(scanner.exams for scanner in FLEET)
         names = {scanner.name for scanner in FLEET}
         console.print(f"Sending {exams} exams from {len(names)} simulated scanners to {addresses['dicom']}")
@@ -54,6 +60,7 @@ def demo(
             task = progress.add_task("Scored", total=exams)
             feed(FLEET, addresses["dicom"], database, lambda count: progress.update(task, completed=count))
         _print_fleet(console, database)
+        _print_dose(console, database, addresses["http"])
 
         console.print(f"\nDashboard: {addresses['http']}")
         if serve or (serve is None and sys.stdin and sys.stdin.isatty()):
@@ -88,3 +95,15 @@ def _print_fleet(console: Console, database: "Database") -> None:
     console.print(table)
     for alert in raised:
         console.print(f"\nAlert: {alert.message}", soft_wrap=True)
+
+
+def _print_dose(console: Console, database: "Database", url: str) -> None:
+    from reconiq.fleet.limits import flags
+
+    with database.read() as connection:
+        flagged = flags.latest(connection)
+    for flag in reversed(flagged):
+        console.print(f"\nFlagged: {flag.message}\n  {url}/exams/{flag.study_uid}", soft_wrap=True)
+    since = date.today() - timedelta(days=_REVIEWED_DAYS - 1)
+    console.print(f"\nWhere dose could be saved: {url}/review?since={since}", soft_wrap=True)
+    console.print(f"Accession numbers to look up: DEMO1, DEMO2 and so on, at {url}/results", soft_wrap=True)

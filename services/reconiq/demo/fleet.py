@@ -1,12 +1,13 @@
 """The demo's fleet: three CT and two MR scanners over the past few days.
 
-One CT scanner drifts after an upgrade, and the spine coil of one MR scanner fails.
+One CT scanner drifts after an upgrade, and another begins to give more dose for the same images. The third has a
+protocol that always gives too much, and two exams that go wrong. The spine coil of one MR scanner fails.
 
 Every number here is invented for the demonstration.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -29,6 +30,8 @@ class Scanner:
 
     dose: relative to the fleet's usual dose. Noise goes as its inverse square root, in MR as well as CT.
     upgraded_at: the number of the first exam after a software upgrade, which changes the dose to `upgraded_dose`.
+    wasteful_at: the number of the first exam that is given `waste` times the dose, with no gain in its images.
+    mishaps: for some exams, by number, how many times the scanner's usual dose they are given.
     coil: the MR coil of these exams. A scanner with two coils has an entry for each.
     failed_at: the number of the first exam in which that coil is faulty.
     """
@@ -41,6 +44,10 @@ class Scanner:
     upgraded_dose: float = 1.0
     coil: str | None = None
     failed_at: int | None = None
+    protocol: str = "Chest routine"
+    wasteful_at: int | None = None
+    waste: float = 1.0
+    mishaps: Mapping[int, float] = field(default_factory=dict)
 
     def scans(self, end: datetime) -> Iterator[Volume]:
         rng = np.random.default_rng(list(f"{self.name}{self.coil or ''}".encode()))
@@ -56,22 +63,25 @@ class Scanner:
                 acquired_at=at.isoformat(timespec="seconds"),
             )
             if self.modality is Modality.CT:
-                yield self._chest(rng, dose, made)
+                mishap = self.mishaps.get(exam, 1)
+                wasted = self.waste if self.wasteful_at is not None and exam >= self.wasteful_at else 1
+                # The CTDIvol in the headers ignores the upgrade, so that only the pixels show that drift.
+                yield self._chest(rng, dose * mishap, self.dose * mishap * wasted, made)
             else:
                 yield self._mr(rng, dose, made, failed=self.failed_at is not None and exam >= self.failed_at)
 
-    def _chest(self, rng: np.random.Generator, dose: float, made: Acquisition) -> Volume:
+    def _chest(self, rng: np.random.Generator, dose: float, stated: float, made: Acquisition) -> Volume:
         width_mm = float(np.clip(rng.normal(335, 22), 290, 385))
-        # The CTDIvol in the headers ignores the upgrade, so that only the pixels show the drift.
-        stated_mgy = 7 * self.dose * np.exp(0.008 * (width_mm - 335))
+        stated_mgy = 7 * stated * np.exp(0.008 * (width_mm - 335))
         made = replace(
             made,
-            protocol="Chest routine",
+            protocol=self.protocol,
             description="Chest 2.5 mm",
             kernel="standard",
             algorithm="FILTER_BACK_PROJ",
             kvp=120.0,
             ctdivol_mgy=round(float(stated_mgy), 2),
+            ctdi_phantom_cm=32,
         )
         return chest_volume(
             slices=_SLICES,
@@ -110,8 +120,10 @@ class Scanner:
 
 FLEET = (
     Scanner("CT Emergency", Modality.CT, 46, upgraded_at=32, upgraded_dose=0.55),
-    Scanner("CT Main", Modality.CT, 28),
-    Scanner("CT Outpatients", Modality.CT, 28, dose=1.6),
+    Scanner("CT Main", Modality.CT, 30, wasteful_at=24, waste=1.6),
+    Scanner(
+        "CT Outpatients", Modality.CT, 28, dose=1.8, protocol="Chest follow-up", mishaps={22: 0.5, 25: 8}
+    ),
     Scanner("MR 1.5 T", Modality.MR, 30, coil="Head/Neck"),
     Scanner("MR 1.5 T", Modality.MR, 32, coil="Spine", failed_at=22),
     Scanner("MR 3 T", Modality.MR, 22, dose=3.0, coil="Head/Neck"),

@@ -10,9 +10,10 @@ from heapq import merge
 from pathlib import Path
 from typing import Any
 
-from pydicom.uid import CTImageStorage, MRImageStorage
+from pydicom.uid import CTImageStorage, MRImageStorage, XRayRadiationDoseSRStorage
 
 from reconiq.database.engine import Database
+from reconiq.demo.dose import objects_of
 from reconiq.demo.fleet import Scanner
 from reconiq.errors import Unavailable
 from reconiq.fleet.catalog import Scanners
@@ -20,7 +21,6 @@ from reconiq.node import process
 from reconiq.node.settings import Settings
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.peer import Peer
-from reconiq.synthetic.dicom import datasets
 
 _STALLED_S = 120
 
@@ -63,14 +63,16 @@ def feed(
         *(scanner.scans(end) for scanner in fleet), key=lambda scan: scan.acquisition.acquired_at or ""
     )
     call = Peer.parse(address).association(
-        [CTImageStorage, MRImageStorage], calling_title="DEMO", timeout_s=_STALLED_S
+        [CTImageStorage, MRImageStorage, XRayRadiationDoseSRStorage],
+        calling_title="DEMO",
+        timeout_s=_STALLED_S,
     )
     with call as association:
-        for scan in scans:
-            for image in datasets(scan):
+        for number, scan in enumerate(scans, 1):
+            for image in objects_of(scan, number):
                 if (status := association.send_c_store(image)).get("Status") != 0:
                     raise Unavailable(
-                        f"the node did not take an image: {status.get('ErrorComment', 'no answer')}"
+                        f"the node did not take an object: {status.get('ErrorComment', 'no answer')}"
                     )
             scored()
 

@@ -1,5 +1,7 @@
 import json
+import re
 import threading
+from contextlib import closing
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest.mock import patch
@@ -9,6 +11,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reconiq.database.schema import now
+from reconiq.demo.fleet import Scanner
+from reconiq.demo.tour import demo_settings, feed, running_node
 from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
 from reconiq.fleet.drift.alerts import acknowledge
@@ -18,6 +22,8 @@ from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.webhook import notify_next
 from reconiq.fleet.limits import flags
 from reconiq.fleet.result import Origin
+from reconiq.node.stores import open_database
+from reconiq.volume import Modality
 from tests.fleet.drift.exams import START
 from tests.programs import free_port
 
@@ -163,3 +169,18 @@ def test_a_flag_is_posted_with_every_field_of_an_alert_and_a_number_of_its_own(f
     assert set(exams[0]) == {*alert, "study_uid", "result_id"}
     assert "<" not in exams[0]["text"] and "Doe" not in str(hook.posts)
     assert len({headers["Idempotency-Key"] for headers, _ in hook.posts}) == 5
+
+
+def test_a_node_posts_one_exam_at_eight_times_the_dose_and_then_a_tripled_dose(tmp_path, hook):
+    scanner = Scanner("CT", Modality.CT, 25, mishaps={14: 8}, wasteful_at=20, waste=3)
+    settings = demo_settings(tmp_path).model_copy(update={"drift": hook.settings})
+    with running_node(settings) as addresses, closing(open_database(settings)) as database:
+        feed([scanner], addresses["dicom"], database, lambda count: None)
+        while notify_next(database, hook.settings):
+            pass
+    posts = sorted((body for _, body in hook.posts), key=lambda body: body["since"])
+    ratio = re.match(r"dose is (\S+) times the usual", posts[0]["moved"][0])[1]
+    assert (posts[0]["kind"], float(ratio)) == ("exam", pytest.approx(8, rel=0.15))
+    [alert] = (body for body in posts if body["kind"] == "drift")
+    rise = re.search(r"dose rose (\d+)% and d′ did not", alert["message"])[1]
+    assert float(rise) == pytest.approx(200, abs=30)

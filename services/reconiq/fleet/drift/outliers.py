@@ -15,16 +15,26 @@ from reconiq.fleet.drift.traces import Stretch
 
 # These constants are our own choices. benchmarks/dose_watch.py measures what they give.
 FEWEST_EXAMS = 8  # before the first baseline, an exam is set against those before it, if there are this many
-FAR_RATIO = 1.75  # an exam nearer to the usual than this is never far, however steady its chart
-_FAR_TAIL = 1e-4  # of Student's t
-_GROSS_RATIO, _GROSS_TAIL = 4.0, 1e-2  # a ratio that no patient explains needs less evidence
+_FAR_TAIL = 1e-6  # of Student's t
+_GROSS_RATIO, _GROSS_TAIL = (
+    4.0,
+    1e-2,
+)  # a ratio that no patient explains needs less evidence, and no full baseline
 # An exam is not far if this share of the baseline, and two exams at least, came within this ratio of it. A protocol
 # may have a second setting, such as a higher voltage, that the robust fit leaves out.
 _KNOWN_SHARE, _KNOWN_RATIO = 0.02, 1.3
 _LATEST_EXAMS = 3  # these give the present level of a chart that has shifted
 
-_WORSE = {DOSE: (1, -1), "dprime": (-1,), "noise_hu": (1,), "snr": (-1,)}
-"""The directions in which one exam can be far. Each of these measures is on a logarithmic scale."""
+_FAR_RATIOS = {
+    DOSE: (1.8, 2.5),
+    "dprime": (2.2, math.inf),
+    "noise_hu": (math.inf, 2.2),
+    "snr": (2.2, math.inf),
+}
+"""How many times below and above the usual an exam must be to be far, however steady its chart.
+
+Operators often double the dose for a difficult patient, and seldom halve it. Better quality is never far.
+"""
 
 
 @dataclass(frozen=True)
@@ -81,11 +91,10 @@ def usual(stretch: Stretch, point: Point, position: int) -> Usual | None:
     others = series.values[members] - model.expected(sizes)
     others = others[np.isfinite(others)]
     alike = np.sum(others * np.sign(residual) > abs(residual) - math.log(_KNOWN_RATIO))
-    far = (
-        np.sign(residual) in _WORSE.get(stretch.key.measure, ())
-        and abs(residual) >= min(max(far_t, math.log(FAR_RATIO)), max(gross_t, math.log(_GROSS_RATIO)))
-        and alike < max(2, _KNOWN_SHARE * len(others))
-    )
+    least = math.log(_FAR_RATIOS.get(stretch.key.measure, (math.inf, math.inf))[residual > 0])
+    is_clear = position >= ewma.MIN_BASELINE and abs(residual) >= far_t
+    is_gross = abs(residual) >= max(gross_t, math.log(_GROSS_RATIO))
+    far = abs(residual) >= least and (is_clear or is_gross) and alike < max(2, _KNOWN_SHARE * len(others))
     # Working back from the exam's own value gives the expectation for its own voxel size.
     centre = series.scale.forward(column([point], "value")) - residual
     expected, low, high = series.scale.back(centre + np.array([0, -reach, reach])).tolist()
@@ -98,7 +107,7 @@ def far_out(stretches: Iterable[Stretch], exam: Point, *, shifted: bool) -> dict
     While the chart is `shifted`, its alert speaks for the exams at the new level, and only one far from both counts.
     """
     found = {}
-    for stretch in (each for each in stretches if each.key.measure in _WORSE):
+    for stretch in (each for each in stretches if each.key.measure in _FAR_RATIOS):
         position = stretch.count_to(exam) - 1
         if position < 0 or stretch.points[position].result_id != exam.result_id:
             continue
@@ -111,4 +120,6 @@ def far_out(stretches: Iterable[Stretch], exam: Point, *, shifted: bool) -> dict
 def _is_at_present_level(stretch: Stretch, position: int, one: Usual) -> bool:
     before = (usual(stretch, stretch.points[each], each) for each in range(position)[-_LATEST_EXAMS:])
     levels = [math.log(each.value / each.expected) for each in before if each]
-    return bool(levels) and abs(math.log(one.value / one.expected) - np.median(levels)) < math.log(FAR_RATIO)
+    return bool(levels) and abs(math.log(one.value / one.expected) - np.median(levels)) < math.log(
+        min(_FAR_RATIOS[one.name])
+    )
