@@ -19,6 +19,21 @@ tests:
               description: Open the chart in reconiq. Acknowledge the alert, or reset the baseline if the change was meant.
       - {eval_time: 25m, alertname: ReconiqScannerDrift}
 
+  - name: A flagged exam fires until it is marked as seen
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_flagged_exams{job="reconiq",instance="a"}', values: 0x4 2x4 0x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: ReconiqExamFlagged}
+      - eval_time: 6m
+        alertname: ReconiqExamFlagged
+        exp_alerts:
+          - exp_labels: {severity: warning, team: physics}
+            exp_annotations:
+              summary: An exam's dose or quality is far from its limits or its chart.
+              description: Open Alerts in reconiq, look at each flagged exam, and mark it as seen.
+      - {eval_time: 20m, alertname: ReconiqExamFlagged}
+
   - name: A role is down if it has no target or none answers, but not while one does
     interval: 1m
     input_series:

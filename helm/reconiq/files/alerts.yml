@@ -12,6 +12,13 @@ groups:
           summary: "Image quality has drifted on {{ $labels.scanner }}, {{ $labels.protocol }}."
           description: Open the chart in reconiq. Acknowledge the alert, or reset the baseline if the change was meant.
 
+      - alert: ReconiqExamFlagged
+        expr: max(max_over_time(reconiq_flagged_exams{job="reconiq"}[5m])) > 0
+        labels: {severity: warning, team: physics}
+        annotations:
+          summary: An exam's dose or quality is far from its limits or its chart.
+          description: Open Alerts in reconiq, look at each flagged exam, and mark it as seen.
+
       - alert: ReconiqScannerStalled
         expr: max by (scanner_id, scanner) (max_over_time(reconiq_scanner_stalled{job="reconiq"}[5m])) == 1
         labels: {severity: warning, team: physics}

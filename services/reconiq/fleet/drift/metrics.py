@@ -40,7 +40,7 @@ class DriftCollector(Collector):
             return  # the scrape must still give the other metrics while the database is down
 
         owed = GaugeMetricFamily(
-            "reconiq_outbox_messages", "Alerts and reports not yet sent.", labels=["kind"]
+            "reconiq_outbox_messages", "Alerts, flags and reports not yet sent.", labels=["kind"]
         )
         for kind, count in unsent.items():
             owed.add_metric([kind], count)
