@@ -27,7 +27,12 @@ class Blob:
         """The file as it is now: once it has changed, reading it raises `InvalidInput`."""
         place = anchored(os.fspath(path))
         status = os.stat(place)  # noqa: PTH116 - pathlib would double the cost of listing a folder
-        return cls(name or os.fspath(path), status.st_size, _File(place, status.st_size, status.st_mtime_ns))
+        return cls.listed(place, name or os.fspath(path), status)
+
+    @classmethod
+    def listed(cls, place: str, name: str, status: os.stat_result) -> Self:
+        """Like `at`, for an absolute path whose status is already known."""
+        return cls(name, status.st_size, _File(place, status.st_size, status.st_mtime_ns))
 
     @property
     def path(self) -> str | None:

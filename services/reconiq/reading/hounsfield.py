@@ -3,11 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from reconiq.errors import DamagedSlice
-from reconiq.volume import PADDING_HU, Slices
+from reconiq.volume import PADDING_HU, Mask, Slices
 
 _LEAST_AIR_HU, _MOST_BONE_HU = -1100, 3071
 _LEAST_BONE_HU = 1000
@@ -46,8 +47,8 @@ def mark_padding(hu: NDArray[Any], tagged_hu: tuple[float, float] | None = None)
     """
     corners = sorted(hu[:: max(1, hu.shape[0] - 1), :: max(1, hu.shape[1] - 1)].ravel().tolist())
     if PADDING_HU != corners[0] < _LEAST_AIR_HU and corners.count(corners[0]) > (hu.dtype.kind == "i") + 1:
-        np.copyto(hu, int(PADDING_HU), where=hu == corners[0])
-    if corners[0] == corners[3] > _LEAST_BONE_HU and min(hu.shape) > 1:
+        _pad(hu, hu == corners[0])
+    if min(hu.shape) > 1 and corners[0] == corners[3] > _LEAST_BONE_HU:
         tagged_hu = corners[0], corners[0]
     if tagged_hu is None or tagged_hu == (PADDING_HU, PADDING_HU):
         return hu
@@ -56,13 +57,30 @@ def mark_padding(hu: NDArray[Any], tagged_hu: tuple[float, float] | None = None)
     if high >= _LEAST_AIR_HU and low <= _MOST_BONE_HU:
         # Tissue may have this value too. The field of view is convex, so true padding runs unbroken to
         # an edge of the image along both its row and its column.
-        padded = _reaching_a_side(padded) & _reaching_a_side(padded.T).T
-    np.copyto(hu, int(PADDING_HU), where=padded)
+        padded = _reaching_a_side(padded) & _transposed(_reaching_a_side(_transposed(padded)))
+    _pad(hu, padded)
     return hu
 
 
-def _reaching_a_side(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return np.logical_and.accumulate(mask, 1) | np.logical_and.accumulate(mask[:, ::-1], 1)[:, ::-1]
+def _pad(hu: NDArray[Any], where: Mask) -> None:
+    if hu.strides[1] == hu.itemsize < hu.strides[0]:  # OpenCV is four times as fast, but writes only by rows.
+        cv2.copyTo(np.full_like(hu, PADDING_HU), where.view(np.uint8), hu)
+    else:
+        hu[where] = PADDING_HU
+
+
+def _reaching_a_side(mask: Mask) -> Mask:
+    """The runs of true pixels that start at the left or the right of their row."""
+    width, mirrored = mask.shape[1], cv2.flip(mask.view(np.uint8), 1).view(bool)
+    columns, is_full = np.arange(width, dtype=np.min_scalar_type(width)), mask.all(1)
+    left, right = (
+        np.where(is_full, width, each.argmin(1)).astype(columns.dtype) for each in (mask, mirrored)
+    )
+    return (columns < left[:, None]) | (columns >= width - right[:, None])
+
+
+def _transposed(mask: Mask) -> Mask:
+    return cv2.transpose(mask.view(np.uint8)).view(bool)
 
 
 def sample_values(slices: Slices) -> NDArray[np.float32]:

@@ -57,7 +57,7 @@ def _files(root_name: str, root: str, visited: set[tuple[int, int]]) -> Iterator
         try:
             status = os.stat(path)  # noqa: PTH116 - a Path would respell the caller's name for it
             if stat.S_ISREG(status.st_mode):
-                yield Blob.at(path, name)
+                yield Blob.listed(path, name, status)
             elif not stat.S_ISDIR(status.st_mode):
                 yield Found.refused(name, NotAnImage("not a regular file"))
             elif (status.st_dev, status.st_ino) not in visited:  # links may lead in a circle
