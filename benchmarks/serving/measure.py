@@ -3,7 +3,7 @@
 import asyncio
 import statistics
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -25,35 +25,45 @@ class Row(NamedTuple):
     clients: int
 
 
-ROWS = [
-    Row("32 patches a request; peers serve the torch and skl2onnx exports", "exported", 32, 4),
-    Row("256 patches a request; peers serve the torch and skl2onnx exports", "exported", 256, 4),
-    Row("32 patches a request; same graph", "tuned", 32, 4),
-    Row("256 patches a request; same graph", "tuned", 256, 4),
-    Row("One perceptual image a request; same graph", "image", 1, 4),
-    Row("One patch a request, one client; same graph", "tuned", 1, 1),
-    Row("One patch a request, 64 clients; same graph", "tuned", 1, 64),
-]
+ROWS = {
+    "exported-32": Row("32 patches a request; peers serve the torch and skl2onnx exports", "exported", 32, 4),
+    "exported-256": Row(
+        "256 patches a request; peers serve the torch and skl2onnx exports", "exported", 256, 4
+    ),
+    "32": Row("32 patches a request; same graph", "tuned", 32, 4),
+    "256": Row("256 patches a request; same graph", "tuned", 256, 4),
+    "image": Row("One perceptual image a request; same graph", "image", 1, 4),
+    "1-client": Row("One patch a request, one client; same graph", "tuned", 1, 1),
+    "64-clients": Row("One patch a request, 64 clients; same graph", "tuned", 1, 64),
+}
+FOOTPRINT = "footprint"  # the rows on memory and on the time to start
+NAMES = (*ROWS, FOOTPRINT)
 
 
-def measure(peers: Path = DEFAULT_PEERS, seconds: float = 1.0, rounds: int = 5) -> Data:
+def measure(
+    peers: Path = DEFAULT_PEERS, seconds: float = 1.0, rounds: int = 5, names: Sequence[str] = NAMES
+) -> Data:
     """`rows` has, for each figure: work, unit, a value for each server, advantage and detail.
 
     `advantage` is how many times better reconiq is than the better peer, each in its best setup.
     """
     servers.install_peers(peers)
     with tempfile.TemporaryDirectory() as folder:
-        rows, crashes = asyncio.run(_rows(Path(folder), peers.resolve(), seconds, rounds))
+        setting = Path(folder), peers.resolve(), seconds, rounds
+        rows, crashes = asyncio.run(_rows([ROWS[name] for name in names if name in ROWS], *setting))
+        rows += asyncio.run(_footprint_rows(*setting)) if FOOTPRINT in names else []
     return {"cores": usable_cores(), "peers": servers.PEERS, "rows": rows, "crashes": crashes}
 
 
-async def _rows(work: Path, peers: Path, seconds: float, rounds: int) -> tuple[list[Data], list[str]]:
+async def _rows(
+    rows: list[Row], work: Path, peers: Path, seconds: float, rounds: int
+) -> tuple[list[Data], list[str]]:
     """A peer that crashes is started again, and does that row without the setup that crashed it."""
     routes.export_classifiers(work)
     results: dict[Row, Data] = {}
     crashes: list[str] = []
     with servers.reconiq(work, "detectability", "perceptual") as ours:
-        while left := [row for row in ROWS if row not in results]:
+        while left := [row for row in rows if row not in results]:
             with ExitStack() as stack:
                 graph = left[0].graph
                 others = await _peers(stack, work, peers, graph)
@@ -75,7 +85,7 @@ async def _rows(work: Path, peers: Path, seconds: float, rounds: int) -> tuple[l
                             raise
                         crashes.append(_named(broke.route, row))
                         break
-    return [results[row] for row in ROWS] + await _footprint_rows(work, peers, seconds, rounds), crashes
+    return [results[row] for row in rows], crashes
 
 
 def _named(route: Route, row: Row) -> str:

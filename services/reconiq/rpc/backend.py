@@ -1,21 +1,19 @@
 """What the servicers of one server share: the models, the threads that run them, and room for uploads."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from prometheus_client import Gauge
 
-from reconiq.abandon import until
 from reconiq.cores import usable_cores
 from reconiq.errors import InvalidInput
 from reconiq.rpc.batcher import Batcher
 from reconiq.rpc.scratch import Scratch
 from reconiq.rpc.settings import GrpcSettings
 from reconiq.rpc.status import Busy
+from reconiq.rpc.threads import Threads
 from reconiq.rpc.uploads import FileUpload, VolumeUpload
 from reconiq.scoring.live import LiveScorer
 
@@ -23,14 +21,6 @@ T = TypeVar("T")
 Upload = TypeVar("Upload", VolumeUpload, FileUpload)
 UPLOADS = Gauge("reconiq_grpc_uploads_in_progress", "Series that are arriving, waiting or being scored.")
 _FEWEST_CATALOGUES = 4
-
-
-def _on(pool: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-    """If its call ends first, work that waits is dropped, and work that runs stops at its next check."""
-    abandoned = threading.Event()
-    outcome = asyncio.get_running_loop().run_in_executor(pool, until(abandoned).run, work, *arguments)
-    outcome.add_done_callback(lambda _: abandoned.set())
-    return outcome
 
 
 class Backend:
@@ -42,19 +32,20 @@ class Backend:
         self._settings = settings
         self._uploads = 0
         # Short requests have a pool of their own, so that a few patches never queue behind whole series.
-        self._series_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="series")
-        self._request_pool = ThreadPoolExecutor(usable_cores(), thread_name_prefix="requests")
+        self._series_pool = Threads(usable_cores(), "series")
+        self._request_pool = Threads(usable_cores(), "requests")
+        self._disk_pool = Threads(usable_cores(), "uploads")
         # The headers of uploaded files stay in memory until the last of their series has been scored.
         self.catalogues = asyncio.Semaphore(max(_FEWEST_CATALOGUES, usable_cores()))
         self.batcher = Batcher(self.run, usable_cores(), alone)
 
     def run(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         """Queue a short piece of work."""
-        return _on(self._request_pool, work, *arguments)
+        return self._request_pool.run(work, *arguments)
 
     async def in_turn(self, work: Callable[[], T]) -> T:
         """Queue work on a whole series."""
-        return await _on(self._series_pool, work)
+        return await self._series_pool.run(work)
 
     @asynccontextmanager
     async def received(self, kind: type[Upload], chunks: AsyncIterator[Any]) -> AsyncIterator[Upload]:
@@ -68,7 +59,7 @@ class Backend:
             with UPLOADS.track_inprogress():
                 upload = kind(scratch)
                 while (chunk := await self._next(chunks)) is not None:
-                    await asyncio.to_thread(upload.add, chunk)
+                    await self._disk_pool.run(upload.add, chunk)
                 yield upload
         finally:
             self._uploads -= 1
@@ -83,5 +74,5 @@ class Backend:
             raise InvalidInput(f"the upload stalled for {self._settings.idle_seconds:g} s") from None
 
     def close(self) -> None:
-        self._series_pool.shutdown(cancel_futures=True)
-        self._request_pool.shutdown(cancel_futures=True)
+        for pool in self._series_pool, self._request_pool, self._disk_pool:
+            pool.close()

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reconiq.rpc.threads import settle
+
 Array = NDArray[Any]
 Model = Callable[[Array], Array]
 OnThread = Callable[[Model, Array], Awaitable[Array]]
 
-# A request of up to this many values (16 patches) runs in the event loop itself, because handing it to a
-# thread and back would cost about as much as the work.
-SMALL_VALUES = 16 * 1024
-# While the server has one caller, its request is split between the threads in pieces of at least this size.
-_PIECE_VALUES = 4 * SMALL_VALUES
+# Work of up to this many values (64 patches) runs in the event loop itself, because handing it to a thread and
+# back would cost about as much as the work. It is also the smallest piece of a request that is split.
+_INLINE_VALUES = 64 * 1024
+_JOINED_VALUES = 16 * 1024  # A larger request gains too little from being joined with others.
 
 
 class Batcher:
@@ -28,10 +29,10 @@ class Batcher:
 
     async def run(self, model: Model, rows: Array) -> Array:
         """`model(rows)`, for a model that treats each row on its own and takes rows of one shape."""
-        if self._alone():
-            return model(rows) if rows.size <= _PIECE_VALUES else await self._spread(model, rows)
-        if rows.size > SMALL_VALUES:
-            return await self._on_thread(model, rows)
+        if rows.size > _INLINE_VALUES:
+            return await (self._spread(model, rows) if self._alone() else self._on_thread(model, rows))
+        if rows.size > _JOINED_VALUES or self._alone():
+            return model(rows)
         if model not in self._waiting:
             self._waiting[model] = []
             self._flushes.add(flush := asyncio.create_task(self._flush(model)))
@@ -41,29 +42,19 @@ class Batcher:
         return await result
 
     async def _spread(self, model: Model, rows: Array) -> Array:
-        pieces = np.array_split(rows, min(self._threads, len(rows), rows.size // _PIECE_VALUES))
+        pieces = np.array_split(rows, min(self._threads, len(rows), rows.size // _INLINE_VALUES))
         return np.concatenate(await asyncio.gather(*(self._on_thread(model, piece) for piece in pieces)))
 
     async def _flush(self, model: Model) -> None:
         parts, results = zip(*self._waiting.pop(model), strict=True)
         rows = np.concatenate(parts)
         try:
-            joined = model(rows) if rows.size <= SMALL_VALUES else await self._on_thread(model, rows)
+            joined = model(rows) if rows.size <= _INLINE_VALUES else await self._on_thread(model, rows)
         except Exception as error:
             for result in results:
-                _settle(result, error)
+                settle(result, error)
             return
         start = 0
         for part, result in zip(parts, results, strict=True):
-            _settle(result, joined[start : start + len(part)])
+            settle(result, joined[start : start + len(part)])
             start += len(part)
-
-
-def _settle(result: asyncio.Future[Array], outcome: Array | Exception) -> None:
-    """Give a request its outcome, unless its caller has given up meanwhile."""
-    if result.cancelled():
-        return
-    if isinstance(outcome, Exception):
-        result.set_exception(outcome)
-    else:
-        result.set_result(outcome)

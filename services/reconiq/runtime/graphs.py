@@ -44,6 +44,8 @@ class Graph:
                 pieces.append(self._session.run(outputs, piece))
             except Exception as error:  # ONNX Runtime's errors share no base class, and quote only shapes
                 raise InvalidInput(f"the inputs do not fit the model's {self.inputs}: {error}") from error
+        if len(pieces) == 1:
+            return [*pieces[0]]
         return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
 
