@@ -15,7 +15,7 @@ def test_the_page_compares_two_protocols_or_two_times_and_labels_each_side(fleet
 
     page = words_of(client.get("/compare?protocol=1&other=2"))
     assert "A Chest &ensp; B Chest HD" in page
-    assert re.search(r"A CT 1 .* 8\.0 32 cm phantom 10\.6 .* B CT 1 .* 16\.0 .* −(49|5[01])% dose", page)
+    assert re.search(r"A CT 1 .* 8\.0 32 cm 10\.6 .* B CT 1 .* 16\.0 .* −(49|5[01])% dose", page)
 
     page = words_of(client.get(f"/compare?protocol=1&day={when(16).date()}"))
     assert re.search(

@@ -61,8 +61,10 @@ def review(
     exams, protocols = sum(section.total.now.exams for section in made.sections), len(made.sections)
     print(f"{period}: {exams:,} exam{'s' * (exams != 1)} of {protocols:,} protocol{'s' * (protocols != 1)}.")
     for rank, (section, line, text, saving) in enumerate(actions := made.actions, 1):
-        amount = f" That would have spared {saving.mgy:,.0f} mGy." if saving and saving.mgy else ""
-        print(printable(f"{rank}. {section.protocol}, {line.scanner}: {text}{amount}"))
+        if saving:
+            text += f" The 95% interval is {saving.cut.low:.0%} to {saving.cut.high:.0%}."
+            text += f" It would have spared {saving.mgy:,.0f} mGy." if saving.mgy else ""
+        print(printable(f"{rank}. {section.protocol}, {line.scanner}: {text}"))
     if exams and not actions:
         print("The rules for dose advice show no saving, and no scanner is often outside a limit.")
     if not (html or xlsx or csv):

@@ -113,3 +113,10 @@ def test_a_protocol_is_compared_with_itself_before_a_day(fleet, change, expected
         assert expected in after.advice.withheld
     else:
         assert after.advice.change.value == approx(expected, abs=0.05)
+
+
+def test_one_wild_exam_does_not_cut_off_the_exams_before_it(fleet):
+    for exam in range(32):
+        fleet.scan([exam], diameter_mm=280, dose=8 if exam == 28 else 1)
+    row = compared(fleet, "CT 1")[1]["CT 1"]
+    assert (row.exams, row.measures["dprime"].value) == (32, approx(3, rel=0.03))

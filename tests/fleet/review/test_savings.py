@@ -48,6 +48,12 @@ def test_a_smoother_scanner_casts_no_doubt_on_a_sharper_one(fleet):
     assert outlooks(fleet)["CT 1"].saving.cut.value == approx(1 - (3 / (6 * 0.95)) ** 2, abs=0.04)
 
 
+def test_a_cut_towards_a_distant_floor_stops_where_the_rules_do(fleet):
+    fleet.scan(TODAY, dose=20, **BODY)
+    set_limits(fleet, dprime=3.0)
+    assert 0.86 < outlooks(fleet)["CT 1"].saving.cut.value < 1 - 1 / 8
+
+
 def test_a_like_scanner_below_the_floor_is_no_target(fleet):
     fleet.scan(TODAY, **BODY)
     fleet.scan(TODAY, station="Starved", dose=0.5, ctdivol_mgy=4.0, **BODY)

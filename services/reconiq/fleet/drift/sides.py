@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import mode
 
+import numpy as np
 import sqlalchemy as sa
 
 from reconiq.fleet.drift import ewma, ledger, points, tables
@@ -11,9 +12,11 @@ from reconiq.fleet.drift.alerts import NAMED_ALERTS, Alert, alert_from_row
 from reconiq.fleet.drift.history import stretches_of
 from reconiq.fleet.drift.overview import ChartSummary
 from reconiq.fleet.drift.scales import FOLLOWED
+from reconiq.volume import FloatArray
 
 RECENT_EXAMS = 100
 FEWEST_EXAMS = 8
+_SPIKE_SD = 4  # how far an exam must stand out from both its neighbours to count as wild
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ def _since_last_step(
     for stretch in stretches_of(connection, chart.id, exams) if exams else ():
         series, first = stretch.series, stretch.position_of(exams[0])
         if stretch.key.measure in FOLLOWED and (model := stretch.baseline(len(stretch.points) - 1)):
-            start = ewma.last_step(series.residuals(model)[first:] / model.sd)
+            start = ewma.last_step(_without_spikes(series.residuals(model)[first:] / model.sd))
             if start:
                 exams = [
                     point
@@ -97,6 +100,15 @@ def _since_last_step(
                     if points.order(point) >= points.order(stretch.points[first + start])
                 ]
     return exams
+
+
+def _without_spikes(residuals_sd: FloatArray) -> FloatArray:
+    """One wild exam between two that agree is no step, and must not cut off the exams before it."""
+    before, middle, after = residuals_sd[:-2], residuals_sd[1:-1], residuals_sd[2:]
+    wild = (middle > np.maximum(before, after) + _SPIKE_SD) | (middle < np.minimum(before, after) - _SPIKE_SD)
+    kept = residuals_sd.copy()
+    kept[1:-1][wild] = np.nan
+    return kept
 
 
 def _alert_at(connection: sa.Connection, chart_id: int, at: datetime) -> Alert | None:

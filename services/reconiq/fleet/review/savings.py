@@ -29,6 +29,8 @@ from reconiq.scoring.dose_advice import Arm, DoseAdvice
 
 KEPT_ABOVE = 0.95  # the share of exams that a saving leaves at or above the floor
 _KEPT_Z = 1.645  # the normal quantile of that share
+# The rules reach no further than this, so a scanner with more to spare is advised to take only this step.
+_LARGEST_MARGIN = 0.99 * rules.LINEAR_EXPONENT.value * math.log(rules.LARGEST_DOSE_RATIO)
 
 
 @dataclass(frozen=True)
@@ -194,5 +196,6 @@ def _to_floor(arm: Arm, margins: dict[Band, list[float]]) -> DoseAdvice:
         lowest = min(fmean(group) - _KEPT_Z * sd, *seen)
         spare.append((lowest, 1.96 * sd * math.sqrt(1 / count + _KEPT_Z**2 / (2 * count - 2))))
     margin, error = min(spare)
+    margin = min(margin, _LARGEST_MARGIN)
     target = Measure(*(arm.dprime.value * math.exp(side * error - margin) for side in (0, -1, 1)))
     return rules.advise(replace(arm, dprime=target, dose=None), arm)

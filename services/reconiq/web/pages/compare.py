@@ -1,6 +1,7 @@
 """The page that sets scanners, two protocols, or the times before and after a day side by side."""
 
 from datetime import date
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -44,7 +45,13 @@ def compare(
             scanners = {row.scanner_id: row.scanner for group in groups for row in group.rows}
             if reference and reference not in scanners:
                 groups, reference = comparison.compare(connection, chosen), None
-    choices = {"by": by, "protocol": chosen, "reference": reference, "other": other, "day": day}
+    choices: dict[str, Any] = {
+        "by": by,
+        "protocol": chosen,
+        "reference": reference,
+        "other": other,
+        "day": day,
+    }
     return render(
         request,
         "compare.html",

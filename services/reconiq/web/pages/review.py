@@ -30,8 +30,10 @@ Asked = Annotated[Review, Depends(_asked_for)]
 
 @router.get("/review")
 def page(request: Request, store: Store, made: Asked) -> Response:
-    menus = {"protocols": store.protocols.all(), "scanners": store.scanners.all()}
-    return render(request, "review.html", review=made, body=body_html(made), **menus)
+    protocols, scanners = store.protocols.all(), store.scanners.all()
+    return render(
+        request, "review.html", review=made, body=body_html(made), protocols=protocols, scanners=scanners
+    )
 
 
 @router.get("/review.html")
