@@ -1,6 +1,6 @@
 """How often dose raises a false alert or an exam a false flag, and how surely real faults are caught.
 
-    python benchmarks/dose_watch.py [--runs 20] [--exams 300]
+    python benchmarks/dose_watch.py [--runs 20] [--exams 300] [--seed 2]
 
 No images are scored. Each simulated protocol scatters as clinical ones do, with heavy tails, and is judged by the
 node's own code. The faults are put into copies of the same histories.
@@ -62,8 +62,8 @@ def is_far(stretch, position):
     return bool(outliers.far_out([stretch], stretch.points[position], shifted=False))
 
 
-def measure(protocol, runs, exams):
-    rng = np.random.default_rng(list(protocol.encode()))
+def measure(protocol, runs, exams, seed):
+    rng = np.random.default_rng([seed, *protocol.encode()])
     alerts = flags = 0
     delays, caught = {name: [] for name in LASTING}, {name: [] for name in SINGLE}
     for _ in range(runs):
@@ -88,9 +88,9 @@ def measure(protocol, runs, exams):
     }
 
 
-def main(runs: int = 20, exams: int = 300):
+def main(runs: int = 20, exams: int = 300, seed: int = 2):
     for protocol in PROTOCOLS:
-        print(protocol, measure(protocol, runs, exams), flush=True)
+        print(protocol, measure(protocol, runs, exams, seed), flush=True)
 
 
 if __name__ == "__main__":

@@ -96,6 +96,12 @@ def test_judging_every_chart_from_its_start_finds_what_that_release_found(fleet)
     assert fleet.read(outbox.outstanding) == owed
 
 
+def test_past_exams_give_dose_its_baseline_at_once(fleet):
+    chart = next(chart for chart in fleet.charts() if chart.scanner == "Sound")
+    doses = fleet.history(chart).traces["dose"]
+    assert set(doses.measured) == {8.0} and doses.centre[-1] == approx(8)
+
+
 def test_ges_exposure_is_no_longer_shown_as_mas(fleet):
     stated = {result.scanner: result.acquisition.exposure_mas for result in fleet.store.find(Query())}
     assert (stated["GE MEDICAL SYSTEMS"], stated["Generic"]) == (None, 4684)

@@ -2,10 +2,14 @@
 
 import random
 import zipfile
+from functools import partial
 
 import openpyxl
 import pytest
+from typer.testing import CliRunner
 
+from reconiq.cli.limits import app
+from reconiq.database.copying import snapshot
 from reconiq.errors import InvalidInput, LimitExceeded
 from reconiq.fleet.limits.entering import enter
 from reconiq.fleet.limits.levels import ALL_SIZES, Band, Limit, Limits
@@ -120,3 +124,12 @@ def test_limits_follow_a_merge_and_come_back_when_it_is_undone(fleet):
     fleet.store.protocols.unmerge(chest)
     site = fleet.read(Limits.load)
     assert (site.for_exam(thorax, 280), site.for_exam(chest, 280)) == ({}, {"ctdivol_mgy": 9, "ssde_mgy": 11})
+
+
+def test_the_command_imports_a_table_and_exports_it_again(fleet, tmp_path):
+    fleet.scan([0])
+    (tmp_path / "t").write_text("Protocol;SSDE\nchest;12,5\nLiver;15")
+    run = partial(CliRunner().invoke, app, env={"RECONIQ_DATA_DIR": str(tmp_path)})
+    snapshot(fleet.database, tmp_path / "reconiq.db")
+    assert "the protocol Liver yet" in run(["import", str(tmp_path / "t")]).stderr
+    assert run(["export"]).stdout.splitlines()[1:] == ["Chest,,,,,12.5,,,", "Liver,,,,,15,,,"]

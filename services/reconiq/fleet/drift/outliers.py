@@ -23,6 +23,7 @@ _GROSS_RATIO, _GROSS_TAIL = (
 # An exam is not far if this share of the baseline, and two exams at least, came within this ratio of it. A protocol
 # may have a second setting, such as a higher voltage, that the robust fit leaves out.
 _KNOWN_SHARE, _KNOWN_RATIO = 0.02, 1.3
+_UNSIZED_RATIO = 2.0  # an exam whose size is unknown must be this far beyond every exam of the baseline
 _LATEST_EXAMS = 3  # these give the present level of a chart that has shifted
 
 _FAR_RATIOS = {
@@ -95,6 +96,9 @@ def usual(stretch: Stretch, point: Point, position: int) -> Usual | None:
     is_clear = position >= ewma.MIN_BASELINE and abs(residual) >= far_t
     is_gross = abs(residual) >= max(gross_t, math.log(_GROSS_RATIO))
     far = abs(residual) >= least and (is_clear or is_gross) and alike < max(2, _KNOWN_SHARE * len(others))
+    if not point.diameter_mm and np.isfinite(series.diameters_mm[members]).any():
+        # The size of a patient who overflows the field of view is not measured, and may explain a great deal.
+        far = far and abs(residual) >= np.max(others * np.sign(residual)) + math.log(_UNSIZED_RATIO)
     # Working back from the exam's own value gives the expectation for its own voxel size.
     centre = series.scale.forward(column([point], "value")) - residual
     expected, low, high = series.scale.back(centre + np.array([0, -reach, reach])).tolist()
