@@ -11,6 +11,7 @@ from tests.fleet.drift.exams import Fleet
 from tests.fleet.drift.test_inheritance import with_fault
 from tests.pacs.pipelines import give_up_report
 from tests.ranking.pairs import add_pairs
+from tests.web.people import quarantine
 
 
 @pytest.fixture
@@ -45,6 +46,7 @@ def test_raters_vote_at_once_and_each_ballot_counts_once_on_whichever_replica(se
 
 def test_the_pages_answer(client, fleet):
     fleet.scan(range(22))
+    quarantine(fleet, f"1.2 in {fleet.store.get(22).study_uid}")
     for path in (
         "/",
         "/scanners/1",
@@ -54,6 +56,12 @@ def test_the_pages_answer(client, fleet):
         "/review?since=2026-03-01&until=2026-03-02",
         "/results/1",
         "/results.csv",
+        "/results",
+        "/results?before=3&modality=CT",
+        "/?search=chest&sort=dose",
+        "/exams?since=2026-03-01",
+        "/exams.csv",
+        f"/exams/{fleet.store.get(22).study_uid}",
         "/queue",
         "/names",
         "/history",
