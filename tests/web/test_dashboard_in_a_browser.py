@@ -13,7 +13,7 @@ MARKUP = '</script><img id="planted" src=x><b>CT</b> {{7*7}}'
 
 
 def drawn(page):
-    expect(page.locator(".control-chart .cartesianlayer")).to_have_count(4)
+    expect(page.locator(".control-chart .cartesianlayer")).to_have_count(5)
     return page.locator(".control-chart").first
 
 

@@ -238,8 +238,9 @@ def test_pages_offer_exactly_what_the_role_may_use(serve, fleet, people, role):
         text = client.get(waiting.pop(), headers=headers, follow_redirects=True).text
         assert 'name="by"' not in text
         assert role != "rater" or "CT 1" not in text
-        for attribute, address in re.findall(r'(href|action)="(/(?!static)[^"?]*)', text):
-            method = "GET" if attribute == "href" or address.endswith(".csv") else "POST"
+        unposted = "".join(re.findall(r'<form(?![^>]*method="post").*?</form>', text, re.DOTALL))
+        for attribute, address in re.findall(r'(href|action)="(/(?!static)[^"?#]*)', text):
+            method = "GET" if attribute == "href" or f'action="{address}"' in unposted else "POST"
             route = next(
                 (verb, path)
                 for verb, path in ROUTES
