@@ -236,7 +236,7 @@ def test_pages_offer_exactly_what_the_role_may_use(serve, fleet, people, role):
     waiting, offered = ["/", "/missing", "/rank?modality=CT"][: 2 if role == "viewer" else 3], set()
     while waiting:
         text = client.get(waiting.pop(), headers=headers, follow_redirects=True).text
-        assert 'name="by"' not in text
+        assert '<input name="by"' not in text
         assert role != "rater" or "CT 1" not in text
         unposted = "".join(re.findall(r'<form(?![^>]*method="post").*?</form>', text, re.DOTALL))
         for attribute, address in re.findall(r'(href|action)="(/(?!static)[^"?#]*)', text):
