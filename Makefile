@@ -25,7 +25,7 @@ protos: install
 	$(BIN)/python protos/generate.py
 
 bench: install
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks --data $(DATA)
 
 detectability-bundle: install
 	$(BIN)/reconiq train detectability $(DATA)/ct/chest $(DATA)/ct/chest-slices $(DATA)/ct/one-scanner \

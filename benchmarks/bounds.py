@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -128,6 +129,31 @@ def late_images(calls, _):
     return run
 
 
+def burst(method, message, calls, _):
+    """One message of 30 MiB from each of many connections at once. Returns the statuses."""
+    request = message(bytes(30 * MIB)).SerializeToString()
+
+    def run(fleet):
+        def send(_):
+            options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_retries", 0)]
+            with grpc.insecure_channel(fleet["detectability"].grpc_address, options) as channel:
+                call = channel.stream_stream(f"/reconiq.v1.DetectabilityService/{method}")(iter([request]))
+                with suppress(grpc.RpcError):
+                    list(call)
+                return call.code().name
+
+        with ThreadPoolExecutor(calls) as pool:
+            return str(dict(Counter(pool.map(send, range(calls)))))
+
+    return run
+
+
+def patches(data):
+    return services_pb2.ScorePatchesRequest(
+        patches=volume_pb2.Pixels(type=volume_pb2.PIXEL_TYPE_FLOAT32, data=data)
+    )
+
+
 CASES = {
     "headers": partial(files, [partial(make, 125 * MIB) for make in large.HEADERS.values()] * 2),
     "header-past-limit": partial(files, [partial(large.long_value, 1250 * MIB)]),
@@ -137,19 +163,27 @@ CASES = {
     "2048-at-once": partial(volumes, 10, 32, 2048),
     "deadline": partial(late_images, 10),
     "messages": partial(late_images, 100),
+    "1024-at-once": partial(volumes, 40, 32, 1024),
+    "call-burst": partial(burst, "ScorePatches", patches, 200),
+    "stream-burst": partial(burst, "StreamPatches", patches, 200),
+    "upload-burst": partial(burst, "ScoreFiles", lambda data: volume_pb2.FileChunk(data=data), 200),
 }
 
 
 @contextmanager
 def capped(fleet):
-    """Yields each role's peak resident memory in MiB, which is complete when the block ends."""
+    """Yields each role's peak resident memory in MiB, with its worker processes. It is complete when the block ends."""
     folders = {role: Path(f"/proc/{fleet[role].process.pid}") for role in LIMITS_MIB}
     peaks, ended = {}, threading.Event()
 
     def look():
         for role, folder in folders.items():
-            with suppress(OSError, TypeError):  # It has already been killed.
-                peaks[role] = int(re.search(r"VmHWM:\s+(\d+)", (folder / "status").read_text())[1]) >> 10
+            with suppress(OSError, TypeError, psutil.Error):  # It has already been killed.
+                own = int(re.search(r"VmHWM:\s+(\d+)", (folder / "status").read_text())[1]) >> 10
+                workers = psutil.Process(int(folder.name)).children()
+                peaks[role] = max(
+                    peaks.get(role, 0), own + (sum(each.memory_info().rss for each in workers) >> 20)
+                )
             if peaks[role] > LIMITS_MIB[role]:
                 fleet[role].process.kill()
 

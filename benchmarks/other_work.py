@@ -56,20 +56,11 @@ def measure() -> Iterator[tuple[str, float]]:
 
 
 def _remote(folder: Path) -> Iterator[tuple[str, float]]:
-    series = {
-        name: write_form(form, 300, folder / form)
-        for name, form in (("uncompressed", "uncompressed"), ("JPEG-LS", "jpeg-ls"))
-    }
     patches = np.tile(routes.patches(250).inputs[0]["patches_hu"], (80, 1, 1))
     with (
         servers.reconiq(folder, "detectability", "perceptual") as server,
         Client(f"127.0.0.1:{server.port}") as client,
     ):
-        for name, source in series.items():
-            (report,) = reconiq.score(source, scorer=client)
-            assert "dprime" in report.measures, report
-            timed = best_time(partial(reconiq.score, source, scorer=client), 3)
-            yield f"`reconiq.score` on a server: 300 slices, {name}", timed["wall_s"]
         timed = best_time(partial(client.score_patches, patches), 3)
         yield f"`Client.score_patches`: {len(patches):,} patches", timed["wall_s"]
 

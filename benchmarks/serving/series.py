@@ -1,6 +1,7 @@
 """Whole series through a server: `python -m benchmarks.serving.series remote [FOLDER ...]`, or `... cores`.
 
-`remote` times each series over gRPC and in process. Without folders it takes a synthetic CT and a synthetic MR.
+`remote` times each series over gRPC and in process. Without folders it takes synthetic CT and MR.
+`real DATA` does the same for some of the public scans in that folder.
 `cores` counts the series that one server scores in a second, on one core and on two.
 """
 
@@ -10,7 +11,7 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from benchmarks.serving import servers
 from reconiq.demo.head import head_volume
 from reconiq.families import FAMILIES
 from reconiq.reading import read_volume
+from reconiq.report import Report
 from reconiq.rpc.client import Client
 from reconiq.rpc.volumes import volume_chunks
 from reconiq.synthetic.dicom import write_series
@@ -31,16 +33,26 @@ from reconiq.v1 import report_pb2
 from reconiq.volume import Acquisition
 
 _CALLERS = 4
+REAL = {
+    "ct/chest/lidc-0001": "CT chest, GE, JPEG-LS",
+    "ct/chest/lidc-0002": "CT chest, GE, uncompressed",
+    "ct/abdomen": "CT abdomen, Siemens",
+    "ct/head": "CT head, GE",
+    "mr/brain/patient01-t1.nii.gz": "MR brain, gzipped NIfTI",
+    "mr/dicom/philips-t1": "MR T1, Philips",
+    "mr/acr/siemens-sola-enhanced": "MR phantom, Siemens, one enhanced file",
+}
+SLICES = (12, 300)  # of each series that is counted on one core and on two
 
 
-def remote(sources: Sequence[Path] = (), rounds: int = 7) -> Iterator[dict[str, Any]]:
+def remote(sources: Mapping[str, Path] | None = None, rounds: int = 7) -> Iterator[dict[str, Any]]:
     """The median seconds of `reconiq.score` on each source, here and on a server. The reports must be equal."""
     with tempfile.TemporaryDirectory() as scratch:
-        named = {"/".join(each.parts[-3:]): each for each in sources} or _synthetic(Path(scratch))
+        named = sources or _synthetic(Path(scratch))
         with servers.reconiq(Path(scratch), *FAMILIES) as server, _client(server) as client:
             for name, source in named.items():
-                reports = reconiq.score(source)
-                assert reconiq.score(source, scorer=client) == reports, name
+                reports = _reports(source, None)
+                assert _reports(source, client) == reports, name
                 runs = [[_seconds(source, scorer) for scorer in (None, client)] for _ in range(rounds)]
                 here_s, there_s = map(statistics.median, zip(*runs, strict=True))
                 yield {
@@ -50,6 +62,10 @@ def remote(sources: Sequence[Path] = (), rounds: int = 7) -> Iterator[dict[str, 
                     "grpc_s": round(there_s, 4),
                     "ratio": round(there_s / here_s, 2),
                 }
+
+
+def real(data: Path) -> Iterator[dict[str, Any]]:
+    return remote({name: data / path for path, name in REAL.items()})
 
 
 def by_cores(slices: int, seconds: float = 2, rounds: int = 3) -> dict[str, Any]:
@@ -87,7 +103,11 @@ def by_cores(slices: int, seconds: float = 2, rounds: int = 3) -> dict[str, Any]
 
 def _synthetic(folder: Path) -> dict[str, Path]:
     write_series(head_volume(slices=176, noise=0.03, seed=0, acquisition=Acquisition()), folder / "mr")
-    named = {"Synthetic CT": write_form("uncompressed", 300, folder / "ct"), "Synthetic MR": folder / "mr"}
+    named = {
+        "Synthetic CT": write_form("uncompressed", 300, folder / "ct"),
+        "Synthetic CT, JPEG-LS": write_form("jpeg-ls", 300, folder / "jpeg-ls"),
+        "Synthetic MR": folder / "mr",
+    }
     os.sync()  # otherwise the first runs would be slowed by these files being written to disk
     return named
 
@@ -100,9 +120,14 @@ def _client(server: servers.Server) -> Client:
     return Client(f"127.0.0.1:{server.port}")
 
 
+def _reports(source: Path, scorer: Client | None) -> list[Report]:
+    """A NIfTI states no modality, and is taken for MR."""
+    return reconiq.score(source, modality="MR" if ".nii" in source.name else None, scorer=scorer)
+
+
 def _seconds(source: Path, scorer: Client | None) -> float:
     start = time.perf_counter()
-    reconiq.score(source, scorer=scorer)
+    _reports(source, scorer)
     return time.perf_counter() - start
 
 
@@ -143,11 +168,16 @@ def _held_to(cores: list[int]) -> Iterator[None]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("figure", choices=["remote", "cores"])
+    parser.add_argument("figure", choices=["remote", "real", "cores"])
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument(
-        "--slices", type=int, nargs="+", default=[12, 300], help="of each series, for `cores`"
-    )
+    parser.add_argument("--slices", type=int, nargs="+", default=SLICES, help="of each series, for `cores`")
     arguments = parser.parse_args()
-    for row in remote(arguments.folders) if arguments.figure == "remote" else map(by_cores, arguments.slices):
+    if arguments.figure == "real" and len(arguments.folders) != 1:
+        parser.error("give the one folder that holds the public scans")
+    rows = {
+        "remote": lambda: remote({str(each): each for each in arguments.folders}),
+        "real": lambda: real(arguments.folders[0]),
+        "cores": lambda: map(by_cores, arguments.slices),
+    }
+    for row in rows[arguments.figure]():
         print(json.dumps(row), flush=True)

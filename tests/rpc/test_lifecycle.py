@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import psutil
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc import StatusCode
@@ -148,8 +149,19 @@ def test_an_unexpected_error_shows_only_the_callers_request_id(serve, caplog):
 
 def test_a_taken_port_is_a_failed_start(serve, server):
     for ports in {"port": server.port}, {"probe_port": server.port}:
-        with pytest.raises(Misconfigured, match="port is taken"):
+        with pytest.raises(Misconfigured, match=r"port is taken|already in use"):
             serve(**ports)
+
+
+def test_every_listener_serves_and_all_of_them_stop(serve):
+    server, options = serve(), [("grpc.use_local_subchannel_pool", 1)]
+    listening = [each for each in psutil.Process().net_connections() if each.status == psutil.CONN_LISTEN]
+    assert [each.laddr.port for each in listening].count(server.port) == 8
+    for _ in range(40):
+        with grpc.insecure_channel(server.address, options) as channel:
+            assert ScoringServiceStub(channel).ListModels(ListModelsRequest()).models
+    server.stop()
+    assert serve(port=server.port, listeners=1).port == server.port
 
 
 def test_a_wrong_address_is_named():

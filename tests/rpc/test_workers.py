@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import psutil
 import pytest
 
 from reconiq.abandon import until
@@ -18,6 +19,7 @@ from reconiq.runtime.store import ModelStore
 from reconiq.scoring import models
 from reconiq.scoring.live import LiveScorer
 from reconiq.scoring.scorer import LocalScorer
+from reconiq.scoring.usage import WithWorkers
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from tests.rpc.stand_ins import flat, wait_until
@@ -68,6 +70,14 @@ def test_a_worker_gives_the_reports_and_errors_of_the_server_itself(
     with pytest.raises(InvalidInput, match="no slice can be read"):
         remote.score(flat(float("nan")))
     assert worker.num_fds() == files_open  # so no upload outlives its call
+
+
+def test_the_process_metrics_count_the_workers(crowded):
+    shown = {each.name: each.value for metric in WithWorkers().collect() for each in metric.samples}
+    own, worker = psutil.Process(), crowded[-1]
+    assert shown["process_resident_memory_bytes"] > own.memory_info().rss + 0.8 * worker.memory_info().rss
+    assert shown["process_cpu_seconds_total"] > sum(own.cpu_times()[:4]) + 0.5 * sum(worker.cpu_times()[:2])
+    assert shown["process_open_fds"] == pytest.approx(own.num_fds(), abs=3)
 
 
 def test_a_large_matrix_stays_where_it_takes_turns(crowded, monkeypatch):

@@ -56,6 +56,7 @@ def serve(
         from reconiq import logs
         from reconiq.node.configuration import load_settings
         from reconiq.node.process import run
+        from reconiq.scoring.usage import count_workers_in
 
     flags = {f"{listener}.host": host for listener in ("dicom", "grpc", "http")} | {
         "data_dir": data_dir,
@@ -75,6 +76,7 @@ def serve(
     # At Python's default of 5 ms, a thread that receives images would wait that long for the interpreter
     # after each system call while other threads score.
     sys.setswitchinterval(0.001)
+    count_workers_in()
     run(settings, stop, _announce)
 
 

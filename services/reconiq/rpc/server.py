@@ -16,7 +16,7 @@ from grpc import aio
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from reconiq import logs
+from reconiq import logs, sockets
 from reconiq.errors import Misconfigured
 from reconiq.families import FAMILIES
 from reconiq.inference import open_inference_pb2
@@ -104,30 +104,39 @@ class GrpcServer:
             servicers |= _scoring_servicers(self._backend)
         for service in servicers:
             require_stated(service)
-        options = _OPTIONS | {"grpc.max_receive_message_length": settings.max_message_mib << 20}
-        server = aio.server(
-            interceptors=[TokenCheck(Tokens(settings.tokens_file))] if settings.tokens_file else None,
-            options=[*options.items()],
-        )
-        for service, servicer in servicers.items():
-            gate.route(server, service, servicer)
         names = [service.full_name for service in servicers]
         files = [health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR, *(service.file for service in servicers)]
-        reflection.enable_server_reflection(
-            [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server, _added(DescriptorPool(), files)
-        )
+        described = [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        descriptors = _added(DescriptorPool(), files)
         self._health = health.aio.HealthServicer()
         for name in ["", *names]:
             await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
-        self.port = await self._listen(server, settings.port, _credentials(settings))
-        if settings.probe_port is not None:
-            try:
-                self.probe_port = await self._listen(
-                    aio.server(options=[*_OPTIONS.items()]), settings.probe_port
-                )
-            except Misconfigured:
+        # A gRPC server admits one call in each turn of the event loop, and sleeps between turns. With the
+        # connections spread over several servers, calls are admitted together and share a batch.
+        listeners = settings.listeners if self._scorer else 1
+        options = _OPTIONS | {
+            "grpc.max_receive_message_length": settings.max_message_mib << 20,
+            "grpc.so_reuseport": int(listeners > 1),
+        }
+        interceptors = [TokenCheck(Tokens(settings.tokens_file))] if settings.tokens_file else None
+        tls = _credentials(settings)
+        # Listeners that share a port would share it with a second server too, so it must first be found free.
+        with sockets.listen("gRPC", settings.host, settings.port) as alone:
+            self.port = alone.getsockname()[1]
+        try:
+            for _ in range(listeners):
+                server = aio.server(interceptors=interceptors, options=[*options.items()])
+                for service, servicer in servicers.items():
+                    gate.route(server, service, servicer)
+                reflection.enable_server_reflection(described, server, descriptors)
+                await self._listen(server, self.port, tls)
+            if settings.probe_port is not None:
+                probes = aio.server(options=[*_OPTIONS.items()])
+                self.probe_port = await self._listen(probes, settings.probe_port)
+        except Misconfigured:
+            while self._servers:
                 await self._servers.pop().stop(None)
-                raise
+            raise
         if not (is_loopback(settings.host) or settings.tls_certificate):
             log.warning("gRPC has no TLS, so tokens and images cross the network unencrypted")
 

@@ -15,6 +15,9 @@ class GrpcSettings(Credentials):
     probe_port: int | None = Field(
         None, ge=0, le=65535, description="Serves only health, without TLS, for probes that have none."
     )
+    listeners: int = Field(
+        8, ge=1, le=64, description="Sockets that share the port. With 1, no other program can join them."
+    )
     drain_seconds: float = Field(0, ge=0, description="On stop, how long to serve on while health fails.")
     grace_seconds: float = Field(30, ge=0, description="On stop, how long running calls get to finish.")
     scratch_dir: Path | None = Field(None, description="Where uploads wait, in files without a name.")
