@@ -1,5 +1,6 @@
 """A server whose series overlap scores them in worker processes."""
 
+import os
 import threading
 import time
 from dataclasses import replace
@@ -18,8 +19,10 @@ from reconiq.runtime.bundle import Bundle
 from reconiq.runtime.store import ModelStore
 from reconiq.scoring import models
 from reconiq.scoring.live import LiveScorer
+from reconiq.scoring.open_file import OpenFile
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.scoring.usage import WithWorkers
+from reconiq.scoring.worker import Worker, packed
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from tests.rpc.stand_ins import flat, wait_until
@@ -124,6 +127,21 @@ def test_a_killed_worker_costs_no_upload_and_a_promotion_replaces_the_workers(cr
     crowd(scorer)
     nothing_here()
     assert remote.score(small).models["perceptual-ct"] == "site"
+
+
+def test_a_worker_that_ended_while_idle_comes_back_and_reads_the_next_file(tmp_path):
+    def load():
+        return lambda file: (os.getpid(), file.read(0, 9))
+
+    worker, answers = Worker(load, idle_s=0.05), []
+    for text in b"first", b"second":
+        (tmp_path / "file").write_bytes(text)
+        with (tmp_path / "file").open("rb") as file:
+            pid, read = worker.score(packed({"file": OpenFile(file)}))
+        answers.append(read)
+        wait_until(lambda pid=pid: not psutil.pid_exists(pid))
+    worker.stop()
+    assert answers == [b"first", b"second"]
 
 
 @pytest.mark.parametrize(

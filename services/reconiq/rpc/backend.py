@@ -29,7 +29,7 @@ class Backend:
     def __init__(self, settings: GrpcSettings, scorer: LiveScorer, alone: Callable[[], bool]) -> None:
         self.scorer = scorer
         self.stopping = False
-        self._settings = settings
+        self._settings, self._alone = settings, alone
         self._uploads = 0
         # Short requests have a pool of their own, so that a few patches never queue behind whole series.
         self._series_pool = Threads(usable_cores(), "series")
@@ -59,7 +59,10 @@ class Backend:
             with UPLOADS.track_inprogress():
                 upload = kind(scratch)
                 while (chunk := await self._next(chunks)) is not None:
-                    await self._disk_pool.run(upload.add, chunk)
+                    if self._alone():  # No other call waits for the loop, so the hand-over is saved.
+                        upload.add(chunk)
+                    else:
+                        await self._disk_pool.run(upload.add, chunk)
                 yield upload
         finally:
             self._uploads -= 1

@@ -101,7 +101,11 @@ class Worker:
                 descriptors = [theirs.fileno(), *map(stack.enter_context, job.files)]
                 # The job is submitted first, so that a refused one leaves no file behind for the next job.
                 outcome = executor.submit(_score, job.arguments, series_count() - 1)
-                socket.send_fds(self._socket, [b"."], descriptors)
+                try:
+                    socket.send_fds(self._socket, [b"."], descriptors)
+                except OSError:
+                    self.stop()  # or this job would take the files of the next
+                    raise
             try:
                 while not wait([outcome], _CHECK_S).done:
                     stop_if_abandoned()
