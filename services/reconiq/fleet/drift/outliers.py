@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 from scipy.special import stdtrit
@@ -124,6 +125,6 @@ def far_out(stretches: Iterable[Stretch], exam: Point, *, shifted: bool) -> dict
 def _is_at_present_level(stretch: Stretch, position: int, one: Usual) -> bool:
     before = (usual(stretch, stretch.points[each], each) for each in range(position)[-_LATEST_EXAMS:])
     levels = [math.log(each.value / each.expected) for each in before if each]
-    return bool(levels) and abs(math.log(one.value / one.expected) - np.median(levels)) < math.log(
+    return bool(levels) and abs(math.log(one.value / one.expected) - median(levels)) < math.log(
         min(_FAR_RATIOS[one.name])
     )

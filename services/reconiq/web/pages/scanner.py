@@ -108,7 +108,7 @@ def retire(store: Store, scanner_id: Id, by: Actor) -> Response:
 def _site_limits(site: Limits, shown: History, charts: list[overview.ChartSummary]) -> dict[str, float]:
     """The site's limit of each trace that has one, for the size to which the chart is adjusted."""
     chart, dose = shown.chart, shown.traces.get(DOSE)
-    phantom_cm = dose and phantom_of(dose.version, chart.anatomy)
+    phantom_cm = phantom_of(dose.version, chart.anatomy) if dose else None
     limits = site.for_exam(chart.protocol_id, shown.diameter_mm, phantom_cm)
     lines = {DOSE: limits["ctdivol_mgy"]} if "ctdivol_mgy" in limits else {}
     for name in limits.keys() & chart.levels.keys():
