@@ -13,9 +13,11 @@ from reconiq.fleet.exams import ExamSeries
 from reconiq.fleet.names import name_order
 from reconiq.fleet.result import ScoredSeries, Stack
 from reconiq.pacs.arrivals import Arrivals
-from reconiq.pacs.refusals import Refusals
+from reconiq.pacs.spool import FolderSpool
 from reconiq.report import Report, Status
 from tests.fleet.drift.exams import series
+from tests.pacs.pipelines import Pipeline
+from tests.pacs.sending import images
 from tests.web.people import quarantine
 from tests.web.test_pages import listed, text_of
 
@@ -111,10 +113,12 @@ def test_a_quarantined_series_names_its_exam_and_may_be_retried_twice(client, fl
     assert client.post("/queue/discard", data={"series_uid": key}).status_code == 404
 
 
-def test_refused_images_are_on_every_page_until_one_is_kept(client, fleet):
-    with pytest.raises(Unavailable), Refusals(fleet.database).noted():
-        raise Unavailable("the spool is full")
+def test_a_full_spool_is_on_every_page_until_an_image_is_kept(client, fleet, tmp_path):
+    pipeline = Pipeline(fleet.database, tmp_path / "spool")
+    roomy, pipeline.spool = pipeline.spool, FolderSpool(tmp_path / "spool", reserve_mib=1, limit_mib=1)
+    with pytest.raises(Unavailable):
+        pipeline.receive(images(1))
     assert "Receiving has stalled. The spool is full. Images have been" in text_of(client.get("/names"))
-    with Refusals(fleet.database).noted():  # as after a restart with a larger disk
-        pass
+    pipeline.spool = roomy  # as after a restart with a larger disk
+    pipeline.receive(images(1))
     assert "stalled" not in text_of(client.get("/names"))
