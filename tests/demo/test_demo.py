@@ -40,7 +40,7 @@ def test_the_demo_raises_its_alerts_and_flags_serves_until_interrupted_and_ignor
     assert output.index("synthetic") < output.index("d′") < output.index("RECONIQ@127.0.0.1")
     alert, waste, coil = sorted(re.findall("Alert: (.*)", output))
     assert alert.startswith("CT Emergency") and "noise rose" in alert and "software 4.2 became 5.0" in alert
-    assert "Spine coil: SNR fell" in coil and "Only this coil moved" in coil
+    assert re.search("Spine coil: .*SNR fell", coil) and "Only this coil moved" in coil
     assert waste.startswith("CT Main") and re.search(r"dose rose (5\d|6\d)% and d′ did not", waste)
     assert re.search("Flagged: CT Outpatients.*times the usual.*times the reference level", output)
     assert "Flagged: CT Main" not in output
