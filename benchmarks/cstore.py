@@ -87,7 +87,10 @@ def _receiving(folder, fresh):
             for name, timings in trials.items():
                 wall_s, cpu_s = map(statistics.median, zip(*timings, strict=True))
                 figures = {"images_per_s": len(paths) / wall_s, "cpu_ms_per_image": 1000 * cpu_s / len(paths)}
-                rows.append({"server": name, "senders": senders, **figures})
+                orthanc_s = statistics.median(each for each, _ in trials["orthanc"])
+                rows.append(
+                    {"server": name, "senders": senders, **figures, "times_orthanc": orthanc_s / wall_s}
+                )
         assert pacs.get("/statistics").json()["CountInstances"] == sent
         for spool in (node.data_dir, folder / "library"):
             assert len(list(spool.rglob("*.dcm"))) == sent

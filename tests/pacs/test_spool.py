@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -74,3 +75,17 @@ def test_only_abandoned_scratch_files_are_swept(tmp_path):
     os.utime(tmp_path / "scratch" / "old", (0, 0))
     spool.sweep()
     assert [path.name for path in (tmp_path / "scratch").iterdir()] == ["new"]
+
+
+def test_an_image_its_name_and_its_new_folder_are_each_synced_before_it_counts_as_kept(tmp_path, monkeypatch):
+    spool, synced, fsync = FolderSpool(tmp_path), [], os.fsync
+
+    def watched(descriptor):
+        fsync(descriptor)
+        path = Path(f"/proc/self/fd/{descriptor}").readlink()
+        synced.append(sorted(path.iterdir()) if path.is_dir() else (path.parent.name, path.read_bytes()))
+
+    monkeypatch.setattr(os, "fsync", watched)
+    put(spool, "1.2", "1", b"content")
+    [image] = tmp_path.rglob("*.dcm")
+    assert synced == [("scratch", b"content"), [image.parent], [image]]

@@ -126,7 +126,7 @@ class Listener:
                 farewell = rejection.encode()
                 return
             with OPEN.track_inprogress():
-                connection.settimeout(self._settings.idle_seconds)
+                wire.be_patient(self._settings.idle_seconds)
                 wire.send(proposal.acceptance())
                 serve(wire, proposal, self._sink, self._settings.max_object_mib)
             farewell = RELEASE_RESPONSE

@@ -4,13 +4,10 @@ These few elements are packed directly, because building data sets for them cost
 receiving an image does.
 """
 
-import io
 import struct
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
-
-from pydicom.filereader import data_element_generator
 
 from reconiq.errors import InvalidInput
 from reconiq.pacs.delivery import LONGEST_UID
@@ -22,6 +19,7 @@ C_STORE, C_ECHO = 0x0001, 0x0030
 _RESPONSE, _NO_DATA_SET = 0x8000, 0x0101
 _SOP_CLASS, _FIELD, _MESSAGE_ID, _RESPONDING_TO = 0x0002, 0x0100, 0x0110, 0x0120
 _DATA_SET_TYPE, _STATUS, _ERROR_COMMENT, _SOP_INSTANCE = 0x0800, 0x0900, 0x0902, 0x1000
+_ELEMENT = struct.Struct("<HHI")  # A command is always in Implicit VR Little Endian.
 _LONGEST_COMMENT = 64  # Error Comment is a Long String (PS3.5 table 6.2-1).
 
 
@@ -46,14 +44,17 @@ class Command:
 
     @classmethod
     def decode(cls, encoded: bytes) -> Self:
+        values, at = {}, 0
         try:
-            elements = data_element_generator(io.BytesIO(encoded), True, True)
-            values = {int(element.tag): element.value or b"" for element in elements}
+            while at + _ELEMENT.size <= len(encoded):
+                group, element, length = _ELEMENT.unpack_from(encoded, at)
+                at += _ELEMENT.size + length
+                values[group << 16 | element] = encoded[at - length : at]
             field, message_id, kind = (
                 struct.unpack("<H", values[tag])[0] for tag in (_FIELD, _MESSAGE_ID, _DATA_SET_TYPE)
             )
             uids = [read_uid(values.get(tag, b"")) for tag in (_SOP_CLASS, _SOP_INSTANCE)]
-        except Exception as error:  # the parser's errors share no base class
+        except (KeyError, struct.error) as error:
             raise InvalidInput("a DIMSE command is malformed") from error
         return cls(field, message_id, kind != _NO_DATA_SET, *uids)
 
@@ -67,9 +68,7 @@ class Command:
             _ERROR_COMMENT: _padded(comment.encode("ascii", "replace").decode()[:_LONGEST_COMMENT], b" "),
             _SOP_INSTANCE: _padded(self.sop_instance_uid),
         }
-        body = b"".join(
-            struct.pack("<HHI", 0, tag, len(value)) + value for tag, value in values.items() if value
-        )
+        body = b"".join(_ELEMENT.pack(0, tag, len(value)) + value for tag, value in values.items() if value)
         return struct.pack("<HHII", 0, 0, 4, len(body)) + body
 
     def file_header(self, transfer_syntax: str) -> bytes:

@@ -6,6 +6,7 @@ first copy, and nothing that a sender writes becomes part of a path. Covers are 
 
 import filecmp
 import hashlib
+import itertools
 import os
 import secrets
 import shutil
@@ -44,6 +45,7 @@ class Spool(ABC):
 
     def __init__(self, folder: Path, reserve_mib: int | None = None, limit_mib: int | None = None) -> None:
         self._scratch = folder / SCRATCH
+        self._own_name, self._numbers = secrets.token_hex(16), itertools.count()  # for scratch files
         with disk_errors():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._scratch.mkdir(mode=0o700, exist_ok=True)
@@ -60,7 +62,7 @@ class Spool(ABC):
     @contextmanager
     def incoming(self, content: Iterable[bytes]) -> Iterator[BinaryIO]:
         """Write the content to a scratch file, which is deleted after the block unless it was `put`."""
-        room, path = self.room_bytes(), self._scratch / secrets.token_hex(16)
+        room, path = self.room_bytes(), self._scratch / f"{self._own_name}{next(self._numbers)}"
         with disk_errors():
             try:
                 with path.open("xb+", _BUFFER_BYTES) as file:
@@ -126,14 +128,15 @@ class FolderSpool(Spool):
             self._make(self._root)
 
     def put(self, series_key: str, instance_uid: str, file: BinaryIO, *, replace: bool = False) -> bool:
-        folder = self._root / name_of(series_key)
-        path = folder / f"{name_of(instance_uid)}.dcm"
+        folder = f"{self._root}/{name_of(series_key)}"
+        path = f"{folder}/{name_of(instance_uid)}.dcm"
         with disk_errors():
             # An equal copy is left alone, so that a worker which is reading it sees no change.
-            if fresh := not path.exists() or (replace and not filecmp.cmp(file.name, path, shallow=False)):
+            is_held = os.access(path, os.F_OK)
+            if fresh := not is_held or (replace and not filecmp.cmp(file.name, path, shallow=False)):
                 os.fsync(file.fileno())
                 self._make(folder)
-                Path(file.name).replace(path)
+                os.replace(file.name, path)  # noqa: PTH105 (making a `Path` takes as long as the move)
             # The folder is synced for a second copy too, as the first one's writer may not have done so yet.
             sync(folder)
         return fresh
@@ -190,14 +193,17 @@ class FolderSpool(Spool):
         with disk_errors():
             (self._root / COVERS / name).unlink(missing_ok=True)
 
-    def _make(self, folder: Path) -> None:
-        with self._folders:  # No thread may use a folder that another has made but not yet synced.
-            if not folder.exists():
-                folder.mkdir(mode=0o700, exist_ok=True)
-                sync(folder.parent)
+    def _make(self, folder: str | Path) -> None:
+        # No thread may use a folder that another has made but not yet synced. The lock is taken only after the
+        # look, since senders would otherwise queue behind whichever holds it while it waits for the interpreter.
+        exists = os.access(folder, os.F_OK)
+        with self._folders:
+            if not exists:
+                Path(folder).mkdir(mode=0o700, exist_ok=True)
+                sync(Path(folder).parent)
 
 
-def sync(path: Path) -> None:
+def sync(path: str | Path) -> None:
     """Wait until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

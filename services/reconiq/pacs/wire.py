@@ -5,7 +5,9 @@ only whole objects. `benchmarks/cstore.py` compares the two.
 """
 
 import io
+import math
 import socket
+import ssl
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -37,15 +39,39 @@ def pdu(kind: int, value: bytes) -> bytes:
     return _PDU.pack(kind, len(value)) + value
 
 
+class _Received(io.RawIOBase):
+    """A socket's bytes. Unlike `socket.makefile`, it takes the kernel's timeout for an error."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.readinto = connection.recv_into  # type: ignore[method-assign, assignment]
+
+    def readable(self) -> bool:
+        return True
+
+
 class Wire:
     """One connection. `begun` counts the requests that have started to arrive, and `answered` our responses."""
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = connection
-        self._stream = io.BufferedReader(connection.makefile("rb", 0), _CHUNK_BYTES)
+        self._stream = io.BufferedReader(_Received(connection), _CHUNK_BYTES)
         self._left = 0  # unread bytes of the current P-DATA
         self.begun = self.answered = 0
+
+    def be_patient(self, idle_seconds: float) -> None:
+        """Wait this long for the peer from now on.
+
+        Python polls before each call on a socket that has a timeout, and each poll hands the interpreter lock to
+        another sender's thread. So the kernel keeps the time instead, except under TLS, which would ignore it.
+        """
+        if isinstance(self._socket, ssl.SSLSocket):
+            self._socket.settimeout(idle_seconds)
+            return
+        self._socket.settimeout(None)
+        timeval = struct.pack("ll", *divmod(math.ceil(idle_seconds * 1e6), 10**6))
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            self._socket.setsockopt(socket.SOL_SOCKET, option, timeval)
 
     def association_request(self) -> bytes | None:
         """The request without its PDU header, or None if the peer sent nothing, as a load balancer's probe does."""
@@ -128,9 +154,8 @@ class Wire:
         try:
             data = self._stream.read(size)
         except OSError as error:
-            raise Gone(
-                "the peer fell silent" if isinstance(error, TimeoutError) else "the connection was lost"
-            ) from error
+            is_silent = isinstance(error, TimeoutError | BlockingIOError)
+            raise Gone("the peer fell silent" if is_silent else "the connection was lost") from error
         if len(data) < size:
             raise Gone("the peer closed the connection")
         return data
