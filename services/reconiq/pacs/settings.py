@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, field_validator
 
+from reconiq.cores import usable_cores, usable_memory
 from reconiq.errors import Misconfigured
 from reconiq.pacs.tasks import Tasks
 from reconiq.rpc.access import is_loopback
@@ -104,7 +105,12 @@ class SpoolSettings(BaseModel):
 class WorkerSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    concurrency: int = Field(2, ge=1, le=32, description="Series scored at once.")
+    concurrency: int = Field(
+        default_factory=lambda: max(2, min(usable_cores(), usable_memory() >> 30, 32)),
+        ge=1,
+        le=32,
+        description="Series scored at once. By default one for each core, as far as each has 1 GiB, and at least 2.",
+    )
     attempts: int = Field(4, ge=1, le=20, description="Failures or crashes before a series is quarantined.")
     retry_seconds: float = Field(5, ge=0, le=3600, description="Wait after a failure; it triples each time.")
     timeout_seconds: float = Field(3600, gt=0, description="A series that takes longer is quarantined.")
