@@ -4,7 +4,7 @@
 
 The first thousand are made up and stored as a worker would store them, over two days. The review is of the second
 day, so the first is its period before. The rest are copies, each two days older than the last. A last review takes
-in the latest tenth of the store, and the tenth before it, to show the time for each exam that is read.
+in the latest twentieth of the store, and that before it, to show the time for each exam that is read.
 """
 
 import json
@@ -33,6 +33,7 @@ from reconiq.fleet.review.review import review
 from reconiq.fleet.review.spreadsheet import workbook
 from reconiq.fleet.store import ResultStore
 
+_COPIES_AT_ONCE = 50  # in one transaction; SQLite slows as its write-ahead log grows
 COPIED = (
     *(tables.results, tables.result_details, tables.result_values, chart_points, chart_values),
     *(exam_tables.exams, exam_tables.series_doses, exam_tables.exam_doses),
@@ -49,7 +50,7 @@ def measure(few: int = 1000, many: int = 1_000_000, repeats: int = 5) -> dict[st
         before = _timed(database, Period(day, day), repeats)
         stored = _copy_into_the_past(database, few, many // few)
         after = _timed(database, Period(day, day), repeats)
-        long = _timed(database, Period(day - timedelta(days=many // few // 5), day), 1)
+        long = _timed(database, Period(day - timedelta(days=many // few // 10), day), 1)
         database.close()
     ratio = {clock: round(after[clock] / before[clock], 2) for clock in ("wall_ms", "cpu_ms")}
     return {
@@ -75,20 +76,25 @@ def _fill(database: Database, count: int) -> None:
 def _copy_into_the_past(database: Database, few: int, times: int) -> int:
     """Copy the store's rows `times` − 1 times, and return how many results it then has."""
     copy = sa.bindparam("copy", type_=sa.Integer)
-    with database.write() as connection:
-        for table in COPIED:
-            values: dict[str, Any] = dict(table.c.items())
-            for name in {"id", "result_id", "filed_with_id"} & values.keys():
-                values[name] = table.c[name] + copy * few
-            for name in {"series_uid", "study_uid", "exam"} & values.keys():
-                values[name] = sa.func.printf("%s.%d", table.c[name], copy)
-            for name in {"acquired_at", "dated_at"} & values.keys():
-                earlier = sa.func.printf("-%d days", 2 * copy)
-                values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], earlier)
+    for table in COPIED:
+        values: dict[str, Any] = dict(table.c.items())
+        for name in {"id", "result_id", "filed_with_id"} & values.keys():
+            values[name] = table.c[name] + copy * few
+        for name in {"series_uid", "study_uid", "exam"} & values.keys():
+            # The number comes first, so that a copy's rows lie together in each index and are quick to write.
+            values[name] = sa.func.printf("3.%d.%s", copy, table.c[name])
+        for name in {"acquired_at", "dated_at"} & values.keys():
+            earlier = sa.func.printf("-%d days", 2 * copy)
+            values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], earlier)
+        with database.read() as connection:
             last = connection.scalar(sa.select(sa.func.max(sa.column("rowid"))).select_from(table))
-            originals = sa.select(*values.values()).where(sa.column("rowid") <= last)
-            for number in range(1, times):
-                connection.execute(table.insert().from_select(list(values), originals), {"copy": number})
+        originals = sa.select(*values.values()).where(sa.column("rowid") <= last)
+        insert = table.insert().from_select(list(values), originals)
+        for first in range(1, times, _COPIES_AT_ONCE):
+            with database.write() as connection:
+                for number in range(first, min(first + _COPIES_AT_ONCE, times)):
+                    connection.execute(insert, {"copy": number})
+    with database.read() as connection:
         return connection.execute(sa.select(sa.func.count()).select_from(tables.results)).scalar_one()
 
 
