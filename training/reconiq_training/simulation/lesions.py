@@ -25,7 +25,8 @@ class Shape(StrEnum):
 class Lesion:
     """A lesion and its centre.
 
-    `row_mm` and `column_mm` are from the middle of the field, and `z_mm` is the subject's z.
+    `row_mm` and `column_mm` are from the middle of the field, and `z_mm` is the subject's z. `strength`
+    multiplies the shape's usual contrast, and is negative for a dark lesion.
     """
 
     shape: Shape
@@ -33,6 +34,7 @@ class Lesion:
     row_mm: float
     column_mm: float
     angle_deg: float = 0.0
+    strength: float = 1.0
 
     def __post_init__(self) -> None:
         settle_choices(self, shape=Shape)
@@ -40,10 +42,11 @@ class Lesion:
     def hu(self, x_mm: FloatArray, y_mm: FloatArray, z_mm: FloatArray) -> FloatArray:
         """The HU that the lesion adds at these offsets from its centre."""
         if self.shape is Shape.ROUND:
-            return CONTRAST_HU * round_nodule(x_mm, y_mm, z_mm)
+            return self.strength * CONTRAST_HU * round_nodule(x_mm, y_mm, z_mm)
         if self.shape is Shape.ELLIPTICAL:
-            return CONTRAST_HU * elliptical_nodule(x_mm, y_mm, z_mm, self.angle_deg)
-        return Task().contrast_hu * (x_mm**2 + y_mm**2 + z_mm**2 < Task().diameter_mm ** 2 / 4)
+            return self.strength * CONTRAST_HU * elliptical_nodule(x_mm, y_mm, z_mm, self.angle_deg)
+        inside = x_mm**2 + y_mm**2 + z_mm**2 < Task().diameter_mm ** 2 / 4
+        return self.strength * Task().contrast_hu * inside
 
 
 def with_lesions(

@@ -6,10 +6,12 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from reconiq.report import Measure
+from reconiq.scoring.observer import LearnedObserver
 from reconiq.scoring.scorer import Scorer
 from reconiq_training.simulation.protocol import Protocol
 from reconiq_training.validity.scans import Archive
-from reconiq_training.validity.truth import Observer, ground_truth
+from reconiq_training.validity.thresholds import true_thresholds
+from reconiq_training.validity.truth import ground_truth
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,12 @@ class Trial:
 
 
 def run_trial(
-    archive: Archive, protocol: Protocol, repeats: int, scorer: Scorer, observer: Observer
+    archive: Archive, protocol: Protocol, repeats: int, scorer: Scorer, observer: LearnedObserver
 ) -> Trial:
     """Find the truth from the repeats, and score a further scan that has its own noise and position."""
     pixel_mm = archive.subject.field_mm / protocol.pixels
-    truth = ground_truth(archive.repeats(protocol, repeats), pixel_mm, observer)
+    truth = ground_truth(archive.repeats(protocol, repeats), pixel_mm, observer.score_patches)
+    truth |= true_thresholds(archive, protocol, repeats, observer)
     report = scorer.score(archive.rescan(protocol, 0))
     return Trial(archive.name, protocol, truth, report.measures, report.unmeasured)
 

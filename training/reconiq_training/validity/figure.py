@@ -8,11 +8,13 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from reconiq_training.simulation.protocol import Algorithm
 from reconiq_training.validity.agreement import Trial, paired
 
+_LOGARITHMIC = ("dprime", "threshold_hu", "lung_threshold_hu")
+
 
 def plot_agreement(trials: list[Trial], path: Path) -> None:
-    """Save a scatter plot for d′ and each learned AUC, with a marker for each algorithm and the identity line."""
-    figure = Figure(figsize=(11, 3.9), layout="constrained")
-    panels = dict(zip(("dprime", "auc_ske", "auc_sks"), figure.subplots(1, 3), strict=True))
+    """Plot d′, the thresholds and an AUC, with a marker for each algorithm, and the identity line."""
+    figure = Figure(figsize=(13, 3.5), layout="constrained")
+    panels = dict(zip((*_LOGARITHMIC, "auc_ske"), figure.subplots(1, 4), strict=True))
     for name, axes in panels.items():
         for algorithm, marker in zip(Algorithm, "os^D", strict=True):
             own = [trial for trial in trials if trial.protocol.algorithm is algorithm]
@@ -22,10 +24,11 @@ def plot_agreement(trials: list[Trial], path: Path) -> None:
             ends = [values.min(), values.max()]
             axes.plot(ends, ends, color="grey", linewidth=0.8, zorder=0)
         axes.set(title=name, xlabel="repeated scans", ylabel="single scan")
-    panels["dprime"].set(xscale="log", yscale="log")
-    for axis in (panels["dprime"].xaxis, panels["dprime"].yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(FormatStrFormatter("%g"))
-        axis.set_minor_formatter(NullFormatter())
+        if name in _LOGARITHMIC and values.size:
+            axes.set(xscale="log", yscale="log")
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axis.set_major_formatter(FormatStrFormatter("%g"))
+                axis.set_minor_formatter(NullFormatter())
     panels["dprime"].legend(frameon=False)
     figure.savefig(path, dpi=110)

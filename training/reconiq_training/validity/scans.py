@@ -72,6 +72,16 @@ class Archive:
             **self._cached(("repeats", protocol, count), lambda: self._repeat(protocol, count)._asdict())
         )
 
+    def with_strengths(self, protocol: Protocol, count: int, sphere: float, nodule: float) -> Repeats:
+        """The same repeats, with the contrasts of the spheres and of the nodules multiplied by these factors."""
+
+        def simulate() -> dict[str, Any]:
+            return {"present": self._repeat(protocol, count, (sphere, nodule), with_absent=False).present}
+
+        return self.repeats(protocol, count)._replace(
+            **self._cached(("strengths", protocol, count, sphere, nodule), simulate)
+        )
+
     def rescan(self, protocol: Protocol, seed: int) -> Volume:
         """Scan the subject once, with the noise and the position on the couch that `seed` gives."""
 
@@ -93,7 +103,13 @@ class Archive:
         with np.load(path) as arrays:
             return dict(arrays)
 
-    def _repeat(self, protocol: Protocol, count: int) -> Repeats:
+    def _repeat(
+        self,
+        protocol: Protocol,
+        count: int,
+        strengths: tuple[float, float] = (1, 1),
+        with_absent: bool = True,
+    ) -> Repeats:
         """Simulate the repeats, with spheres in lean tissue and nodules in lung added before projection."""
         subject, scanner = self.subject, Scanner(self.subject, protocol)
         absent, present = np.empty((2, count, self.slices, protocol.pixels, protocol.pixels), np.int16)
@@ -105,7 +121,7 @@ class Archive:
             tissue[index], fat[index], lung = _regions(
                 subject.slab(z_mm, _REGION_THICKNESS_MM), protocol.pixels, scanner.pixel_mm
             )
-            plain = scanner.project(slab)
+            plain = scanner.project(slab) if with_absent else None
             for repeat in range(count):
                 rng = np.random.default_rng([index, repeat])
                 lesions = []
@@ -114,13 +130,15 @@ class Archive:
                     if tissue[index, row, column] or lung[row, column]:
                         shape = nodule if lung[row, column] else Shape.SPHERE
                         row_mm, column_mm = (np.array([row, column]) - middle) * scanner.pixel_mm
+                        strength = strengths[shape is not Shape.SPHERE]
                         lesions.append(
-                            Lesion(shape, z_mm, row_mm, column_mm, angle_deg=45.0 * rng.integers(4))
+                            Lesion(shape, z_mm, row_mm, column_mm, 45.0 * rng.integers(4), strength)
                         )
                         sites.append((repeat, index, row, column, SHAPES.index(shape)))
                 marked = with_lesions(slab, subject.pixel_mm, z_mm, protocol.thickness_mm, lesions)
                 seed = (noise_seed, index, repeat)
-                absent[repeat, index] = stored(scanner.image(plain, seed))
+                if plain is not None:
+                    absent[repeat, index] = stored(scanner.image(plain, seed))
                 present[repeat, index] = stored(scanner.image(scanner.project(marked), seed))
         return Repeats(absent, present, tissue, fat, np.array(sites).reshape(-1, 5))
 

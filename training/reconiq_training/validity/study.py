@@ -35,7 +35,7 @@ def run_study(archives: list[Archive], design: Design, bundle: Bundle, parts: Co
         if Part.AGREEMENT in parts:
             findings.trials.extend(
                 pool.map(
-                    lambda job: run_trial(job[0], job[1], design.repeats, scorer, observer.score_patches),
+                    lambda job: run_trial(job[0], job[1], design.repeats, scorer, observer),
                     itertools.product(archives, design.conditions),
                 )
             )

@@ -10,6 +10,7 @@ from reconiq_training.validity.agreement import Trial, errors, rank_correlation
 from reconiq_training.validity.study import Findings
 
 _NONLINEAR = (Algorithm.HUBER, Algorithm.TV)
+_THRESHOLDS = ("threshold_hu", "lung_threshold_hu")
 _FURTHEST = 8  # how many of the trials with the largest error in d′ are listed
 
 
@@ -54,7 +55,18 @@ def _agreement(trials: list[Trial]) -> Iterator[str]:
             for subject, group in groups.items()
         ),
     )
-    shown = {"dprime": "+.0%", "noise_hu": "+.0%", "auc_ske": "+.3f", "auc_sks": "+.3f"}
+    yield _table(
+        "Thresholds",
+        "Subject|" + "|".join(f"`{name}`: conditions|Spearman|Median error" for name in _THRESHOLDS),
+        (
+            [subject, *(cell for name in _THRESHOLDS for cell in _summary(group, name))]
+            for subject, group in groups.items()
+        ),
+    )
+    shown = dict.fromkeys(("dprime", "noise_hu", *_THRESHOLDS), "+.0%") | {
+        "auc_ske": "+.3f",
+        "auc_sks": "+.3f",
+    }
     yield _table(
         "Single scan less truth: median (least to greatest)",
         "Algorithm|" + "|".join(f"`{name}`" for name in shown),
@@ -84,6 +96,16 @@ def _agreement(trials: list[Trial]) -> Iterator[str]:
     ]
     if ratios:
         yield f"True noise in fat over that in lean tissue: {_spread(ratios, '.2f')}."
+
+
+def _summary(trials: list[Trial], name: str) -> list[str]:
+    """How many trials have the measure, its rank correlation with the truth, and its median error."""
+    found = np.abs(errors(trials, name))
+    return [
+        f"{len(found)} of {len(trials)}",
+        _number(rank_correlation(trials, name), ".3f"),
+        _median(found, ".1%"),
+    ]
 
 
 def _advice(ladders: list[Ladder]) -> Iterator[str]:

@@ -23,7 +23,7 @@ Observer = Callable[[Image], FloatArray]
 _SIGNAL_REACH_MM = 8.0  # A reconstructed sphere is cut out to this distance, which is halfway to the next.
 # Variances are pooled under a Gaussian of this σ, because the logarithm of a variance from a few repeats is biased.
 _POOLED_MM = 12.0
-_FEWEST_SITES = 20  # With fewer nodules of a shape, no true AUC is given for it.
+FEWEST_SITES = 20  # With fewer nodules of a shape, no true AUC is given for it.
 
 
 def ground_truth(repeats: Repeats, pixel_mm: float, observer: Observer) -> dict[str, float]:
@@ -32,10 +32,12 @@ def ground_truth(repeats: Repeats, pixel_mm: float, observer: Observer) -> dict[
     if repeats.fat.any():
         truth["noise_in_fat_hu"] = _noise(repeats._replace(tissue=repeats.fat), pixel_mm)
     for column, (name, shape) in enumerate({"auc_ske": Shape.ROUND, "auc_sks": Shape.ELLIPTICAL}.items()):
-        sites = _sites(repeats, shape)
-        if len(sites) >= _FEWEST_SITES:
+        sites = sites_of(repeats, shape)
+        if len(sites) >= FEWEST_SITES:
             present, absent = (
-                observer(np.array([_patch(scans[r, s], y, x, pixel_mm) for r, s, y, x in sites]))[:, column]
+                observer(np.array([lung_patch(scans[r, s], y, x, pixel_mm) for r, s, y, x in sites]))[
+                    :, column
+                ]
                 for scans in (repeats.present, repeats.absent)
             )
             truth[name] = float(mannwhitneyu(present, absent).statistic) / len(sites) ** 2
@@ -51,7 +53,7 @@ def true_dprime(repeats: Repeats, pixel_mm: float) -> float:
     change = repeats.present - repeats.absent
     spheres = [
         change[r, s, y - reach : y + reach + 1, x - reach : x + reach + 1]
-        for r, s, y, x in _sites(repeats, Shape.SPHERE)
+        for r, s, y, x in sites_of(repeats, Shape.SPHERE)
     ]
     signal = np.roll(np.pad(np.mean(spheres, axis=0), (0, pixels - 2 * reach - 1)), -reach, axis=(0, 1))
     frequency = np.hypot(fft.fftfreq(pixels, pixel_mm)[:, None], fft.rfftfreq(pixels, pixel_mm))
@@ -76,12 +78,12 @@ def _noise(repeats: Repeats, pixel_mm: float, template: np.ndarray | None = None
     return float(np.exp(np.log(np.concatenate(local)).mean() / 2))
 
 
-def _sites(repeats: Repeats, shape: Shape) -> list[list[int]]:
+def sites_of(repeats: Repeats, shape: Shape) -> list[list[int]]:
     """The repeat, slice, row and column of each lesion of this shape."""
     return repeats.sites[repeats.sites[:, 4] == SHAPES.index(shape), :4].tolist()
 
 
-def _patch(image: np.ndarray, row: int, column: int, pixel_mm: float) -> Image:
+def lung_patch(image: np.ndarray, row: int, column: int, pixel_mm: float) -> Image:
     """Resample the observer's patch around one pixel of a slice."""
     scale = PATCH_PIXEL_MM / pixel_mm
     to_image = np.c_[scale * np.eye(2), np.array([column, row]) - scale * (PATCH_PIXELS - 1) / 2]

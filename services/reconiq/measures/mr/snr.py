@@ -22,7 +22,7 @@ from reconiq.volume import Mask
 
 # The median is over tissue above this share of the bright level, which takes in muscle beside fat. A limit of 0.25
 # cuts through the muscle, so that the result depends more on the patient's build.
-_TISSUE_SHARE = 0.12
+TISSUE_SHARE = 0.12
 _OVER_AIR = 1.5  # It is also this many times brighter than a noisy background.
 # Where the median patch has this many times the fine detail of the flat ones, the image is not of a uniform object.
 _TEXTURED_RISE = 2.5
@@ -47,7 +47,7 @@ def snr(scan: MrScan) -> Finding:
     """The SNR, with its value in each sampled slice and the flat patches in which the noise was read."""
     slices, noise = scan.slices, checked_noise(scan)
     sd = cv2.resize(noise.sd, slices[0].coarse.shape[::-1])
-    ratios = [(each.coarse / sd)[counted_cells(each)] for each in slices]
+    ratios = [(each.coarse / sd)[_counted(each)] for each in slices]
     by_slice = np.array([np.median(each) for each in ratios])
     blocks = block_labels(
         noise.places[:, 0], noise.places[:, 1:] / max(slices[0].image.shape), 1 / _BLOCKS_ACROSS
@@ -79,10 +79,10 @@ def checked_noise(scan: MrScan) -> Noise:
     return noise
 
 
-def counted_cells(mr_slice: MrSlice) -> Mask:
+def _counted(mr_slice: MrSlice) -> Mask:
     """The cells over which the median is taken. Unlike the body's outline, they hardly change as the noise grows."""
     coarse, air = mr_slice.coarse, mr_slice.air
-    counted = coarse > _TISSUE_SHARE * mr_slice.bright
+    counted = coarse > TISSUE_SHARE * mr_slice.bright
     if mr_slice.background is Air.NOISE:
         return mr_slice.tissue | counted & (coarse > _OVER_AIR * np.median(coarse[air]))
     return counted & mr_slice.body

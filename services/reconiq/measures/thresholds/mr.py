@@ -1,21 +1,30 @@
 """The threshold of MR, in percent of the local signal. `reconiq.catalogue` names this function."""
 
+import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.grids import depth_mm
-from reconiq.measures.common.intervals import Spread, assumed
+from reconiq.measures.common.intervals import assumed
 from reconiq.measures.mr.resolution import checked_filters
 from reconiq.measures.mr.scan import MrScan
-from reconiq.measures.mr.slices import MrSlice
-from reconiq.measures.mr.snr import checked_noise, counted_cells
+from reconiq.measures.mr.slices import Air, MrSlice
+from reconiq.measures.mr.snr import TISSUE_SHARE, checked_noise
 from reconiq.measures.thresholds.patches import Mtf, Region
 from reconiq.measures.thresholds.sphere import Setting, TissueObservers, sphere_finding
-from reconiq.report import Finding
-from reconiq.volume import FloatArray, Modality
+from reconiq.report import Finding, Task
+from reconiq.volume import FloatArray, Mask, Modality
 
 _STRONGEST_PERCENT = 100  # Such a lesion has no signal at all.
-_METHOD_ERROR = assumed(0.04)  # of the logarithm, mostly from the estimate of the image's filter
+_TISSUE_BLUR_CELLS = 0.6
+_FLOOR_POWER = 1.4  # A dim signal's mean magnitude, squared, exceeds its power by about this many times σ².
+_KURTOSIS_PATCHES, _KURTOSIS_PIXELS = 200, 9
+_MOST_KURTOSIS = (
+    3.2  # Real scans give 2.7 to 3.1, and median, bilateral and non-local filters give 3.3 or more.
+)
+_ONE_SCAN = "and one scan cannot show how much of a faint lesion is left"
+_METHOD_ERROR = assumed(0.08)  # of the logarithm, against lesions inserted in k-space
 
 
 def threshold_percent(scan: MrScan, observers: TissueObservers) -> Finding:
@@ -31,15 +40,33 @@ def threshold_percent(scan: MrScan, observers: TissueObservers) -> Finding:
 
 def even_tissue_of(scan: MrScan) -> Setting:
     """The setting for spheres in a scan. This raises `Unmeasurable` if the scan does not show it."""
-    return even_tissue(scan.slices, scan.pixel_mm, faint_mtf(scan), scan.thickness_mm, _METHOD_ERROR)
+    mtf, noise_sd = faint_mtf(scan), float(np.median(checked_noise(scan).sd))
+    setting = even_tissue(scan.slices, scan.pixel_mm, mtf, scan.thickness_mm, noise_sd)
+    if _kurtosis(scan, setting) > _MOST_KURTOSIS:
+        raise Unmeasurable(f"the image looks denoised, {_ONE_SCAN}")
+    return setting
+
+
+def _kurtosis(scan: MrScan, setting: Setting) -> float:
+    """The median kurtosis of the finest detail in even tissue, which only a nonlinear filter raises."""
+    patches, _ = setting.trial(max(Task().diameter_mm, scan.task.diameter_mm), _KURTOSIS_PATCHES)
+    corners = patches.centres.astype(np.intp) - _KURTOSIS_PIXELS // 2
+    windows = np.concatenate(
+        [
+            sliding_window_view(each.image, (_KURTOSIS_PIXELS,) * 2)[
+                *corners[patches.source_slices == position].T
+            ]
+            for position, each in enumerate(scan.slices)
+        ]
+    )
+    power = np.diff(np.diff(windows / patches.levels[:, None, None], axis=1), axis=2) ** 2 + 1e-12
+    return float(np.median((power**2).mean(axis=(1, 2)) / power.mean(axis=(1, 2)) ** 2))
 
 
 def faint_mtf(scan: MrScan) -> Mtf:
     """The filter that a faint lesion passes through. This raises `Unmeasurable` if the image does not show it."""
     if method := scan.volume.acquisition.strength:
-        raise Unmeasurable(
-            f"the image was reconstructed by {method}, and one scan cannot show how much of a faint lesion is left"
-        )
+        raise Unmeasurable(f"the image was reconstructed by {method}, {_ONE_SCAN}")
     (row_mm, column_mm), (by_row, by_column) = scan.pixel_mm, checked_filters(scan)
     checked_noise(scan)
 
@@ -50,12 +77,12 @@ def faint_mtf(scan: MrScan) -> Mtf:
 
 
 def even_tissue(
-    slices: list[MrSlice], pixel_mm: tuple[float, float], mtf: Mtf, thickness_mm: float, *log_errors: Spread
+    slices: list[MrSlice], pixel_mm: tuple[float, float], mtf: Mtf, thickness_mm: float, noise_sd: float
 ) -> Setting:
-    """The setting for spheres in the tissue over which `snr` is taken, wherever it is not clipped."""
+    """The setting for spheres in these slices' tissue, wherever it is not clipped."""
     cell = slices[0].cell
     cell_mm = cell * float(np.sqrt(np.prod(pixel_mm)))
-    depths_mm = [depth_mm(counted_cells(each) & ~each.blank & ~each.clipped, cell_mm) for each in slices]
+    depths_mm = [depth_mm(_tissue(each, noise_sd), cell_mm) for each in slices]
 
     def regions(least_mm: float) -> list[Region]:
         return [
@@ -63,12 +90,15 @@ def even_tissue(
             for each, depths in zip(slices, depths_mm, strict=True)
         ]
 
-    return Setting(
-        regions,
-        pixel_mm,
-        thickness_mm,
-        mtf,
-        relative=True,
-        strongest=_STRONGEST_PERCENT,
-        log_errors=log_errors,
-    )
+    return Setting(regions, pixel_mm, thickness_mm, mtf, True, _STRONGEST_PERCENT, (_METHOD_ERROR,), noise_sd)
+
+
+def _tissue(mr_slice: MrSlice, noise_sd: float) -> Mask:
+    """The cells whose signal, with the noise's share taken out, is not much dimmer than the brightest tissue.
+
+    Dim tissue must stay in as the noise grows. Otherwise a noisy scan would be judged on its fat alone.
+    """
+    power = cv2.GaussianBlur(mr_slice.coarse, (3, 3), _TISSUE_BLUR_CELLS) ** 2 - _FLOOR_POWER * noise_sd**2
+    bright = power > (TISSUE_SHARE * mr_slice.bright) ** 2
+    inside = mr_slice.body if mr_slice.background is Air.SPECKLED else True
+    return bright & inside & ~mr_slice.blank & ~mr_slice.clipped

@@ -47,18 +47,19 @@ class EvenPatches:
     """Patches of even tissue, and where they came from.
 
     values: (patch, row, column), less each patch's level. They are in the image's unit, or in percent of that level.
+    levels: (patch,), in the image's unit.
     source_slices, centres, clusters: as in `reconiq.measures.ct.patches.Patches`.
     """
 
     values: Image
+    levels: Image
     source_slices: NDArray[np.intp]
     centres: FloatArray
     clusters: NDArray[np.intp]
 
     @property
     def clutter(self) -> float:
-        """How much the patches' middles differ from their surroundings, as a robust standard deviation."""
-        return float(np.median(np.abs(centre_less_surround(self.values)))) / 0.6745
+        return clutter_of(self.values)
 
 
 def _layout() -> tuple[Image, Image, Mask]:
@@ -75,6 +76,19 @@ def _layout() -> tuple[Image, Image, Mask]:
 
 
 _SECTOR_MEANS, _CENTRE_LESS_SURROUND, _RING = _layout()
+
+
+def levelled(patches: Image, relative: bool = False) -> Image:
+    """The patches less their levels, which are the means of their rings. With `relative`, in percent of those."""
+    levels = _levels(patches)[:, None, None]
+    if relative:
+        return (patches - levels) * (100 / np.maximum(levels, 1e-3 * np.median(levels)))
+    return patches - levels
+
+
+def clutter_of(patches: Image) -> float:
+    """How much the patches' middles differ from their surroundings, as a robust standard deviation."""
+    return float(np.median(np.abs(centre_less_surround(patches)))) / 0.6745
 
 
 def centre_less_surround(patches: Image) -> Image:
@@ -114,12 +128,15 @@ class Resampler:
         return self(sliding_window_view(image, self.window)[corners[:, 0], corners[:, 1]])
 
     def sphere(self, mtf: Mtf, thickness_mm: float) -> Image:
-        """The patch of a sphere of unit contrast, as a slice of this thickness and MTF would show it."""
+        """The patch of a sphere of unit contrast, as a slice of this thickness and MTF would show it.
+
+        Its level is removed as every patch's is. Otherwise the blur that reaches the ring would give it away.
+        """
         (rows, columns), (row_mm, column_mm) = self.window, self.pixel_mm
         down, across = np.abs(np.fft.fftfreq(rows, row_mm))[:, None], np.fft.rfftfreq(columns, column_mm)
         spectrum = sphere_spectrum(Task(self.diameter_mm, 1), thickness_mm, np.hypot(down, across))
         image = np.fft.irfft2(spectrum * mtf(down, across), self.window) / (row_mm * column_mm)
-        return self(np.fft.fftshift(image).astype(np.float32)[None])[0]
+        return levelled(self(np.fft.fftshift(image).astype(np.float32)[None]))[0]
 
 
 def even_patches(regions: Sequence[Region], resampler: Resampler, count: int, relative: bool) -> EvenPatches:
@@ -140,14 +157,11 @@ def even_patches(regions: Sequence[Region], resampler: Resampler, count: int, re
     values = np.concatenate(
         [resampler.around(each.image, grid) for each, grid in zip(regions, grids, strict=True) if len(grid)]
     )
-    levels = (_flat(values) @ _SECTOR_MEANS).mean(axis=1)[:, None, None]
-    values -= levels
-    if relative:
-        values *= 100 / np.maximum(levels, 1e-3 * np.median(levels))
+    levels, values = _levels(values), levelled(values, relative)
     chosen = most_even(values)
     centres = np.concatenate(grids)[chosen].astype(float)
     clusters = block_labels(source_slices[chosen], centres * pixel_mm, 3 * diameter_mm)
-    return EvenPatches(values[chosen], source_slices[chosen], centres, clusters)
+    return EvenPatches(values[chosen], levels[chosen], source_slices[chosen], centres, clusters)
 
 
 def most_even(patches: Image) -> NDArray[np.intp]:
@@ -177,6 +191,10 @@ def _grid(region: Region, window: tuple[int, int], step: FloatArray, phase: Floa
     )
     rows, columns = np.nonzero(region.cells[np.ix_(down, across)])
     return np.c_[axes[0][rows], axes[1][columns]]
+
+
+def _levels(patches: Image) -> Image:
+    return (_flat(patches) @ _SECTOR_MEANS).mean(axis=1)
 
 
 def _flat(patches: Image) -> Image:

@@ -45,6 +45,8 @@ class Setting:
     relative: whether contrast is in percent of the local signal, and not in the image's unit.
     strongest: the greatest contrast that is tried.
     log_errors: the errors in the threshold's logarithm, besides that from the choice of patches.
+    noise_floor: the SD of the noise in a magnitude image, or 0. Such noise lifts a signal A to about √(A² + σ²),
+        which takes some of the contrast from a lesion in dim tissue.
     """
 
     regions: Callable[[float], list[Region]]
@@ -54,12 +56,14 @@ class Setting:
     relative: bool
     strongest: float
     log_errors: tuple[Spread, ...] = ()
+    noise_floor: float = 0
 
     def trial(self, diameter_mm: float, count: int = _PATCHES) -> tuple[EvenPatches, Image]:
         """The patches for a sphere of this size, and the dark sphere of unit contrast as they would show it."""
         resampler = Resampler(self.pixel_mm, diameter_mm)
         patches = even_patches(self.regions(diameter_mm / 2 + CLEARANCE_MM), resampler, count, self.relative)
-        return patches, -resampler.sphere(self.mtf, self.thickness_mm)
+        kept = 1 - np.mean(np.minimum(self.noise_floor / patches.levels, 0.8) ** 2) if self.noise_floor else 1
+        return patches, np.float32(-kept) * resampler.sphere(self.mtf, self.thickness_mm)
 
 
 def usual_contrast(sphere: Image) -> float:
