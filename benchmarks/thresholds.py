@@ -40,10 +40,10 @@ _APART_MM = 16  # Lesions lie on a grid of this step, clear of each other's patc
 
 
 class Sequence(NamedTuple):
-    """An MR acquisition: the share of k-space along each axis, whether a Hann window tapers it, and the SNR."""
+    """An MR acquisition: the share of k-space along each axis, the share of that which is tapered, and the SNR."""
 
     band: float
-    tapered: bool
+    tapered: float
     snr: float
     thickness_mm: float = 4
 

@@ -1,5 +1,7 @@
 """The threshold of MR, in percent of the local signal. `reconiq.catalogue` names this function."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -7,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.grids import depth_mm
 from reconiq.measures.common.intervals import assumed
+from reconiq.measures.mr.band import Band
 from reconiq.measures.mr.resolution import checked_filters
 from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.mr.slices import Air, MrSlice
@@ -19,6 +22,8 @@ from reconiq.volume import FloatArray, Mask, Modality
 _STRONGEST_PERCENT = 100  # Such a lesion has no signal at all.
 _TISSUE_BLUR_CELLS = 0.6
 _FLOOR_POWER = 1.4  # A dim signal's mean magnitude, squared, exceeds its power by about this many times σ².
+_GENTLE_ORDER, _HARD_ORDER = 7, 14
+_RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _KURTOSIS_PATCHES, _KURTOSIS_PIXELS = 200, 9
 _MOST_KURTOSIS = (
     3.2  # Real scans give 2.7 to 3.1, and median, bilateral and non-local filters give 3.3 or more.
@@ -40,11 +45,18 @@ def threshold_percent(scan: MrScan, observers: TissueObservers) -> Finding:
 
 def even_tissue_of(scan: MrScan) -> Setting:
     """The setting for spheres in a scan. This raises `Unmeasurable` if the scan does not show it."""
-    mtf, noise_sd = faint_mtf(scan), float(np.median(checked_noise(scan).sd))
+    mtf, noise_sd = faint_mtf(scan), _noise_floor(scan)
     setting = even_tissue(scan.slices, scan.pixel_mm, mtf, scan.thickness_mm, noise_sd)
     if _kurtosis(scan, setting) > _MOST_KURTOSIS:
         raise Unmeasurable(f"the image looks denoised, {_ONE_SCAN}")
     return setting
+
+
+def _noise_floor(scan: MrScan) -> float:
+    """The σ by which noise lifts a dim signal. The air shows it even after smoothing, or with many coils."""
+    air = [each.coarse[each.air] for each in scan.slices if each.background is Air.NOISE]
+    in_air = np.median(np.concatenate(air)) / _RAYLEIGH_MEAN if air else 0
+    return float(max(in_air, np.median(checked_noise(scan).sd)))
 
 
 def _kurtosis(scan: MrScan, setting: Setting) -> float:
@@ -67,13 +79,25 @@ def faint_mtf(scan: MrScan) -> Mtf:
     """The filter that a faint lesion passes through. This raises `Unmeasurable` if the image does not show it."""
     if method := scan.volume.acquisition.strength:
         raise Unmeasurable(f"the image was reconstructed by {method}, {_ONE_SCAN}")
-    (row_mm, column_mm), (by_row, by_column) = scan.pixel_mm, checked_filters(scan)
+    (row_mm, column_mm), (by_row, by_column) = scan.pixel_mm, map(_cautious, checked_filters(scan))
     checked_noise(scan)
 
     def mtf(down: FloatArray, across: FloatArray) -> FloatArray:
         return by_row.mtf(down * row_mm) * by_column.mtf(across * column_mm)
 
     return mtf
+
+
+def _cautious(band: Band) -> Band:
+    """The filter, with a gentle edge taken to be nearly Gaussian.
+
+    The spectrum shows where a filter falls to half, but hardly how soon it starts to fall, and a lesion lies at those
+    low frequencies. Taking the fitted order would let smoothing lower the threshold.
+    """
+    gentle, hard = _GENTLE_ORDER, _HARD_ORDER
+    return (
+        replace(band, order=np.interp(band.order, (gentle, hard), (2.2, hard))) if band.order < hard else band
+    )
 
 
 def even_tissue(
