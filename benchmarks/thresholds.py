@@ -73,12 +73,10 @@ def some_slices(volume: Volume, count: int, margin: float = 0) -> Volume:
 def acquired(images: Image, sequence: Sequence, noise_sd: float, seed: int) -> Image:
     """The magnitude images of these objects. Complex noise is added in k-space, which is cut and zero-filled."""
     down, across = (2 * np.abs(fft.fftfreq(side)) / sequence.band for side in images.shape[1:])
-    window = np.outer(
-        *(np.cos(np.pi / 2 * each * sequence.tapered) ** 2 * (each < 1) for each in (down, across))
-    )
-    noise = (
-        np.random.default_rng(seed).standard_normal((*images.shape, 2), np.float32).view(np.complex64)[..., 0]
-    )
+    taper = (np.interp(each, (1 - sequence.tapered - 1e-6, 1), (0, np.pi / 2)) for each in (down, across))
+    window = np.outer(*(np.cos(each) ** 2 for each in taper))
+    parts = np.random.default_rng(seed).standard_normal((*images.shape, 2), np.float32)
+    noise = parts.view(np.complex64)[..., 0]
     k_space = fft.fft2(images, norm="ortho") + np.float32(noise_sd / np.sqrt(np.mean(window**2))) * noise
     return np.abs(fft.ifft2(k_space * window.astype(np.float32), norm="ortho"))
 
@@ -151,7 +149,7 @@ def against_k_space(data: Path) -> None:
     sequences = [
         Sequence(band, tapered, snr, thickness_mm)
         for (band, tapered), (snr, thickness_mm) in itertools.product(
-            ((0.5, False), (0.75, False), (1, True)), ((6, 4), (12, 6), (25, 2), (50, 4))
+            ((0.5, 0), (0.75, 0), (0.9, 0.5), (1, 1)), ((6, 4), (12, 6), (25, 2), (50, 4))
         )
     ]
     found = {"brain": [], "spine": []}
@@ -195,7 +193,7 @@ def smoothing(data: Path) -> None:
         volume = some_slices(read_volume(data / "ct" / name), 6)
         cases.append((volume, CtScan(volume).noise.noise_hu.value, (threshold_hu, lung_threshold_hu)))
     for number, (_, subject) in enumerate(mr_subjects(data, spines=6)):
-        sequence = Sequence(0.75, False, (10, 25)[number % 2])
+        sequence = Sequence(0.75, 0, (10, 25)[number % 2])
         noise_sd = signal(subject.voxels()) / sequence.snr
         cases.append(
             (like(subject, acquired(subject.voxels(), sequence, noise_sd, 0)), noise_sd, (threshold_percent,))

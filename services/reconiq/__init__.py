@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reconiq.errors import ReconiqError
-    from reconiq.report import Measure, Report, Task
+    from reconiq.report import ContrastDetail, Measure, Report, Task
     from reconiq.scoring.api import score
     from reconiq.scoring.compare import compare
     from reconiq.volume import Spacing
 
-__all__ = ["Measure", "ReconiqError", "Report", "Spacing", "Task", "compare", "score"]
+__all__ = ["ContrastDetail", "Measure", "ReconiqError", "Report", "Spacing", "Task", "compare", "score"]
 
 # Imported on first use, so that a command or role pays only for the libraries that it needs.
 _HOMES = {
+    "ContrastDetail": "report",
     "Measure": "report",
     "ReconiqError": "errors",
     "Report": "report",

@@ -120,6 +120,7 @@ class Definition:
     digits: the decimal places that are shown to people.
     drift: None for a measure that is stored but not charted.
     uses_task: whether its value depends on the `Task`, which is then shown beside it.
+    finds_contrast: whether it finds a contrast for the task's size, so that only the size is shown.
     in_brief: whether it has a column in `reconiq results`, where the width is scarce.
     dicom_concept: the code value, scheme and meaning that the DICOM standard has for it, if any.
     physical_range: scoring withholds a value outside it, and cuts each interval to it.
@@ -134,6 +135,7 @@ class Definition:
     better: Better = Better.NEITHER
     drift: DriftScale | None = None
     uses_task: bool = False
+    finds_contrast: bool = False
     in_brief: bool = True
     dicom_concept: tuple[str, str, str] | None = None
     physical_range: Range = Range()
@@ -195,11 +197,12 @@ CATALOGUE = [
         better=Better.LOWER,
         drift=DriftScale("the lesion threshold", logarithmic=True, least_sd=0.05),
         uses_task=True,
+        finds_contrast=True,
         physical_range=Range(0.1, 1000),
     ),
     Definition(
         "lung_threshold_hu",
-        "Threshold, lung",
+        "Lung threshold",
         "Peak contrast that the round nodule needs, to be seen by the learned observer",
         {Modality.CT: _threshold("ct:lung_threshold_hu", "d′, and lung")},
         unit=HOUNSFIELD,
@@ -211,7 +214,7 @@ CATALOGUE = [
     ),
     Definition(
         "threshold_percent",
-        "Threshold, MR",
+        "MR threshold",
         "Share of the local signal that a dark lesion must lack, to be seen by the learned observer",
         {Modality.MR: _threshold("mr:threshold_percent", "SNR, a resolution, and no learned reconstruction")},
         unit=PERCENT,
@@ -219,6 +222,7 @@ CATALOGUE = [
         better=Better.LOWER,
         drift=DriftScale("the lesion threshold", logarithmic=True, least_sd=0.05),
         uses_task=True,
+        finds_contrast=True,
         in_brief=False,
         physical_range=Range(0.01, 100),
     ),

@@ -69,7 +69,7 @@ class Task:
 
     @property
     def is_default(self) -> bool:
-        return self == Task()
+        return vars(self) == vars(Task())
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,15 @@ class ContrastDetail(Task):
         "low": "contrast_detail_low",
         "high": "contrast_detail_high",
     }
+
+    @classmethod
+    def curves(cls, points: dict[float, dict[str, float]]) -> dict[str, "Curve"]:
+        """The curves for the evidence, from the fields of each diameter's `Measure`. No points give no curves."""
+        return {
+            name: Curve([*points], [round(each[part], 4) for each in points.values()])
+            for part, name in cls.CURVES.items()
+            if points
+        }
 
 
 @dataclass(frozen=True)
@@ -171,7 +180,7 @@ class Sighting(NamedTuple):
 class Evidence:
     """The curves and places that lie behind a report's numbers.
 
-    curves: `mtf` and `nps` (HU² mm²) against cycles per millimetre.
+    curves: `mtf` and `nps` (HU² mm²) against cycles per millimetre, and those of a `ContrastDetail` task.
     profiles: for each measure's name, its value against slice index, for the slices that were sampled.
     sites: the places where the `patches`, `edges` and `noise` regions were taken. Under an artefact's kind,
         they are the `marks` of its `Sighting`.
@@ -274,6 +283,13 @@ class Report:
     def worst_slices(self) -> list[int]:
         return self.evidence.worst_slices
 
+    @property
+    def contrast_detail(self) -> dict[float, Measure]:
+        """The threshold by the lesion's diameter in mm. It is empty unless the task was a `ContrastDetail`."""
+        curves = [self.evidence.curves.get(name, Curve([], [])) for name in ContrastDetail.CURVES.values()]
+        points = zip(curves[0].x, *(each.y for each in curves), strict=True)
+        return {diameter_mm: Measure(*ends) for diameter_mm, *ends in points}
+
     def labelled(self, volume: Volume) -> Self:
         """This report with the volume's label for each slice that it mentions, or may be pictured by."""
         evidence = self.evidence
@@ -323,6 +339,8 @@ class Report:
             self.evidence.label(index)._asdict() | {"reason": self.evidence.worst_reasons.get(index)}
             for index in self.worst_slices
         ]
+        if curve := self.contrast_detail:
+            data["contrast_detail"] = [{"diameter_mm": size} | vars(each) for size, each in curve.items()]
         return data | ({"evidence": vars(self.evidence)} if evidence else {})
 
     @classmethod
@@ -330,7 +348,9 @@ class Report:
         fields = dict(data)
         worst = fields.pop("worst", [])
         labels = sorted(SliceLabel(*(each[name] for name in SliceLabel._fields)) for each in worst)
+        points = fields.pop("contrast_detail", [])
         brief = Evidence(
+            curves=ContrastDetail.curves({each["diameter_mm"]: each for each in points}),
             worst_slices=fields.pop("worst_slices"),
             worst_reasons={each["slice"]: each["reason"] for each in worst if each["reason"]},
             labels=[label for label in labels if label != SliceLabel(label.slice)],

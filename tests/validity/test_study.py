@@ -11,6 +11,11 @@ def test_the_quick_study_finds_single_scans_close_to_the_truth(tmp_path):
         error = trial["single"]["dprime"]["value"] / trial["truth"]["dprime"] - 1
         assert abs(error) < (0.1 if trial["protocol"]["algorithm"] == "fbp" else 0.3), trial
         assert abs(trial["single"]["auc_ske"]["value"] - trial["truth"]["auc_ske"]) < 0.03, trial
+        if trial["protocol"]["algorithm"] == "fbp":
+            assert (
+                abs(trial["single"]["lung_threshold_hu"]["value"] / trial["truth"]["lung_threshold_hu"] - 1)
+                < 0.25
+            )
     assert findings["coverage"]["procedural"]["dprime"]["measured"] == 4
 
     (ladder,) = findings["ladders"]

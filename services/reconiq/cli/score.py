@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reconiq.errors import InvalidInput
-from reconiq.report import Report, Status, Task
+from reconiq.report import ContrastDetail, Report, Status, Task
 from reconiq.startup import starting
 
 if TYPE_CHECKING:
@@ -59,8 +59,13 @@ def score(
     ] = None,
     hu_offset: Annotated[float | None, _option(_LACKS, "What was added to HU to make the values.")] = None,
     reference: Annotated[Path | None, _option(_MEASURES, "One volume to compare every image with.")] = None,
-    lesion_mm: Annotated[float, _option(_MEASURES, "Diameter of the lesion for d′.")] = Task.diameter_mm,
+    lesion_mm: Annotated[
+        float, _option(_MEASURES, "Diameter of the lesion for d′ and the threshold.")
+    ] = Task.diameter_mm,
     contrast_hu: Annotated[float, _option(_MEASURES, "Contrast of the lesion for d′.")] = Task.contrast_hu,
+    contrast_detail: Annotated[
+        bool, _option(_MEASURES, "Also give the threshold at 3, 5, 8 and 12 mm.", "--contrast-detail")
+    ] = False,
     bundle: Annotated[
         list[Path] | None, _option(_MEASURES, "A model bundle's folder, in place of the built-in one.")
     ] = None,
@@ -84,6 +89,7 @@ def score(
     """
     for clash, message in (
         (as_json and as_csv, "choose --json or --csv, not both"),
+        (contrast_detail and as_csv, "a CSV row has no room for --contrast-detail; use --json"),
         (evidence and not as_json, "--evidence needs --json"),
         (resume and not server, "--resume needs --server"),
         (server and (bundle or device != "cpu"), "a server uses its own models and device"),
@@ -103,7 +109,8 @@ def score(
         "hu_offset": hu_offset,
     }
     try:
-        task, found = Task(lesion_mm, contrast_hu), read(paths, **given)
+        task = (ContrastDetail if contrast_detail else Task)(lesion_mm, contrast_hu)
+        found = read(paths, **given)
     except InvalidInput as error:
         raise typer.BadParameter(str(error)) from error
     against = api.read_reference(reference, **given)

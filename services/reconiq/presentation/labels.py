@@ -2,7 +2,7 @@
 
 from reconiq.acquisition.coils import coil_title
 from reconiq.catalogue import Better, definition
-from reconiq.report import NO_REFERENCE, Artefact, ArtefactKind, Evidence, Measure, Task, Verdict
+from reconiq.report import NO_REFERENCE, Artefact, ArtefactKind, Evidence, Measure, Report, Task, Verdict
 from reconiq.volume import Acquisition, Plane, SliceLabel
 
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
@@ -20,8 +20,25 @@ def title(name: str, task: Task | None) -> str:
     """A measure's label, with the lesion if it is about one: `d′, 5 mm at 20 HU`."""
     entry = definition(name)
     if entry.uses_task and task:
-        return f"{entry.label}, {task.diameter_mm:g} mm at {task.contrast_hu:g} HU"
+        return f"{entry.label}, {f'{task.diameter_mm:g} mm' if entry.finds_contrast else task.in_words}"
     return entry.label
+
+
+def curve_measure(report: Report) -> str:
+    """The name of the threshold that a report's contrast-detail curve is of."""
+    return next(name for name in report.measures if definition(name).finds_contrast)
+
+
+def format_contrast_detail(report: Report) -> list[str]:
+    """A line for each point of the contrast-detail curve, such as `3 mm needs 24.1 HU (21.0 to 27.7)`."""
+    if not report.contrast_detail:
+        return []
+    name = curve_measure(report)
+    return [
+        f"{size:g} mm needs {format_number(name, each.value)} {definition(name).unit.symbol} "
+        f"({format_interval(name, each)})"
+        for size, each in report.contrast_detail.items()
+    ]
 
 
 def heading(name: str) -> str:

@@ -9,7 +9,7 @@ import jinja2
 from reconiq.acquisition.coils import coil_title
 from reconiq.catalogue import MEASURES, in_order
 from reconiq.presentation import labels
-from reconiq.presentation.charts import figures
+from reconiq.presentation.charts import curve_svg, figures
 from reconiq.presentation.overlay import (
     SITE_COLOURS,
     SITE_MEANINGS,
@@ -19,7 +19,7 @@ from reconiq.presentation.overlay import (
     overlay,
 )
 from reconiq.presentation.terminal import Subtitles, described
-from reconiq.report import Report, Site, Status
+from reconiq.report import Curve, Report, Site, Status
 from reconiq.volume import Volume
 
 _MOST_ILLUSTRATED = 200  # only this many series get pictures, to keep the file small enough for a browser
@@ -90,7 +90,17 @@ def _details_of(report: Report, volume: Volume) -> _Details:
         if (picture := _picture(volume, marks[0].slice, {kind: marks}))
     ]
     measured = key, _picture(volume, key, measure_sites(report))
-    return _Details(report, _facts(volume), measured, shown, figures(evidence), artefacts)
+    return _Details(
+        report, _facts(volume), measured, shown, _contrast_detail(report) + figures(evidence), artefacts
+    )
+
+
+def _contrast_detail(report: Report) -> list[tuple[str, str]]:
+    """The title and SVG of the contrast-detail curve, if the report has one."""
+    if not (points := report.contrast_detail):
+        return []
+    curve, name = Curve([*points], [each.value for each in points.values()]), labels.curve_measure(report)
+    return [("The faintest lesion by size", curve_svg(curve, "diameter, mm", labels.heading(name)))]
 
 
 def _picture(volume: Volume, index: int, sites: dict[str, list[Site]] | None) -> str | None:

@@ -13,6 +13,7 @@ from reconiq.presentation.labels import (
     by_reason,
     explanation,
     format_artefact,
+    format_contrast_detail,
     format_interval,
     format_number,
     format_verdicts,
@@ -98,6 +99,7 @@ def _print_scored(report: Report, heading: Text, console: Console) -> None:
         Text(printable(line), _VERDICT_STYLES[each.outcome])
         for line, each in format_verdicts(report.verdicts)
     ]
+    notes += [Text(f"contrast-detail: {line}") for line in format_contrast_detail(report)]
     notes += [
         Text(printable(f"not measured ({'; '.join(labels)}): {reason}"), "dim")
         for reason, labels in by_reason(report.unmeasured).items()

@@ -9,6 +9,7 @@ from reconiq.catalogue import Definition
 from reconiq.report import (
     Anatomy,
     Artefact,
+    ContrastDetail,
     Curve,
     Evidence,
     Measure,
@@ -28,11 +29,13 @@ def optional(message: Message, field: str) -> Any:
 
 
 def task_to_proto(task: Task | None) -> pb.Task | None:
-    return pb.Task(**vars(task)) if task else None
+    return pb.Task(**vars(task), contrast_detail=isinstance(task, ContrastDetail)) if task else None
 
 
 def task_from_proto(task: pb.Task | None) -> Task | None:
-    return None if task is None else Task(task.diameter_mm, task.contrast_hu)
+    if task is None:
+        return None
+    return (ContrastDetail if task.contrast_detail else Task)(task.diameter_mm, task.contrast_hu)
 
 
 def models_to_proto(versions: Mapping[str, str]) -> list[pb.Model]:

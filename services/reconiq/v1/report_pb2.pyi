@@ -424,17 +424,21 @@ class Task(_message.Message):
 
     DIAMETER_MM_FIELD_NUMBER: _builtins.int
     CONTRAST_HU_FIELD_NUMBER: _builtins.int
+    CONTRAST_DETAIL_FIELD_NUMBER: _builtins.int
     diameter_mm: _builtins.float
     contrast_hu: _builtins.float
+    contrast_detail: _builtins.bool
+    """In a request, this asks for the curves `contrast_detail`, `contrast_detail_low` and `contrast_detail_high`."""
     def __init__(
         self,
         *,
         diameter_mm: _builtins.float = ...,
         contrast_hu: _builtins.float = ...,
+        contrast_detail: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast_hu", b"contrast_hu", "diameter_mm", b"diameter_mm"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contrast_detail", b"contrast_detail", "contrast_hu", b"contrast_hu", "diameter_mm", b"diameter_mm"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -49,6 +49,11 @@ class Route(NamedTuple):
     borrowed: dict[str, str]
     correction: float = 1.0  # The factor by which the d′ of one scan was divided, to allow for denoising.
 
+    @property
+    def is_through_pair(self) -> bool:
+        """Whether a twin or earlier pairs showed the transfer function, which the report then has as a curve."""
+        return bool(self.curves)
+
 
 @once_per_scan
 def best_route(scan: CtScan) -> Route:

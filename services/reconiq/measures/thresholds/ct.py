@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from reconiq.errors import Unmeasurable
 from reconiq.measures.common.grids import depth_mm
 from reconiq.measures.common.intervals import Spread
 from reconiq.measures.ct.aucs import ROUND, PatchObserver, lung_sample
+from reconiq.measures.ct.denoised import is_surely_denoised
 from reconiq.measures.ct.nodules import nodule_patches
 from reconiq.measures.ct.noise_level import lean_cells
 from reconiq.measures.ct.resolution import FREQUENCY_PER_MM
@@ -37,6 +39,10 @@ def lung_threshold_hu(scan: CtScan, observer: PatchObserver) -> Finding:
     """The peak contrast that the round nodule of `auc_ske` needs."""
     sample = lung_sample(scan)
     route = best_route(scan)
+    if not route.is_through_pair and is_surely_denoised(scan):
+        raise Unmeasurable(
+            "the image looks denoised, and one scan cannot show what that does to a faint nodule"
+        )
     nodule = nodule_patches(route.mtf, scan.thickness_mm, 1)[0]
 
     def decide(contrast_hu: float) -> FloatArray:

@@ -18,7 +18,7 @@ from reconiq.measures.thresholds.patches import (
     even_patches,
 )
 from reconiq.measures.thresholds.search import find_threshold
-from reconiq.report import ContrastDetail, Curve, Evidence, Finding, Measure
+from reconiq.report import ContrastDetail, Evidence, Finding, Measure
 from reconiq.volume import Image, Modality
 
 _PATCHES = 800  # This number trades the width of the interval against time.
@@ -92,11 +92,7 @@ def sphere_finding(scan: Scan, setting: Setting, decide: Decide) -> Finding:
     points, warnings = {}, []
     for diameter_mm in ContrastDetail.DIAMETERS_MM:
         try:
-            points[diameter_mm] = sphere_threshold(setting, diameter_mm, decide)
+            points[diameter_mm] = vars(sphere_threshold(setting, diameter_mm, decide))
         except Unmeasurable as reason:
             warnings.append(f"the contrast-detail curve has no point at {diameter_mm:g} mm: {reason}")
-    curves = {
-        name: Curve([*points], [round(getattr(each, part), 4) for each in points.values()])
-        for part, name in ContrastDetail.CURVES.items()
-    }
-    return Finding(measure, Evidence(curves=curves), warnings)
+    return Finding(measure, Evidence(curves=ContrastDetail.curves(points)), warnings)

@@ -59,7 +59,8 @@ def remarks(report: Report) -> Iterator[str]:
     """The sentences that qualify a report's numbers, such as the task, the warnings and the worst slices."""
     for entry in map(definition, report.measures):
         if entry.uses_task and (task := report.task):
-            yield f"{entry.label} is for a sphere of {task.diameter_mm:g} mm and {task.contrast_hu:g} HU."
+            contrast = "" if entry.finds_contrast else f" and {task.contrast_hu:g} HU"
+            yield f"{entry.label} is for a sphere of {task.diameter_mm:g} mm{contrast}."
     yield from (line for line, _ in format_verdicts(report.verdicts))
     yield from (f"Artefact: {format_artefact(artefact, report.evidence)}" for artefact in report.artefacts)
     yield from (f"Warning: {warning}" for warning in report.warnings)
