@@ -144,6 +144,9 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(page, client, fleet, media, w
     ):
         page.goto(str(client.base_url.join(path)))
         cut_off = page.locator("main :is(td, a, h1, p, select, .tile)").evaluate_all("""all => all
-            .filter((each) => each.getBoundingClientRect().left + each.scrollWidth > innerWidth + 1)
+            .filter((each) => {
+                const spill = each.scrollWidth - each.clientWidth;  // text that runs out of its own box
+                return each.getBoundingClientRect().right + spill > innerWidth + 1;
+            })
             .map((each) => each.textContent)""")
         assert cut_off == [], path
