@@ -83,12 +83,6 @@ def test_the_process_metrics_count_the_workers(crowded):
     assert shown["process_open_fds"] == pytest.approx(own.num_fds(), abs=3)
 
 
-def test_a_large_matrix_stays_where_it_takes_turns(crowded, monkeypatch):
-    monkeypatch.setattr(LocalScorer, "score", lambda *_, **__: "here")
-    large = replace(flat(0), rows=2048)
-    assert crowded[0].score(large) == crowded[0].score(flat(0), reference=large) == "here"
-
-
 class Endless:
     """Slices for a worker alone, each of which takes 10 ms to read."""
 
@@ -127,6 +121,16 @@ def test_a_killed_worker_costs_no_upload_and_a_promotion_replaces_the_workers(cr
     crowd(scorer)
     nothing_here()
     assert remote.score(small).models["perceptual-ct"] == "site"
+
+
+def test_a_large_matrix_stays_where_it_takes_turns_and_idle_workers_make_room(crowded, small, monkeypatch):
+    scorer = crowded[0]
+    expected, large = scorer.score(small), replace(flat(0), rows=2048)
+    monkeypatch.setattr(LocalScorer, "score", lambda *_, **__: "here")
+    running = workers()
+    assert scorer.score(large) == scorer.score(flat(0), reference=large) == "here"
+    wait_until(lambda: workers() < running)
+    assert scorer.score(small) == expected
 
 
 def test_a_worker_that_ended_while_idle_comes_back_and_reads_the_next_file(tmp_path):

@@ -52,14 +52,14 @@ class _Cancelled(NamedTuple):
 def _do(outcome: asyncio.Future[T], work: Callable[..., T], arguments: tuple[Any, ...]) -> None:
     if outcome.cancelled():
         return
-    tell = partial(outcome.get_loop().call_soon_threadsafe, settle, outcome)
+    loop = outcome.get_loop()
     try:
-        tell(work(*arguments))
+        loop.call_soon_threadsafe(settle, outcome, work(*arguments))
     except Exception as error:
-        tell(error)
+        loop.call_soon_threadsafe(settle, outcome, error)
 
 
-def settle(outcome: asyncio.Future[T], result: T | Exception) -> None:
+def settle(outcome: asyncio.Future[Any], result: object) -> None:
     """Give a request its result or its error, unless its caller has given up meanwhile."""
     if outcome.cancelled():
         return

@@ -21,7 +21,7 @@ from reconiq.volume import Volume
 if TYPE_CHECKING:
     from reconiq.scoring.pool import Pool
 
-_BYTES_A_WORKER = 1 << 30  # A worker takes under half of this. The rest is for uploads and large matrices.
+_BYTES_A_WORKER = 1 << 30  # A worker takes up to half of this. The rest is for uploads and large matrices.
 _FEW_OVERLAPS = 4  # So few overlapping series would not earn back the start of a process.
 _IDLE_S = 600
 
@@ -38,7 +38,7 @@ class Models:
 
     A series that is alone is scored in this process, with its slices spread over the cores. One that overlaps
     another goes to one of up to `workers` processes, which leaves this one free to receive. Series of a large
-    matrix stay here, where they take turns for the memory.
+    matrix stay here, where they take turns for the memory, and idle workers give theirs up.
     """
 
     def __init__(
@@ -59,6 +59,8 @@ class Models:
         large = any(
             each and needs_room(each.rows, each.columns) for each in (volume, options.get("reference"))
         )
+        if large and self._pool:
+            self._pool.rest()
         with self._lock:
             pool = self._pool_for_overlap() if self._at_work and self.workers and not large else None
             self._at_work += 1

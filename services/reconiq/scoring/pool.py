@@ -46,6 +46,12 @@ class Pool:
                     self.close()
         return here(**arguments)
 
+    def rest(self) -> None:
+        """End the idle workers, to free their memory. They start again when they are needed."""
+        for worker in [*iter(self._take, None)]:
+            worker.stop()
+            self._idle.appendleft(worker)
+
     def close(self) -> None:
         """End the idle workers at once, and each of the others after its series."""
         self._closed = True

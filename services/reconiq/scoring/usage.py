@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,7 +14,7 @@ _CPU, _MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
 class WithWorkers:
     def collect(self) -> Iterator[Metric]:
         children, times = multiprocessing.active_children(), os.times()
-        added: dict[str, float] = Counter()
+        added: dict[str, float] = defaultdict(float)
         added[_CPU] = times.children_user + times.children_system  # of workers that have ended
         for child in children:
             for metric in ProcessCollector(pid=partial(str, child.pid), registry=None).collect():
