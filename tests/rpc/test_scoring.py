@@ -68,7 +68,7 @@ def test_slices_of_any_size_and_mix_of_types_arrive_as_they_left(dtypes, side):
     with closing((scratch := Scratch(None, 1024)).file):
         upload = VolumeUpload(scratch)
         for chunk in volume_chunks(sent):
-            assert len(chunk.pixels.data) <= 1 << 20
+            assert chunk.ByteSize() < 2 << 20
             upload.add(chunk)
         (arrived,), _ = upload.finish(1)
         for index, dtype in enumerate(dtypes):

@@ -22,10 +22,10 @@ from reconiq.rpc.reports import labels_from_proto, labels_to_proto, optional, ta
 from reconiq.v1 import volume_pb2 as pb
 from reconiq.volume import Acquisition, Modality, Plane, Slices, Spacing, Units, Volume
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 3 << 19  # Each message costs both ends a waking, and every server takes one of under 2 MiB.
 _CHUNK_PIXELS = CHUNK_BYTES // 2  # most pixels take two bytes, and wider ones make two chunks
 _PIXELS_AHEAD = 8 * _CHUNK_PIXELS
-_COSTLY_S = 0.002  # for one chunk; anything compressed takes longer
+_COSTLY_S = 0.003  # for one chunk; anything compressed takes longer
 # Only the headers that the message has a field for leave this process. The series UID never does.
 _SENT_HEADERS = [field.name for field in pb.Acquisition.DESCRIPTOR.fields]
 _MODALITIES = {pb.Modality.Value(f"MODALITY_{each.name}"): each for each in Modality}
