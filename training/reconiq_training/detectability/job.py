@@ -74,7 +74,8 @@ def train_detectability(
         encoders[domain], checkpoint = _train_encoder(domain, examples, recipe, out, progress)
         checkpoints.append(checkpoint)
 
-    files, records = {}, {}
+    files: dict[str, bytes] = {}
+    records = {}
     for observer in progress.track(OBSERVERS, description="Fitting the SVMs"):
         if observer in splits:
             made, records[observer.label] = _fit(
