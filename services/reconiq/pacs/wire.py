@@ -43,7 +43,7 @@ class _Received(io.RawIOBase):
     """A socket's bytes. Unlike `socket.makefile`, it takes the kernel's timeout for an error."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.readinto = connection.recv_into  # type: ignore[method-assign, assignment]
+        self.readinto = connection.recv_into  # type: ignore[method-assign]
 
     def readable(self) -> bool:
         return True
