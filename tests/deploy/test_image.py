@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.reading import FORMS, write_form
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from tests.deploy.containers import CHECKOUT
@@ -70,7 +71,13 @@ def test_the_cpu_image_scores_a_series_from_inside(tmp_path):
     assert run("id", "-u") == "10001"
     report = json.loads(run("reconiq", "score", "/scans", "--json"))
     assert_scored_as_on_one_machine(report, tmp_path / "scans")
-    # The roles import these late, so a dependency that the package forgot would show only in service.
-    late = "node.process", "node.fleet_roles", "web.app", "rpc.server", "pacs.dispatch", "pacs.spool_s3"
-    run("python", "-c", "import psycopg, " + ", ".join(f"reconiq.{module}" for module in late))
-    print(buildah("images"), run("du", "-sm", "/opt/reconiq"), report["measures"], sep="\n")
+    # The image is cut down to what reconiq uses, so each codec and the whole node are tried in it.
+    forms = [write_form(form, 12, tmp_path / "scans" / form) for form in FORMS]
+    for form in forms:
+        report = json.loads(run("reconiq", "score", f"/scans/{form.name}", "--json"))
+        assert_scored_as_on_one_machine(report, form)
+    run("sh", "-c", "reconiq score /scans/jpeg-ls --html /tmp/report.html && reconiq ingest /scans/jpeg-2000")
+    assert "Synthetic trunk" in run("reconiq", "results")
+    print(buildah("images"))
+    layers = json.loads(buildah("inspect", "--type=image", "reconiq"))["Manifest"]
+    assert sum(layer["size"] for layer in json.loads(layers)["layers"]) <= 600e6
