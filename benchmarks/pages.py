@@ -23,6 +23,7 @@ from reconiq.database.migrate import migrate
 from reconiq.fleet.drift.monitor import Monitor
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.drift.tables import chart_points, chart_values
+from reconiq.fleet.exam_tables import dose_reports, exam_doses, exam_series, exams, series_doses
 from reconiq.fleet.result import ScoredSeries, Stack
 from reconiq.fleet.store import ResultStore
 from reconiq.fleet.tables import result_details, result_values, results
@@ -34,6 +35,11 @@ from reconiq.web.settings import WebSettings
 START = datetime(2020, 1, 1)
 SCANNERS = 5
 RECONSTRUCTIONS = [("B30f", 5.0, 10.0), ("B70f", 1.0, 70.0)]
+_COPIES_AT_ONCE = 50  # in one transaction; SQLite slows as its write-ahead log grows
+_COPIED = (
+    *(results, result_details, result_values, chart_points, chart_values),
+    *(exams, exam_series, dose_reports, series_doses, exam_doses),
+)
 PAGES = {
     "fleet": "/",
     "scanner": "/scanners/1",
@@ -110,22 +116,28 @@ def _series(number: int, total: int) -> ScoredSeries:
     )
 
 
-def _multiply(database: Database, few: int, times: int) -> int:
+def _multiply(database: Database, few: int, times: int, days_apart: int = 2) -> int:
+    """Copy the store's rows `times` − 1 times, and return how many results it then has."""
     copy = sa.bindparam("copy", type_=sa.Integer)
-    with database.write() as connection:
-        for table in (results, result_details, result_values, chart_points, chart_values):
-            key = "id" if table is results else "result_id"
-            values: dict[str, Any] = dict(table.c.items()) | {key: table.c[key] + copy * few}
-            for name in {"series_uid", "study_uid", "accession_hash", "exam"} & values.keys():
-                values[name] = sa.func.printf("%s.%d", table.c[name], copy)
-            for name in {"acquired_at", "dated_at"} & values.keys():
-                later = sa.func.printf("+%d days", 2 * copy)
-                values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], later)
-            insert = table.insert().from_select(
-                list(values), sa.select(*values.values()).where(table.c[key] <= few)
-            )
-            for number in range(1, times):
-                connection.execute(insert, {"copy": number})
+    for table in _COPIED:
+        values: dict[str, Any] = dict(table.c.items())
+        for name in {"id", "result_id", "filed_with_id"} & values.keys():
+            values[name] = table.c[name] + copy * few
+        for name in {"series_uid", "study_uid", "accession_hash", "exam"} & values.keys():
+            # The number comes first, so that a copy's rows lie together in each index and are quick to write.
+            values[name] = sa.func.printf("3.%d.%s", copy, table.c[name])
+        for name in {"acquired_at", "dated_at"} & values.keys():
+            shift = sa.func.printf("%+d days", days_apart * copy)
+            values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], shift)
+        with database.read() as connection:
+            last = connection.scalar(sa.select(sa.func.max(sa.column("rowid"))).select_from(table))
+        originals = sa.select(*values.values()).where(sa.column("rowid") <= (last or 0))
+        insert = table.insert().from_select(list(values), originals)
+        for first in range(1, times, _COPIES_AT_ONCE):
+            with database.write() as connection:
+                for number in range(first, min(first + _COPIES_AT_ONCE, times)):
+                    connection.execute(insert, {"copy": number})
+    with database.read() as connection:
         return connection.execute(sa.select(sa.func.count()).select_from(results)).scalar_one()
 
 

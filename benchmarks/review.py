@@ -17,27 +17,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
-from benchmarks.pages import START, _series
+from benchmarks.pages import START, _multiply, _series
 from reconiq.database.engine import Database
 from reconiq.database.migrate import migrate
-from reconiq.fleet import exam_tables, tables
 from reconiq.fleet.drift.monitor import Monitor
 from reconiq.fleet.drift.settings import DriftSettings
-from reconiq.fleet.drift.tables import chart_points, chart_values
 from reconiq.fleet.limits.tables import limits
 from reconiq.fleet.review.document import document_html
 from reconiq.fleet.review.period import Period
 from reconiq.fleet.review.review import review
 from reconiq.fleet.review.spreadsheet import workbook
 from reconiq.fleet.store import ResultStore
-
-_COPIES_AT_ONCE = 50  # in one transaction; SQLite slows as its write-ahead log grows
-COPIED = (
-    *(tables.results, tables.result_details, tables.result_values, chart_points, chart_values),
-    *(exam_tables.exams, exam_tables.series_doses, exam_tables.exam_doses),
-)
 
 
 def measure(few: int = 1000, many: int = 1_000_000, repeats: int = 5) -> dict[str, Any]:
@@ -48,7 +39,7 @@ def measure(few: int = 1000, many: int = 1_000_000, repeats: int = 5) -> dict[st
         migrate(database)
         _fill(database, few)
         before = _timed(database, Period(day, day), repeats)
-        stored = _copy_into_the_past(database, few, many // few)
+        stored = _multiply(database, few, many // few, days_apart=-2)
         after = _timed(database, Period(day, day), repeats)
         long = _timed(database, Period(day - timedelta(days=many // few // 10), day), 1)
         database.close()
@@ -71,31 +62,6 @@ def _fill(database: Database, count: int) -> None:
         store.save(replace(series, stacks=[replace(stack, acquisition=made)]))
     with database.write() as connection:
         connection.execute(limits.insert().values(protocol_id=1, protocol="Chest", ssde_mgy=12, dprime=1.2))
-
-
-def _copy_into_the_past(database: Database, few: int, times: int) -> int:
-    """Copy the store's rows `times` − 1 times, and return how many results it then has."""
-    copy = sa.bindparam("copy", type_=sa.Integer)
-    for table in COPIED:
-        values: dict[str, Any] = dict(table.c.items())
-        for name in {"id", "result_id", "filed_with_id"} & values.keys():
-            values[name] = table.c[name] + copy * few
-        for name in {"series_uid", "study_uid", "exam"} & values.keys():
-            # The number comes first, so that a copy's rows lie together in each index and are quick to write.
-            values[name] = sa.func.printf("3.%d.%s", copy, table.c[name])
-        for name in {"acquired_at", "dated_at"} & values.keys():
-            earlier = sa.func.printf("-%d days", 2 * copy)
-            values[name] = sa.func.strftime("%Y-%m-%d %H:%M:%S.000000", table.c[name], earlier)
-        with database.read() as connection:
-            last = connection.scalar(sa.select(sa.func.max(sa.column("rowid"))).select_from(table))
-        originals = sa.select(*values.values()).where(sa.column("rowid") <= last)
-        insert = table.insert().from_select(list(values), originals)
-        for first in range(1, times, _COPIES_AT_ONCE):
-            with database.write() as connection:
-                for number in range(first, min(first + _COPIES_AT_ONCE, times)):
-                    connection.execute(insert, {"copy": number})
-    with database.read() as connection:
-        return connection.execute(sa.select(sa.func.count()).select_from(tables.results)).scalar_one()
 
 
 def _timed(database: Database, period: Period, repeats: int) -> dict[str, Any]:
