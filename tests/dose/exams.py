@@ -9,7 +9,7 @@ from reconiq.report import Anatomy, Measure, Report
 from tests.pacs.sending import SCANNER
 
 KEY = b"0123456789abcdef"
-SCOUT = Event("9.0", EventKind.LOCALISER, "Topogram", 120, 500, 0.1, 32, 5.0)
+SCOUT = Event("9.0", EventKind.LOCALIZER, "Topogram", 120, 500, 0.1, 32, 5.0)
 
 
 def spiral(uid, ctdivol_mgy, length_mm=300, phantom_cm=32, kvp=120):

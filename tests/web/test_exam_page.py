@@ -22,7 +22,7 @@ from tests.web.people import quarantine
 from tests.web.test_pages import listed, text_of
 
 EVENTS = [
-    Event("1.1", EventKind.LOCALISER, kvp=120, ctdivol_mgy=0.13, phantom_cm=32, dlp_mgy_cm=6.5),
+    Event("1.1", EventKind.LOCALIZER, kvp=120, ctdivol_mgy=0.13, phantom_cm=32, dlp_mgy_cm=6.5),
     Event("1.2", EventKind.SPIRAL, kvp=120, length_mm=350, ctdivol_mgy=8.0, phantom_cm=32, dlp_mgy_cm=280.0),
 ]
 

@@ -12,8 +12,8 @@ from reconiq.volume import Volume
 
 _SCANNED_MM = 340.0  # The demo sends only a few slices of each chest.
 _UNREPORTED = 10  # One exam in this many has no report, so that its dose comes from the headers.
-_LOCALISER = Event(
-    None, EventKind.LOCALISER, kvp=120, length_mm=500, ctdivol_mgy=0.1, phantom_cm=32, dlp_mgy_cm=5
+_LOCALIZER = Event(
+    None, EventKind.LOCALIZER, kvp=120, length_mm=500, ctdivol_mgy=0.1, phantom_cm=32, dlp_mgy_cm=5
 )
 
 _CHEST = {
@@ -42,4 +42,4 @@ def objects_of(scan: Volume, number: int) -> Iterator[Dataset]:
             phantom_cm=made.ctdi_phantom_cm,
             dlp_mgy_cm=round(made.ctdivol_mgy * _SCANNED_MM / 10, 1),
         )
-        yield dose_report(images[0], [_LOCALISER, spiral])
+        yield dose_report(images[0], [_LOCALIZER, spiral])

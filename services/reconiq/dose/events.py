@@ -13,7 +13,7 @@ _ROUNDING = 0.01  # A report's total may differ from the sum of its rounded even
 class EventKind(StrEnum):
     """The CT Acquisition Type of DICOM PS3.16 CID 10013."""
 
-    LOCALISER = "localizer"  # at a constant angle
+    LOCALIZER = "localizer"  # at a constant angle
     SPIRAL = "spiral"
     SEQUENCED = "sequenced"
     STATIONARY = (
@@ -79,7 +79,7 @@ def total_dlp_mgy_cm(events: Sequence[Event], stated: float | None) -> float | N
     if stated is not None and stated > total * (1 + _ROUNDING):
         return stated
     # Many scanners state no dose for a localizer, and leave it out of their own total.
-    has_gaps = any(event.dlp_mgy_cm is None and event.kind is not EventKind.LOCALISER for event in events)
+    has_gaps = any(event.dlp_mgy_cm is None and event.kind is not EventKind.LOCALIZER for event in events)
     return total if known and not (has_gaps and stated is None) else None
 
 
@@ -89,7 +89,7 @@ def main_scan(events: Sequence[Event]) -> Event | None:
     Bolus tracking irradiates one thin slab many times. Its CTDIvol is large and its DLP can be, so an event that
     is shorter than any diagnostic scan counts only if there is no other. A localizer never counts.
     """
-    scans = [event for event in events if event.kind is not EventKind.LOCALISER and event.ctdivol_mgy]
+    scans = [event for event in events if event.kind is not EventKind.LOCALIZER and event.ctdivol_mgy]
     return max(scans, key=lambda event: (not is_monitoring(event), event.dlp_mgy_cm or 0), default=None)
 
 

@@ -46,7 +46,7 @@ def join(stack: Imaged, events: Sequence[Event], periods: Sequence[Period] = ())
         return Join(named, _together(named) if len(named) == len(stack.event_uids) else None)
     if stack.is_localizer:
         return Join()
-    scans = [event for event in events if event.kind is not EventKind.LOCALISER]
+    scans = [event for event in events if event.kind is not EventKind.LOCALIZER]
     possible = [event for event in scans if event.ctdivol_mgy and not _contradicts(stack, event)]
     if agreeing := [event for event in possible if _is_near(stack.ctdivol_mgy, event.ctdivol_mgy)]:
         # A header often repeats its event's value, which tells apart two phases of nearly the same dose.

@@ -18,7 +18,7 @@ _COPIED = (
     "StationName InstitutionName SoftwareVersions ProtocolName ContentDate ContentTime QualityControlSubject"
 )
 _KINDS = {
-    EventKind.LOCALISER: ("113805", "Constant Angle Acquisition"),
+    EventKind.LOCALIZER: ("113805", "Constant Angle Acquisition"),
     EventKind.SPIRAL: ("116152004", "Spiral Acquisition", "SCT"),
     EventKind.SEQUENCED: ("113804", "Sequenced Acquisition"),
     EventKind.STATIONARY: ("113806", "Stationary Acquisition"),

@@ -33,7 +33,7 @@ _EVENT_UID, _KIND, _PROTOCOL, _KVP, _LENGTH = "113769", "113820", "125203", "113
 _CTDIVOL, _PHANTOM, _DLP = "113830", "113835", "113838"
 _KINDS = {
     "113804": EventKind.SEQUENCED,
-    "113805": EventKind.LOCALISER,
+    "113805": EventKind.LOCALIZER,
     "113806": EventKind.STATIONARY,
     "113807": EventKind.FREE,
     "P5-08001": EventKind.SPIRAL,  # SNOMED's older code, which most scanners still write
