@@ -44,7 +44,9 @@ class BacklogCollector(Collector):
         yield states
         yield GaugeMetricFamily("reconiq_reports_undelivered", "Reports that were given up on.", undelivered)
         others = CounterMetricFamily(
-            "reconiq_dropped_objects", "Objects other than CT and MR images.", labels=["kind"]
+            "reconiq_dropped_objects",
+            "Objects that were dropped. CT and MR images and CT dose reports are read, and not dropped.",
+            labels=["kind"],
         )
         for kind, count in dropped.items():
             others.add_metric([kind], count)
