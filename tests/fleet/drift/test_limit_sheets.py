@@ -26,6 +26,8 @@ SAVED = {
     "clean": f'protocol,from_mm,to_mm,ctdivol_mgy,dlp_mgy_cm,dprime\n"{NAME}",,250,4.5,200,2\n"{NAME}",250,,12,1200,\n',
     "continental": "Referenzwerte 2026;;;;;\r\n\r\nProtocol;From (cm);To (cm);CTDIvol [mGy];DLP (mGy·cm);d'\r\n"
     f"{NAME};0;24;4,5;200;2\r\n;;;;;\r\n;25;;12;1.200;-\r\n",
+    "spelt out": "Protocol;Water-equivalent diameter (mm);CTDIvol;DLP;d'\n"
+    f"{NAME};<250;4.5;200;2\n;250+;12;1200;\n",
     "worded": "PROTOCOL NAME\tSize band\tDRL CTDIvol\tDLP\tMin d'\tNotes\n"
     f" {NAME} \t< 250 mm\t4.5 mGy\t200 mGy.cm\t2\tsee report\n{NAME.upper()}\t25+ cm\t12\t1,200\tn/a\t\n",
 }

@@ -18,6 +18,8 @@ from reconiq.reading.workbooks import read_sheet
 MAX_BYTES = 4 * 2**20
 MOST_ROWS = 5000
 
+# An effective diameter is another quantity, and is not among these.
+_SIZE = r"(patient_)?(size|diameter|wed|dw|water_equivalent_diameter(_wed|_dw)?)"
 # What a heading may be, once `column_name` has put it in lower case with underscores. The first match counts.
 _HEADINGS = {
     "protocol": r"^protocol(_name)?$",
@@ -28,9 +30,9 @@ _HEADINGS = {
     "dlp_mgy_cm": r"dlp",
     "dprime": r"d_?prime|detectability|^(min(imum)?_|floor_)?d(_floor|_min(imum)?)?$|^quality_floor",
     "snr": r"snr",
-    "from": r"^((size|diameter|wed|dw)_)?(from|min(imum)?|lower)(_(size|diameter|wed|dw))?(_[cm]m)?$",
-    "to": r"^((size|diameter|wed|dw)_)?(to|max(imum)?|upper)(_(size|diameter|wed|dw))?(_[cm]m)?$",
-    "band": r"^(patient_)?(size|band|size_band|diameter|wed|dw)(_[cm]m)?$",
+    "from": rf"^({_SIZE}_)?(from|min(imum)?|lower)(_{_SIZE})?(_[cm]m)?$",
+    "to": rf"^({_SIZE}_)?(to|max(imum)?|upper)(_{_SIZE})?(_[cm]m)?$",
+    "band": rf"^({_SIZE}(_band|_range|_group)?|band)(_[cm]m)?$",
 }
 
 
