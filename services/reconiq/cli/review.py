@@ -66,6 +66,8 @@ def review(
             text += f" It would have spared {saving.mgy:,.0f} mGy." if saving.mgy else ""
         print(printable(f"{rank}. {section.protocol}, {line.scanner}: {text}"))
     if exams and not actions:
-        print("The rules for dose advice show no saving, and no scanner is often outside a limit.")
+        print(
+            "The rules for dose advice show no saving, no alert is open, and no scanner is often outside a limit."
+        )
     if not (html or xlsx or csv):
         print("--html FILE writes the whole review, and --xlsx FILE a spreadsheet.")

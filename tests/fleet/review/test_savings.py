@@ -1,12 +1,13 @@
 """The made-up d′ goes as the square root of the dose, so each saving has a closed form."""
 
 from dataclasses import replace
+from datetime import date
 
 import pytest
 from pytest import approx
 
 from tests.fleet.drift.exams import SOFT, series
-from tests.fleet.review.site import BODY, TODAY, YESTERDAY, outlooks, reviewed, set_limits
+from tests.fleet.review.site import BODY, MARCH_2, TODAY, YESTERDAY, outlooks, reviewed, set_limits
 
 SMOOTH = replace(SOFT, noise_hu=6.0, f50_per_mm=0.25)
 
@@ -109,3 +110,50 @@ def test_a_scanner_that_began_to_smooth_has_nothing_to_spare_over_the_floor(flee
     [action] = reviewed(fleet).actions
     assert action.saving is None
     assert "12 of 12 exams are above a reference level" in action.text and "only processing" in action.text
+
+
+def test_a_cut_is_only_for_the_sizes_that_have_a_floor(fleet):
+    fleet.scan(range(16, 40, 2), dose=4, **BODY)
+    fleet.scan(range(17, 40, 2), dose=4, **BODY | {"diameter_mm": 300})
+    set_limits(fleet, to_mm=290, dprime=3.0)
+    [action] = reviewed(fleet).actions
+    assert "for patients of under 290 mm only" in action.text and action.saving.exams == 12
+    set_limits(fleet, from_mm=290, dprime=3.0)
+    assert "only" not in reviewed(fleet).actions[0].text
+
+
+def test_a_cut_does_not_take_a_few_large_patients_below_their_floor(fleet):
+    for exam in range(16, 88):
+        fleet.scan(
+            [exam], dose=4, **BODY | {"diameter_mm": 320 if exam in (18, 30, 60) else 260 + exam % 5 * 8}
+        )
+    set_limits(fleet, to_mm=300, dprime=2.0)
+    set_limits(fleet, from_mm=300, dprime=3.0)
+    [action] = reviewed(fleet, replace(MARCH_2, until=date(2026, 3, 4))).actions
+    assert action.saving.cut.value == approx(1 - (3 / 4.19) ** 2, abs=0.05)  # Their d′ is 4.19.
+
+
+def test_one_mishap_does_not_swell_the_dose_saved(fleet):
+    fleet.scan(range(-8, 27), dose=4, **BODY)
+    fleet.scan([27], dose=4, ctdivol_mgy=80.0, **BODY)
+    set_limits(fleet, dprime=3.0)
+    saving = outlooks(fleet)["CT 1"].saving
+    assert saving.mgy == approx(saving.cut.value * 12 * 8 * 1.32, rel=0.02)
+
+
+def test_a_rise_too_recent_for_the_rules_is_listed_by_its_alert(fleet):
+    fleet.scan(range(22), **BODY)
+    fleet.scan(range(22, 28), ctdivol_mgy=12.8, **BODY)
+    fleet.scan(range(22), protocol="Busier", **BODY)
+    fleet.scan(range(22, 29), protocol="Busier", dose=0.6, **BODY)
+    first, second = reviewed(fleet).actions
+    assert "dose rose 60% and d′ did not" in first.text and "d′ fell" in second.text
+    assert reviewed(fleet, MARCH_2.before).actions == []
+
+
+def test_a_reference_level_for_ctdivol_is_drawn_beside_ssde(fleet):
+    fleet.scan(TODAY, **BODY)
+    set_limits(fleet, ctdivol_mgy=10.0)
+    [section] = reviewed(fleet).sections
+    drawn = {plot.title.split()[0]: "reference level" in plot.note for plot in section.plots}
+    assert drawn == {"SSDE": False, "d′": False, "CTDIvol": True}

@@ -104,9 +104,14 @@ class Alert:
 
     @property
     def message(self) -> str:
+        return f"{self.scanner}, {self.protocol}, {self.role}: {self.finding}"
+
+    @property
+    def finding(self) -> str:
+        """The message without the name of the chart."""
         moved = listed([part for text in self.moved for part in text.split(" and ")]) or "quality moved"
         cause = f"In the headers, {'; '.join(self.changes)}" if self.changes else "The headers show no change"
-        found = f"{self.scanner}, {self.protocol}, {self.role}: {moved} since {day(self.since)}. {cause}."
+        found = f"{moved} since {day(self.since)}. {cause}."
         return " ".join(filter(None, [found, self.scope, self.advice]))
 
     @property

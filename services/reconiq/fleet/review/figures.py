@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reconiq.catalogue import MEASURES, definition, task_in
+from reconiq.catalogue import definition, task_in
 from reconiq.fleet.drift.scales import FOLLOWED, SIZE
 from reconiq.fleet.limits.levels import QUANTITIES, Check
 from reconiq.fleet.review.exams import DOSES, Exam
@@ -40,8 +40,7 @@ class Figure:
 
     @property
     def lesion(self) -> str | None:
-        uses_task = self.quantity in FOLLOWED and MEASURES[self.quantity].uses_task
-        return task_in(self.basis).in_words if uses_task else None
+        return task_in(self.basis).in_words if self.quantity == "dprime" else None
 
 
 class Share(NamedTuple):

@@ -47,16 +47,20 @@ def marker(index: int) -> str:
 def plots(
     scanners: Sequence[Sequence[Exam]], outliers: Sequence[Outlier], limits: Limits, protocol_id: int
 ) -> list[Plot]:
-    """One plot of dose and one of quality, where the exams have them. `scanners` holds each scanner's exams."""
+    """One plot of dose and one of quality, where the exams have them. `scanners` holds each scanner's exams.
+
+    Reference levels are most often set in CTDIvol, which then has a plot too, so that they can be drawn.
+    """
     sized = [[exam for exam in exams if SIZE in exam.values] for exams in scanners]
     counts = Counter(name for exams in sized for exam in exams for name in exam.values)
     ringed = {outlier.exam.study_uid for outlier in outliers[:_MOST_RINGS]}
-    found = []
-    for first, second in (("ssde_mgy", "ctdivol_mgy"), ("dprime", "noise_hu")):
-        quantity = first if 2 * counts[first] > counts[second] else second
-        if counts[quantity]:
-            found.append(_plot(sized, quantity, ringed, limits, protocol_id))
-    return found
+    pairs = (("ssde_mgy", "ctdivol_mgy"), ("dprime", "noise_hu"))
+    quantities = [first if 2 * counts[first] > counts[second] else second for first, second in pairs]
+    if any("ctdivol_mgy" in limit.values for limit in limits.of(protocol_id)):
+        quantities.append("ctdivol_mgy")
+    return [
+        _plot(sized, each, ringed, limits, protocol_id) for each in dict.fromkeys(quantities) if counts[each]
+    ]
 
 
 def _plot(

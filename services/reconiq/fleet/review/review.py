@@ -8,9 +8,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from reconiq.fleet import names, tables
-from reconiq.fleet.drift.scales import SIZE
+from reconiq.fleet.drift.alerts import NAMED_ALERTS, Alert, alert_from_row
+from reconiq.fleet.drift.scales import DOSE, SIZE
 from reconiq.fleet.drift.sides import FEWEST_EXAMS
-from reconiq.fleet.drift.tables import reconstructions
+from reconiq.fleet.drift.tables import alerts, charts, reconstructions
 from reconiq.fleet.limits.levels import Check, Limit, Limits
 from reconiq.fleet.review.exams import Exam, census, exams_of
 from reconiq.fleet.review.figures import Figure, Tally, figures, tally
@@ -32,6 +33,7 @@ class Line:
     """One scanner's exams of a protocol or, without a `scanner_id`, those of all its scanners.
 
     techniques: the reconstructions behind the figures of quality, the commonest first.
+    alerts: the drift alerts that began by the end of the period, and are still open.
     """
 
     scanner_id: int | None
@@ -41,6 +43,7 @@ class Line:
     before: Tally
     figures: list[Figure]
     outlook: Outlook
+    alerts: list[Alert]
 
     def of(self, quantity: str) -> list[Figure]:
         return [figure for figure in self.figures if figure.quantity == quantity]
@@ -97,19 +100,29 @@ class Review:
             Action(
                 section,
                 line,
-                f"Lower the dose by about {saving.cut.value:.0%}, which keeps {saving.target}.",
+                f"Lower the dose by about {saving.cut.value:.0%}{saving.terms}",
                 saving,
             )
             for section, line, saving in savings
         ]
-        lines.sort(key=lambda each: -each[1].now.exams)
-        for finding in (_waste, _below, _above):
+        lines.sort(key=lambda each: (not _dose_rose(each[1]), -each[1].now.exams))
+        for finding in (_waste, _drifted, _below, _above):
             actions += [Action(section, line, text) for section, line in lines if (text := finding(line))]
         return actions
 
 
+def _dose_rose(line: Line) -> bool:
+    return any(text.startswith(f"{DOSE} rose") for alert in line.alerts for text in alert.moved)
+
+
 def _waste(line: Line) -> str | None:
     return line.outlook.waste and f"Find out why the dose buys so little: {line.outlook.waste}."
+
+
+def _drifted(line: Line) -> str | None:
+    """A recent shift hardly moves a period's medians, and has too few exams for the rules."""
+    found = (f"Look into the open alert ({alert.role}): {alert.finding}" for alert in line.alerts)
+    return " ".join(found) or None
 
 
 def _below(line: Line) -> str | None:
@@ -185,17 +198,26 @@ class _Reader:
             )
             for exam in all_now + all_before
         }
+        open_ = self._open_alerts(protocol_id)
         lines = [
-            self._line(each, now.get(each, []), before.get(each, []), checks, outlook.get(each))
+            self._line(each, now.get(each, []), before.get(each, []), checks, outlook.get(each), open_[each])
             for each in shown
         ]
-        total = self._line(None, all_now, all_before, checks, None) if lines[1:] else lines[0]
+        total = self._line(None, all_now, all_before, checks, None, []) if lines[1:] else lines[0]
         far = [found for each in shown for found in outliers(now.get(each, []), self.scanners[each], checks)]
         far.sort(key=lambda outlier: -outlier.severity)
         drawn = plots([now.get(each, []) for each in shown], far, self._limits, protocol_id)
         return Section(
             protocol_id, protocol, modality, lines, total, self._limits.of(protocol_id), drawn, far
         )
+
+    def _open_alerts(self, protocol_id: int) -> defaultdict[int, list[Alert]]:
+        query = NAMED_ALERTS.where(charts.c.protocol_id == protocol_id, ~charts.c.superseded)
+        query = query.where(alerts.c.ended_at.is_(None), alerts.c.since <= self._period.end)
+        found = defaultdict(list)
+        for row in self._connection.execute(query.order_by(alerts.c.since)).all():
+            found[row.scanner_id].append(alert_from_row(self._connection, row))
+        return found
 
     def _by_scanner(self, protocol_id: int, period: Period) -> dict[int, list[Exam]]:
         exams = defaultdict(list)
@@ -210,9 +232,12 @@ class _Reader:
         before: list[Exam],
         checks: dict[str, list[Check]],
         outlook: Outlook | None,
+        open_alerts: list[Alert],
     ) -> Line:
         used = Counter(self._techniques.get(exam.series.reconstruction_id) for exam in now if exam.series)
         techniques = [technique for technique, _ in used.most_common() if technique and scanner_id]
         scanner = self.scanners[scanner_id] if scanner_id else ALL_SCANNERS
         tallies = tally(now, checks), tally(before, checks)
-        return Line(scanner_id, scanner, techniques, *tallies, figures(now, before), outlook or Outlook())
+        return Line(
+            scanner_id, scanner, techniques, *tallies, figures(now, before), outlook or Outlook(), open_alerts
+        )

@@ -8,18 +8,19 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 
 import numpy as np
 import sqlalchemy as sa
 
+from reconiq.acquisition.words import listed
 from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.lineup import Lineup, Row, smoothing_in
 from reconiq.fleet.drift.scales import SIZE
 from reconiq.fleet.drift.shifts import INSTANT
 from reconiq.fleet.drift.sides import FEWEST_EXAMS, Side, side_of
-from reconiq.fleet.limits.levels import Band, Limits
+from reconiq.fleet.limits.levels import ALL_SIZES, Band, Limits
 from reconiq.fleet.review.doubts import EARLIER, doubts, dprime_of, name_of, waste_in
 from reconiq.fleet.review.exams import Exam
 from reconiq.fleet.review.period import Period
@@ -29,6 +30,7 @@ from reconiq.scoring.dose_advice import Arm, DoseAdvice
 
 KEPT_ABOVE = 0.95  # the share of exams that a saving leaves at or above the floor
 _KEPT_Z = 1.645  # the normal quantile of that share
+_FEWEST_IN_A_BAND = 3  # the median of fewer exams could rest on one mishap
 # The rules reach no further than this, so a scanner with more to spare is advised to take only this step.
 _LARGEST_MARGIN = 0.99 * rules.LINEAR_EXPONENT.value * math.log(rules.LARGEST_DOSE_RATIO)
 
@@ -39,7 +41,9 @@ class Saving:
 
     target: the d′ that would remain, in words.
     exams: how many of the period's exams it bears on.
-    mgy: the cut times their number and their present mean `quantity`; None where no dose is stated.
+    mgy: the cut times their number and their present mean `quantity`; None where no dose is stated. The mean
+        leaves out exams that are far from their chart, since a change of protocol does not prevent a mishap.
+    sizes: the patients that it is for, in words, if the floors do not cover every size.
     """
 
     cut: Measure
@@ -47,6 +51,14 @@ class Saving:
     exams: int
     mgy: float | None
     quantity: str | None
+    sizes: str | None = None
+
+    @property
+    def terms(self) -> str:
+        """What follows the cut, to the end of the advice."""
+        if self.sizes:
+            return f" for patients of {self.sizes} only, which keeps {self.target}. The cut is not for other sizes."
+        return f", which keeps {self.target}."
 
 
 @dataclass(frozen=True)
@@ -107,9 +119,8 @@ def _outlook(lineup: Lineup, row: Row, exams: list[Exam], limits: Limits) -> Out
 
     advice, target = _accepted(lineup, row, peers, past)
     margins = _margins(row, present, limits)
-    share = 1.0
+    share, sizes = 1.0, None
     if floored := sum(map(len, margins.values())):
-        share = floored / sum("dprime" in exam.values for exam in present)
         to_floor = _to_floor(arm, margins)
         doubt = next(filter(None, doubts(lineup, row, arm, [*past, *peers])), None)
         # Where the margin over the floor is in doubt, a like scanner can still vouch for a part of it.
@@ -119,6 +130,11 @@ def _outlook(lineup: Lineup, row: Row, exams: list[Exam], limits: Limits) -> Out
             doubt and advice.change and to_floor.change and to_floor.change.value < advice.change.value
         ):
             advice, target = to_floor, f"{KEPT_ABOVE:.0%} of exams at or above the quality floor"
+            share = floored / sum("dprime" in exam.values for exam in present)
+            # Nothing is known of what the other patients need, so the cut must not be read as theirs too.
+            floors = [each.band for each in limits.of(row.side.chart.protocol_id) if "dprime" in each.values]
+            if not _cover_all(floors):
+                sizes = listed([band.title for band in sorted(margins, key=lambda band: band.span)])
 
     waste = next(filter(None, (waste_in(lineup, row, arm, other) for other in [*past, *peers])), None)
     if not (advice.change and _saves(advice)):
@@ -127,17 +143,26 @@ def _outlook(lineup: Lineup, row: Row, exams: list[Exam], limits: Limits) -> Out
         )
     cut = Measure(-advice.change.value, -advice.change.high, -advice.change.low)
     count = round(share * len(charted))
+    usual = [exam for exam in present if not exam.far and (not sizes or _margins(row, [exam], limits))]
     for quantity in ("ssde_mgy", "ctdivol_mgy"):
         doses = [
             exam.values[quantity]
-            for exam in present
+            for exam in usual
             if quantity in exam.values and (quantity == "ssde_mgy" or exam.phantom_cm == row.phantom_cm)
         ]
-        if 2 * len(doses) > len(present):
+        if 2 * len(doses) > len(usual):
             return Outlook(
-                Saving(cut, target, count, cut.value * count * fmean(doses), quantity), waste=waste
+                Saving(cut, target, count, cut.value * count * fmean(doses), quantity, sizes), waste=waste
             )
-    return Outlook(Saving(cut, target, count, None, None), waste=waste)
+    return Outlook(Saving(cut, target, count, None, None, sizes), waste=waste)
+
+
+def _cover_all(bands: list[Band]) -> bool:
+    reached_mm = ALL_SIZES.span[0]
+    for low, high in sorted(band.span for band in bands):
+        if low <= reached_mm:
+            reached_mm = max(reached_mm, high)
+    return reached_mm == ALL_SIZES.span[1]
 
 
 def _saves(advice: DoseAdvice) -> bool:
@@ -196,6 +221,8 @@ def _to_floor(arm: Arm, margins: dict[Band, list[float]]) -> DoseAdvice:
         lowest = min(fmean(group) - _KEPT_Z * sd, *seen)
         spare.append((lowest, 1.96 * sd * math.sqrt(1 / count + _KEPT_Z**2 / (2 * count - 2))))
     margin, error = min(spare)
-    margin = min(margin, _LARGEST_MARGIN)
+    # The largest patients are often too few to count in the 5%, and a cut must not take them all below their floor.
+    medians = [median(each) for each in margins.values() if len(each) >= _FEWEST_IN_A_BAND]
+    margin = min(margin, _LARGEST_MARGIN, *medians)
     target = Measure(*(arm.dprime.value * math.exp(side * error - margin) for side in (0, -1, 1)))
     return rules.advise(replace(arm, dprime=target, dose=None), arm)
