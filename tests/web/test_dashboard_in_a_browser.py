@@ -1,11 +1,13 @@
 import re
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from playwright.sync_api import expect
 
 from reconiq.fleet.exams import ExamSeries
 from reconiq.pacs.backlog import Backlog
+from reconiq.report import Measure
 from tests.fleet.drift.exams import SHARPER, series
 from tests.web.people import quarantine
 
@@ -150,3 +152,16 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(page, client, fleet, media, w
             })
             .map((each) => each.textContent)""")
         assert cut_off == [], path
+
+
+def test_tables_with_every_measure_fit_a_laptop(page, client, fleet):
+    for station, exam in product(("CT Emergency", "CT Outpatients"), range(9)):
+        made = series(exam, station=station, ctdi_phantom_cm=32)
+        made.stacks[0].report.measures.update(
+            threshold_hu=Measure(10.3, 10.1, 10.5), lung_threshold_hu=Measure(29, 28, 30)
+        )
+        fleet.store.save(made)
+    page.set_viewport_size({"width": 1280, "height": 800})
+    for path in ("/", "/compare", "/results"):
+        page.goto(str(client.base_url.join(path)))
+        assert page.locator(".scroll").first.evaluate("box => box.scrollWidth <= box.clientWidth"), path

@@ -1,4 +1,5 @@
-from tests.fleet.drift.test_mr import scan
+from reconiq.report import Measure
+from tests.fleet.drift.test_mr import mr, scan
 
 
 def test_the_pages_of_a_failing_coil(fleet, client):
@@ -17,3 +18,13 @@ def test_the_pages_of_a_failing_coil(fleet, client):
     assert "&lt;Spine&gt;" in result and "Acceleration" in result
     protocol_id = fleet.charts()[0].protocol_id
     assert "For a voxel of 1 × 1 × 4 mm" in client.get(f"/compare?protocol={protocol_id}").text
+
+
+def test_a_lesion_in_mr_has_no_hounsfield_units(fleet, client):
+    for exam in range(8):
+        made = mr(exam)
+        made.stacks[0].report.measures["threshold_percent"] = Measure(2.0, 1.9, 2.1)
+        fleet.store.save(made)
+    compared, reviewed = (client.get(path).text for path in ("/compare", "/review?since=2026-03-01"))
+    assert "Lesion of 5 mm<" in compared
+    assert "MR, 8 exams" in reviewed and "20 HU" not in reviewed

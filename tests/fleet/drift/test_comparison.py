@@ -120,3 +120,11 @@ def test_one_wild_exam_does_not_cut_off_the_exams_before_it(fleet):
         fleet.scan([exam], diameter_mm=280, dose=8 if exam == 28 else 1)
     row = compared(fleet, "CT 1")[1]["CT 1"]
     assert (row.exams, row.measures["dprime"].value) == (32, approx(3, rel=0.03))
+
+
+def test_protocol_a_under_an_alert_is_not_said_to_lack_a_dprime(fleet):
+    fleet.scan(range(22))
+    fleet.scan(range(22, 32), dose=0.6)
+    fleet.scan(range(10), protocol="Other", station="CT 2")
+    [compared] = fleet.read(comparison.compare_protocols, 1, 2)
+    assert "has an open alert" in compared.rows[-1].advice.withheld

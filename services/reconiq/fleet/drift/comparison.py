@@ -140,12 +140,15 @@ def _in_pairs(kind: Kind, lineup: Lineup, first: str) -> Comparison:
     rows = []
     for row in lineup.rows:
         if row in measured and row not in references:
+            lacking = f"there is no d′ under “{first}” to match"
             if row.scanner_id in has_first:
                 own = [each for each in references if each.scanner_id == row.scanner_id]
                 reference = _busiest([each for each in own if each.side.chart is row.side.chart] or own)
             else:
                 reference = _busiest(each for each in references if not each.side.alert)
-            row = _advised(lineup, reference, row, f"there is no d′ under “{first}” to match")
+                if references:
+                    lacking = f"every scanner with a d′ under “{first}” has an open alert"
+            row = _advised(lineup, reference, row, lacking)
             if reference and reference.scanner_id != row.scanner_id:
                 row = replace(row, matches=reference.scanner)
         rows.append(row)
