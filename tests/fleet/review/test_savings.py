@@ -144,8 +144,8 @@ def test_one_mishap_does_not_swell_the_dose_saved(fleet):
 def test_a_rise_too_recent_for_the_rules_is_listed_by_its_alert(fleet):
     fleet.scan(range(22), **BODY)
     fleet.scan(range(22, 28), ctdivol_mgy=12.8, **BODY)
-    fleet.scan(range(22), protocol="Busier", **BODY)
-    fleet.scan(range(22, 29), protocol="Busier", dose=0.6, **BODY)
+    fleet.scan(range(22), protocol="Busier", station="CT 2", **BODY)
+    fleet.scan(range(22, 29), protocol="Busier", station="CT 2", dose=0.6, **BODY)
     first, second = reviewed(fleet).actions
     assert "dose rose 60% and d′ did not" in first.text and "d′ fell" in second.text
     assert reviewed(fleet, MARCH_2.before).actions == []
