@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
+from reconiq.catalogue import MEASURES
 from reconiq.fleet.drift import comparison
 from reconiq.report import Measure, Task
 from tests.fleet.drift.exams import series
@@ -25,14 +26,15 @@ def scan(fleet, exams, task, *, stated=True, **options):
 
 
 @pytest.mark.parametrize("stated", [True, False])
-def test_a_new_task_starts_a_new_baseline_for_dprime_alone(fleet, stated):
+def test_a_new_task_starts_a_new_baseline_only_for_the_measures_that_depend_on_it(fleet, stated):
     fleet.scan(range(24))  # These state no task, which means the default one.
     scan(fleet, range(24, 26), Task())
     scan(fleet, range(26, 31), FAINT, stated=stated)
     [chart] = fleet.charts()
     assert bool(fleet.alerts()) is not stated
     if stated:
-        assert chart.learning == ["dprime"] and "5 mm at 10 HU" in chart.versions["dprime"]
+        assert "dprime" in chart.learning and all(MEASURES[name].uses_task for name in chart.learning)
+        assert "5 mm at 10 HU" in chart.versions["dprime"]
         drawn = fleet.history(chart).traces["dprime"].measured
         assert [value is not None for value in drawn] == [False] * 26 + [True] * 5
 
