@@ -13,6 +13,7 @@ from reconiq.cores import usable_cores
 from reconiq.errors import InvalidInput, Misconfigured, ReconiqError, Unavailable, Unmeasurable
 from reconiq.families import family_of
 from reconiq.reading import Found, Source, read, read_volume
+from reconiq.reading.decoded import decoded_once
 from reconiq.reading.found import BAD_INPUT
 from reconiq.reading.given import SpacingLike
 from reconiq.report import Report, Status, Task
@@ -158,7 +159,9 @@ def score_found(
 ) -> Report:
     """Bad input becomes the series' report. An outage is raised, because it would fail every later series too."""
     try:
-        report = found.report or scorer.score(cast(Volume, found.volume), task=task, reference=reference)
+        report = found.report or scorer.score(
+            decoded_once(cast(Volume, found.volume)), task=task, reference=reference
+        )
     except (*BAD_INPUT, Unmeasurable) as error:
         return _unscored(
             found, Status.SKIPPED if isinstance(error, Unmeasurable) else Status.FAILED, str(error)
