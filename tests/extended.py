@@ -55,4 +55,5 @@ class ExtendedPackage:
         return self.python("-m", "reconiq", *arguments)
 
     def _file(self, module):
-        return self.package.parent.joinpath(*module.split(".")).with_suffix(".py")
+        path = self.package.parent.joinpath(*module.split("."))
+        return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")

@@ -25,6 +25,10 @@ class Unmeasurable(ReconiqError):
     """A measure cannot be taken from this scan. The message becomes its reason in the report."""
 
 
+class Absent(Unmeasurable):
+    """The phantom has no such module or insert among the slices that were scanned."""
+
+
 class NotFound(ReconiqError):
     """The named thing does not exist."""
 

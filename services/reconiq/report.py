@@ -45,6 +45,24 @@ class Artefact:
     slices: list[int]
 
 
+class ModuleKind(StrEnum):
+    UNIFORM = "uniform"
+    INSERTS = "inserts"
+    POINT = "point"  # a wire or a bead in a plain background
+    OTHER = "other"  # such as bar patterns, ramps, or the joint between two modules
+
+
+@dataclass(frozen=True)
+class Module:
+    """A part of a CT phantom, and the indices of the examined slices that pass through it.
+
+    `kind` is a `ModuleKind`, unless it comes from a newer server that knows more of them.
+    """
+
+    kind: str
+    slices: list[int]
+
+
 @dataclass(frozen=True)
 class Task:
     """The lesion whose detectability `dprime` gives: a sphere of this diameter and contrast to its background.
@@ -251,7 +269,7 @@ class Report:
     gives the method version of each measure, and `models` the version of each model bundle that was used.
     `borrowed` names each measure that rests on something from another series, with the source in words.
     If the node chose the reference, its key `reference` names that series. `verdicts` sets a phantom's
-    measures against their limits.
+    measures against their limits, and `modules` lists the parts of a CT phantom in the order of their slices.
 
     `source` is the path that the series was read from, and is for the caller alone. Export folders are often named
     after patients, so it is never stored, logged or sent.
@@ -274,6 +292,7 @@ class Report:
     artefacts: list[Artefact] = field(default_factory=list)
     borrowed: dict[str, str] = field(default_factory=dict)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
+    modules: list[Module] = field(default_factory=list)
 
     def method_of(self, name: str) -> int:
         """A measure's method version. Reports of release 0.1.0 state none, and used version 1 throughout."""
@@ -296,7 +315,8 @@ class Report:
         mentioned = {self.slices // 2, *evidence.worst_slices}
         mentioned.update(int(index) for profile in evidence.profiles.values() for index in profile.x)
         mentioned.update(site.slice for sites in evidence.sites.values() for site in sites)
-        mentioned.update(index for artefact in self.artefacts for index in artefact.slices)
+        mentioned.update(index for each in self.artefacts for index in each.slices)
+        mentioned.update(index for each in self.modules for index in each.slices)
         labels = [volume.label(index) for index in sorted(mentioned) if 0 <= index < len(volume)]
         stated = [label for label in labels if label != SliceLabel(label.slice)]
         return replace(self, evidence=replace(evidence, labels=stated))
@@ -319,6 +339,7 @@ class Report:
             artefacts=[Artefact(kind, sorted(slices)) for kind, slices in affected.items()],
             borrowed=self.borrowed | other.borrowed,
             verdicts=self.verdicts | other.verdicts,
+            modules=self.modules or other.modules,
         )
 
     def concluded(self) -> Self:
@@ -362,4 +383,5 @@ class Report:
         fields["task"] = data["task"] and Task(**data["task"])
         fields["artefacts"] = [Artefact(**artefact) for artefact in data.get("artefacts", [])]
         fields["verdicts"] = {name: Verdict(**each) for name, each in data.get("verdicts", {}).items()}
+        fields["modules"] = [Module(**each) for each in data.get("modules", [])]
         return cls(**fields)

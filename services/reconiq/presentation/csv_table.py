@@ -83,4 +83,5 @@ def report_row(report: Report) -> dict[str, Any]:
         "verdicts": " | ".join(
             f"{name}: {format_verdict(name, each)}" for name, each in report.verdicts.items()
         ),
+        "modules": " | ".join(" ".join([each.kind, *map(str, each.slices)]) for each in report.modules),
     }

@@ -1,11 +1,23 @@
 """How measures, their values and artefacts are written for people. The words come from the catalogue."""
 
 from reconiq.acquisition.coils import coil_title
-from reconiq.catalogue import Better, definition
-from reconiq.report import NO_REFERENCE, Artefact, ArtefactKind, Evidence, Measure, Report, Task, Verdict
+from reconiq.catalogue import Better, definition, in_order
+from reconiq.report import (
+    NO_REFERENCE,
+    Artefact,
+    ArtefactKind,
+    Evidence,
+    Measure,
+    ModuleKind,
+    Outcome,
+    Report,
+    Task,
+    Verdict,
+)
 from reconiq.volume import Acquisition, Plane, SliceLabel
 
 _SLICES_NAMED = 8  # an artefact in more slices than this is given as a count and a range
+_MODULE_WORDS: dict[str, str] = {ModuleKind.POINT: "wire or bead"}
 # The caption of an artefact's picture says what is marked, and what usually causes it.
 ARTEFACT_NOTES: dict[str, str] = {
     ArtefactKind.GHOST: "The marks show a faint copy of the object. Suspect unstable gradients, or pulsation.",
@@ -76,10 +88,27 @@ def format_verdict(name: str, verdict: Verdict) -> str:
 
 
 def format_verdicts(verdicts: dict[str, Verdict]) -> list[tuple[str, Verdict]]:
-    """Each verdict with a line for it that starts with its measure's label."""
-    return [
-        (f"{definition(name).label}: {format_verdict(name, each)}", each) for name, each in verdicts.items()
+    """Each verdict with a line for it that starts with its measure's label.
+
+    Measures that are not assessed come last, and those with the same reason share a line.
+    """
+    lines, unassessed = [], dict[Verdict, list[str]]()
+    for name, each in in_order(verdicts).items():
+        if each.outcome is Outcome.NOT_ASSESSED:
+            unassessed.setdefault(each, []).append(definition(name).label)
+        else:
+            lines.append((f"{definition(name).label}: {format_verdict(name, each)}", each))
+    return lines + [
+        (f"{'; '.join(labels)}: {format_verdict('', each)}", each) for each, labels in unassessed.items()
     ]
+
+
+def format_modules(report: Report) -> str:
+    """A phantom's modules in words, such as `inserts in images 1, 2; uniform in images 8, 9`."""
+    return "; ".join(
+        f"{_MODULE_WORDS.get(each.kind, each.kind)} in {format_slices([*map(report.evidence.label, each.slices)])}"
+        for each in report.modules
+    )
 
 
 def label_of(name: str) -> str:

@@ -15,6 +15,7 @@ from reconiq.presentation.labels import (
     format_artefact,
     format_contrast_detail,
     format_interval,
+    format_modules,
     format_number,
     format_verdicts,
     format_worst,
@@ -99,6 +100,7 @@ def _print_scored(report: Report, heading: Text, console: Console) -> None:
         Text(printable(line), _VERDICT_STYLES[each.outcome])
         for line, each in format_verdicts(report.verdicts)
     ]
+    notes += [Text(printable(f"modules: {format_modules(report)}"), "dim")] * bool(report.modules)
     notes += [Text(f"contrast-detail: {line}") for line in format_contrast_detail(report)]
     notes += [
         Text(printable(f"not measured ({'; '.join(labels)}): {reason}"), "dim")

@@ -40,7 +40,7 @@ def _reasons(report: Report) -> dict[str, str]:
     given, reasons = report.unmeasured, {}
     for family in FAMILIES:
         for entry, method in methods_for(report.modality, report.anatomy):
-            if method.family == family and entry.name not in report.measures:
+            if method.family == family and entry.name not in report.measures and not method.if_present:
                 # A server may give one reason for a whole family, under the family's name.
                 reasons[entry.name] = given.get(entry.name) or given.get(family, NOT_TAKEN)
     return reasons | _without(FAMILIES, given)
@@ -48,8 +48,7 @@ def _reasons(report: Report) -> dict[str, str]:
 
 def _only(families: Collection[str], report: Report) -> Report:
     """The report without the measures and models that another address answers for."""
-    # A phantom has every measure of its modality.
-    every = methods_for(report.modality, Anatomy.PHANTOM)
+    every = [*methods_for(report.modality, None), *methods_for(report.modality, Anatomy.PHANTOM)]
     others = {entry.name for entry, method in every if method.family not in families}
     return replace(
         report,

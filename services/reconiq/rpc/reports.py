@@ -13,6 +13,7 @@ from reconiq.report import (
     Curve,
     Evidence,
     Measure,
+    Module,
     Outcome,
     Report,
     Site,
@@ -95,6 +96,7 @@ def report_to_proto(report: Report) -> pb.Report:
         artefacts=[pb.Artefact(**vars(artefact)) for artefact in report.artefacts],
         borrowed=[pb.Loan(measure=name, source=source) for name, source in report.borrowed.items()],
         verdicts=[pb.Verdict(measure=name, **vars(each)) for name, each in report.verdicts.items()],
+        modules=[pb.Module(**vars(module)) for module in report.modules],
         anatomy=report.anatomy,
         task=task_to_proto(report.task),
         evidence=pb.Evidence(
@@ -137,6 +139,7 @@ def report_from_proto(report: pb.Report) -> Report:
             )
             for each in report.verdicts
         },
+        modules=[Module(each.kind, list(each.slices)) for each in report.modules],
         anatomy=Anatomy(report.anatomy) if report.anatomy else None,
         task=task_from_proto(optional(report, "task")),
         evidence=Evidence(

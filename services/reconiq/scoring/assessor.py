@@ -8,12 +8,13 @@ from typing import Any
 from reconiq.abandon import stop_if_abandoned
 from reconiq.catalogue import CATALOGUE, SEARCHES, Definition, Method, Search, methods_for
 from reconiq.cores import map_slices
-from reconiq.errors import InvalidBundle, ReconiqError, Unmeasurable
+from reconiq.errors import Absent, InvalidBundle, ReconiqError, Unmeasurable
 from reconiq.families import FAMILIES, family_of
 from reconiq.measures.common.scan import Scan
-from reconiq.report import Artefact, Evidence, Report
+from reconiq.report import Anatomy, Artefact, Evidence, Report, Verdict
 from reconiq.runtime.bundle import NOT_IN_BUNDLE, Bundle
 from reconiq.scoring.scorer import LocalScorer
+from reconiq.tolerances import NO_LIMIT
 from reconiq.volume import Modality, Units
 
 
@@ -76,10 +77,17 @@ class FamilyAssessor:
             methods={name: method.version}, models={each: self._versions[each] for each in needed}
         )
         try:
-            finding = self._functions[method](scan, *(self.models[each] for each in needed))
+            finding = self._functions[method](
+                scan, *(self.models[each] for each in needed), *method.arguments
+            )
             measure = entry.physical_range.confined(finding.measure, scan.task)
         except Unmeasurable as reason:
+            if method.if_present and isinstance(reason, Absent):
+                return Report()
             return replace(report, unmeasured={name: str(reason)})
+        verdict = finding.verdict
+        if verdict is None and scan.anatomy is Anatomy.PHANTOM:
+            verdict = Verdict.not_assessed(NO_LIMIT)
         return replace(
             report,
             measures={name: measure},
@@ -87,7 +95,7 @@ class FamilyAssessor:
             warnings=finding.warnings,
             artefacts=finding.artefacts,
             borrowed=finding.borrowed,
-            verdicts={name: finding.verdict} if finding.verdict else {},
+            verdicts={name: verdict} if verdict else {},
         )
 
 

@@ -60,6 +60,7 @@ class LocalScorer:
             slices=len(scan.survey.indices),
             warnings=[*volume.warnings, *scan.survey.warnings],
             anatomy=scan.anatomy,
+            modules=scan.modules,
         )
         for assessor in self._assessors:
             report = report.merged(assessor.assess(scan))

@@ -61,6 +61,7 @@ class Report(_message.Message):
     ARTEFACTS_FIELD_NUMBER: _builtins.int
     BORROWED_FIELD_NUMBER: _builtins.int
     VERDICTS_FIELD_NUMBER: _builtins.int
+    MODULES_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     reason: _builtins.str
     """Why the series was skipped or failed."""
@@ -95,6 +96,8 @@ class Report(_message.Message):
     def borrowed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Loan]: ...
     @_builtins.property
     def verdicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verdict]: ...
+    @_builtins.property
+    def modules(self) -> _containers.RepeatedCompositeFieldContainer[Global___Module]: ...
     def __init__(
         self,
         *,
@@ -115,10 +118,11 @@ class Report(_message.Message):
         artefacts: _abc.Iterable[Global___Artefact] | None = ...,
         borrowed: _abc.Iterable[Global___Loan] | None = ...,
         verdicts: _abc.Iterable[Global___Verdict] | None = ...,
+        modules: _abc.Iterable[Global___Module] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "evidence", b"evidence", "file", b"file", "modality", b"modality", "reason", b"reason", "series_uid", b"series_uid", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "artefacts", b"artefacts", "borrowed", b"borrowed", "evidence", b"evidence", "file", b"file", "measures", b"measures", "methods", b"methods", "modality", b"modality", "models", b"models", "reason", b"reason", "series_uid", b"series_uid", "slices", b"slices", "status", b"status", "task", b"task", "unmeasured", b"unmeasured", "verdicts", b"verdicts", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy", "_file", b"_file", "_modality", b"_modality", "_reason", b"_reason", "_series_uid", b"_series_uid", "anatomy", b"anatomy", "artefacts", b"artefacts", "borrowed", b"borrowed", "evidence", b"evidence", "file", b"file", "measures", b"measures", "methods", b"methods", "modality", b"modality", "models", b"models", "modules", b"modules", "reason", b"reason", "series_uid", b"series_uid", "slices", b"slices", "status", b"status", "task", b"task", "unmeasured", b"unmeasured", "verdicts", b"verdicts", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anatomy: _TypeAlias = _typing.Literal["anatomy"]  # noqa: Y015
     _WhichOneofArgType__anatomy: _TypeAlias = _typing.Literal["_anatomy", b"_anatomy"]  # noqa: Y015
@@ -261,6 +265,32 @@ class Verdict(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__most) -> _WhichOneofReturnType__most | None: ...
 
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
+@_typing.final
+class Module(_message.Message):
+    """A part of a CT phantom, and the indices of the examined slices that pass through it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    SLICES_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """uniform, inserts, point (a wire or a bead) or other."""
+    @_builtins.property
+    def slices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        slices: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "slices", b"slices"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Module: _TypeAlias = Module  # noqa: Y015
 
 @_typing.final
 class Method(_message.Message):

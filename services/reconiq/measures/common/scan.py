@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from reconiq.borrowed import Borrowed
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.survey import Background, take_survey
-from reconiq.report import Anatomy, ContrastDetail, Task
+from reconiq.report import Anatomy, ContrastDetail, Module, Task
 from reconiq.volume import Volume
 
 
@@ -46,6 +46,11 @@ class Scan:
         return Anatomy.UNKNOWN
 
     @property
+    def modules(self) -> list[Module]:
+        """The parts of a phantom that the slices pass through, if this modality can tell."""
+        return []
+
+    @property
     def thickness_mm(self) -> float:
         """The slice thickness, rounded because its last digits vary with the file format."""
         if self.volume.thickness_mm is None:
@@ -75,9 +80,9 @@ def once_per_scan(
                 scan.cache[key] = work(scan, *arguments, **options)
             except Unmeasurable as reason:
                 # Only the message is kept, because the error's traceback would keep the pixels in memory.
-                scan.cache[key] = Unmeasurable(*reason.args)
+                scan.cache[key] = type(reason)(*reason.args)
         if isinstance(scan.cache[key], Unmeasurable):
-            raise Unmeasurable(*scan.cache[key].args)
+            raise type(scan.cache[key])(*scan.cache[key].args)
         return scan.cache[key]
 
     return cached

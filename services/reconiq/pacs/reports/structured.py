@@ -14,7 +14,13 @@ from reconiq.fleet.result import Result
 from reconiq.pacs.reports import identity
 from reconiq.pacs.reports.cover import Cover
 from reconiq.pacs.reports.identity import Edition, plain
-from reconiq.presentation.labels import by_reason, format_artefact, format_verdicts, format_worst
+from reconiq.presentation.labels import (
+    by_reason,
+    format_artefact,
+    format_modules,
+    format_verdicts,
+    format_worst,
+)
 from reconiq.report import Measure, Report
 from reconiq.volume import Modality
 
@@ -61,6 +67,8 @@ def remarks(report: Report) -> Iterator[str]:
         if entry.uses_task and (task := report.task):
             contrast = "" if entry.finds_contrast else f" and {task.contrast_hu:g} HU"
             yield f"{entry.label} is for a sphere of {task.diameter_mm:g} mm{contrast}."
+    if report.modules:
+        yield f"Modules: {format_modules(report)}"
     yield from (line for line, _ in format_verdicts(report.verdicts))
     yield from (f"Artefact: {format_artefact(artefact, report.evidence)}" for artefact in report.artefacts)
     yield from (f"Warning: {warning}" for warning in report.warnings)

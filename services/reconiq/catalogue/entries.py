@@ -1,145 +1,17 @@
-"""The catalogue of measures: what each is called, how it is taken, and how its drift is charted.
+"""The entries of the catalogue, but for those that only a CT phantom has."""
 
-Scoring, every output, the database, the control charts and the manual's table all read this module.
-A new measure needs a function that returns a `Finding`, and an entry in `CATALOGUE`.
-"""
-
-import math
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import NamedTuple, TypeVar
-
-from reconiq.errors import Unmeasurable
-from reconiq.report import Anatomy, ArtefactKind, Measure, Report, Task
+from reconiq.catalogue.types import (
+    HOUNSFIELD,
+    MILLIMETRE,
+    PER_MILLIMETRE,
+    PERCENT,
+    Better,
+    Definition,
+    DriftScale,
+    Method,
+    Range,
+)
 from reconiq.volume import Modality
-
-T = TypeVar("T")
-
-
-class Unit(NamedTuple):
-    """`symbol` is shown beside a value. `ucum` and `name` are its code and meaning in DICOM."""
-
-    symbol: str
-    ucum: str
-    name: str
-
-
-NO_UNIT = Unit("", "1", "no units")
-HOUNSFIELD = Unit("HU", "[hnsf'U]", "Hounsfield unit")
-MILLIMETRE = Unit("mm", "mm", "mm")
-PERCENT = Unit("%", "%", "percent")
-PER_MILLIMETRE = Unit("/mm", "/mm", "/mm")
-
-
-class Better(StrEnum):
-    HIGHER = "higher"
-    LOWER = "lower"
-    NEITHER = "neither"
-
-
-@dataclass(frozen=True)
-class Method:
-    """How a measure is taken in one modality.
-
-    function: its place, as "module:name". It is given the `Scan`, and then the model if there is a
-        `bundle`. It returns a `Finding`, or raises `Unmeasurable` with the reason.
-    version: goes up with every change that moves the measure's values, so that the control charts do
-        not take the change for scanner drift.
-    family: the model family whose service takes it, from `reconiq.families`.
-    needs: what a series must have, in words for the manual.
-    bundle: the model bundle that it uses. Its version is then part of the measure's own.
-    phantoms_only: a patient's report does not mention the measure at all.
-    """
-
-    function: str
-    version: int
-    family: str
-    needs: str
-    bundle: str | None = None
-    phantoms_only: bool = False
-
-
-@dataclass(frozen=True)
-class DriftScale:
-    """The scale on which a measure scatters evenly between exams, for its control chart.
-
-    noun: what an alert calls it, as in "noise rose 48%".
-    logarithmic: whether a change is a share of the value, rather than a difference.
-    least_sd: the scatter is taken to be at least this, so that a phantom's trivial shifts raise no alert.
-    pixel_power, thickness_power: in MR, the measure goes as these powers of the acquired pixel's side and of the
-        slice thickness. The chart allows for that.
-    unit: follows a difference in an alert, as in "ghosting rose 1.20 points".
-    smoothing: the running average's λ. An exam weighs 1 − λ times as much as the next one.
-    fall_tail, rise_tail: the tails of Student's t beyond the lower and the upper limit, for each exam.
-    """
-
-    noun: str
-    logarithmic: bool
-    least_sd: float
-    pixel_power: float = 0
-    thickness_power: float = 0
-    unit: str = ""
-    smoothing: float = 0.1
-    fall_tail: float = 1e-4
-    rise_tail: float = 1e-4
-
-
-@dataclass(frozen=True)
-class Range:
-    """The values that a measure can physically take, in its unit.
-
-    grows_with_task: `high` is for the default lesion, and rises with a lesion's contrast and area.
-    """
-
-    low: float = -math.inf
-    high: float = math.inf
-    grows_with_task: bool = False
-
-    def confined(self, measure: Measure, task: Task) -> Measure:
-        """The measure with its interval cut to this range. A value outside the range raises `Unmeasurable`."""
-        high, usual = self.high, Task()
-        if self.grows_with_task:
-            high *= (
-                abs(task.contrast_hu / usual.contrast_hu) * max(1, task.diameter_mm / usual.diameter_mm) ** 2
-            )
-        if not self.low <= measure.value <= high:
-            raise Unmeasurable(
-                f"the estimate is outside the physical range of {self.low:g} to {high:g}, "
-                "so the images are not an ordinary reconstruction"
-            )
-        return Measure(measure.value, max(measure.low, self.low), min(measure.high, high))
-
-
-@dataclass(frozen=True)
-class Definition:
-    """One measure. Its `name` is its key in JSON, CSV, gRPC and the database, and never changes.
-
-    methods: the modalities that it applies to, and how it is taken in each.
-    digits: the decimal places that are shown to people.
-    drift: None for a measure that is stored but not charted.
-    uses_task: whether its value depends on the `Task`, which is then shown beside it.
-    finds_contrast: whether it finds a contrast for the task's size, so that only the size is shown.
-    in_brief: whether it has a column in `reconiq results`, where the width is scarce.
-    dicom_concept: the code value, scheme and meaning that the DICOM standard has for it, if any.
-    physical_range: scoring withholds a value outside it, and cuts each interval to it.
-    """
-
-    name: str
-    label: str
-    meaning: str
-    methods: Mapping[Modality, Method] = field(default_factory=dict)
-    unit: Unit = NO_UNIT
-    digits: int = 3
-    better: Better = Better.NEITHER
-    drift: DriftScale | None = None
-    uses_task: bool = False
-    finds_contrast: bool = False
-    in_brief: bool = True
-    dicom_concept: tuple[str, str, str] | None = None
-    physical_range: Range = Range()
-
 
 _AUC_RANGE = Range(0, 1)
 _SKIN_EDGE = "axial slices and a skin edge"
@@ -156,7 +28,7 @@ def _threshold(function: str, needs: str) -> Method:
 
 # Reports, tables and charts list the measures in this order. Each `least_sd` was chosen while looking at
 # the synthetic chests of benchmarks/drift.py.
-CATALOGUE = [
+ENTRIES = [
     Definition(
         "dprime",
         "d′",
@@ -409,69 +281,3 @@ CATALOGUE = [
         physical_range=Range(high=0),
     ),
 ]
-
-MEASURES = {entry.name: entry for entry in CATALOGUE}
-
-
-class Search(NamedTuple):
-    """How one kind of artefact is looked for in one modality, whether or not any measure can be taken.
-
-    function: its place, as "module:name". It is given the `Scan`, and returns a `Sighting`. If it sees
-        nothing it returns None, and if it cannot tell it may raise `Unmeasurable`.
-    version: goes up with every change to what is seen, so that the control charts learn its usual rate again.
-    """
-
-    kind: ArtefactKind
-    modality: Modality
-    function: str
-    family: str = "detectability"
-    version: int = 1
-
-
-SEARCHES: list[Search] = [
-    Search(ArtefactKind.GHOST, Modality.MR, "reconiq.measures.mr.artefacts.ghost:ghost"),
-    Search(ArtefactKind.ZIPPER, Modality.MR, "reconiq.measures.mr.artefacts.every_slice:zipper"),
-    Search(ArtefactKind.SPIKE, Modality.MR, "reconiq.measures.mr.artefacts.every_slice:spike"),
-    Search(ArtefactKind.MOTION, Modality.MR, "reconiq.measures.mr.artefacts.motion:motion"),
-    Search(ArtefactKind.SHADING, Modality.MR, "reconiq.measures.mr.artefacts.shading:shading"),
-]
-
-
-def definition(name: str) -> Definition:
-    """A newer server may send a measure that this release does not know. It is shown under its name."""
-    return MEASURES.get(name) or Definition(name, name, "")
-
-
-def in_order(by_name: Mapping[str, T]) -> dict[str, T]:
-    """Entries keyed by measure, in the catalogue's order. Those that this release does not know come last."""
-    return {name: by_name[name] for name in (*MEASURES, *by_name) if name in by_name}
-
-
-def methods_for(modality: str | None, anatomy: Anatomy | None) -> Iterator[tuple[Definition, Method]]:
-    """The measures that apply to a series, each with the method that takes it."""
-    for entry in CATALOGUE:
-        for applies_to, method in entry.methods.items():
-            if applies_to == modality and (anatomy is Anatomy.PHANTOM or not method.phantoms_only):
-                yield entry, method
-
-
-def versions_in(report: Report) -> dict[str, str]:
-    """What produced each measure that applies to a report, such as "method 1, perceptual-ct 1.0.0".
-
-    Two values of a measure may be compared only if this text is the same for both. So it also names the task of a
-    measure that depends on one, unless that is the default.
-    """
-    versions = {}
-    for entry, method in methods_for(report.modality, report.anatomy):
-        versions[entry.name] = f"method {report.method_of(entry.name)}"
-        if method.bundle in report.models:
-            versions[entry.name] += f", {method.bundle} {report.models[method.bundle]}"
-        if entry.uses_task and report.task and not report.task.is_default:
-            versions[entry.name] += f", for {report.task.in_words}"
-    return versions
-
-
-def task_in(version: str) -> Task:
-    """The task that a text from `versions_in` stands for."""
-    found = re.search(r", for (\S+) mm at (\S+) HU", version)
-    return Task(*map(float, found.groups())) if found else Task()
