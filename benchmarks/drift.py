@@ -99,7 +99,8 @@ def alarms(rng, before, after, *, change_at, length, runs, scatter=0.0):
     for _ in range(runs):
         exams = np.concatenate([rng.choice(before, change_at), rng.choice(after, length - change_at)])
         gain = rng.lognormal(0, scatter, (length, 1))
-        exams[:, :, COLUMNS.index("noise_hu")] *= gain
+        for name in ("noise_hu", "threshold_hu", "lung_threshold_hu"):
+            exams[:, :, COLUMNS.index(name)] *= gain
         exams[:, :, COLUMNS.index("dprime")] /= gain
         found.append([first_alarm(exams[:, chart]) for chart in range(exams.shape[1])])
     return np.array(found)

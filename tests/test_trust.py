@@ -11,7 +11,7 @@ import trustme
 
 from reconiq.errors import Misconfigured, Unavailable
 from reconiq.fleet.drift.settings import DriftSettings
-from reconiq.fleet.drift.webhook import _post
+from reconiq.fleet.drift.webhook import _payload, _post
 from reconiq.pacs.retrieve import dicomweb
 from reconiq.pacs.settings import SpoolSettings
 from reconiq.pacs.spool_s3 import S3Spool
@@ -64,7 +64,9 @@ def test_the_sites_authority_is_trusted_only_when_it_is_named(tmp_path, fleet): 
         for call in (
             lambda ca_file: list_s3(server.url, tmp_path, ca_file),
             lambda ca_file: list(dicomweb.studies(server.url, DAY, DAY, tmp_path, ca_file=ca_file)),
-            lambda ca_file: _post(alert, DriftSettings(webhook_url=server.url), ca_file),
+            lambda ca_file: _post(
+                _payload(alert), alert.raised_at, DriftSettings(webhook_url=server.url), ca_file
+            ),
         ):
             with pytest.raises(Unavailable, match=r"not trusted.*ca_file"):
                 call(None)

@@ -38,6 +38,8 @@ def fleet(database, tmp_path, monkeypatch):
         old.store.protocols.rename(2, "Ward Solberg")
         acknowledge(source, old.alerts()[0].id)
         assert "JSmyth" in old.alerts()[0].message
+    with source.write() as connection:  # That schema had no trace of dose, which a later migration adds.
+        connection.execute(sa.text("DELETE FROM chart_values WHERE measure = 'dose'"))
     with database.write() as connection, source.read() as reading:
         (present := sa.MetaData()).reflect(connection)
         present.drop_all(connection)

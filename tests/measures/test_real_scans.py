@@ -147,7 +147,8 @@ def test_the_edge_of_a_cropped_field_is_not_taken_for_skin(data, name, crop):
 def test_an_abdomen_has_noise_and_resolution_but_no_lung(data):
     report = report_of(real(data / "ct/odd/abdomen", 16))
     assert report.anatomy is Anatomy.ABDOMEN
-    assert set(report.measures) == {"dprime", "noise_hu", "f50_per_mm", "diameter_mm"}
+    assert set(report.measures) >= {"dprime", "threshold_hu", "noise_hu", "f50_per_mm", "diameter_mm"}
+    assert not {"lung_threshold_hu", "auc_ske", "auc_sks", "auc_hotelling"} & set(report.measures)
     assert all("no lung" in report.unmeasured[name] for name in AUCS)
 
 

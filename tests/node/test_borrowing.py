@@ -54,7 +54,7 @@ def test_late_series_complete_the_reports_of_earlier_ones(tmp_path, pacs):
         assert replaced.ReferencedSOPInstanceUID == first.SOPInstanceUID
 
         stored = {each["description"]: each for each in map(json.loads, results("--json").splitlines())}
-        assert stored["tight"]["borrowed"].keys() == {"dprime", "f50_per_mm", "diameter_mm"}
+        assert stored["tight"]["borrowed"].keys() == {"dprime", "threshold_hu", "f50_per_mm", "diameter_mm"}
         assert not stored["wide"]["borrowed"]
         assert "f50_per_mm: the exam's series" in results("--csv") and "borrowed: d′" in results()
         assert "Borrowed from the exam" in node.get(f"/results/{stored['tight']['id']}").text

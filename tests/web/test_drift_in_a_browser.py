@@ -192,7 +192,7 @@ def test_a_stable_chart_hides_neither_one_without_dprime_nor_one_that_is_learnin
     expect(visit("/").locator("tbody tr")).to_contain_text(re.compile(r"Stable\s*1 chart not yet watched"))
     fleet.scan(range(26, 48), protocol="Denoised", without=["dprime"])
     assert state(visit) == "No d′"
-    expect(visit("/").locator(".tile").nth(1)).to_contain_text("0 of 1")
+    expect(visit("/").locator(".tile", has_text="Stable scanners")).to_contain_text("0 of 1")
 
 
 @pytest.mark.parametrize(("path", "menu"), [("/scanners/1", "chart"), ("/compare", "reference")])

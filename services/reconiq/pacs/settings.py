@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints,
 
 from reconiq.cores import usable_cores, usable_memory
 from reconiq.errors import Misconfigured
-from reconiq.pacs.tasks import Tasks
 from reconiq.rpc.access import is_loopback
 
 # An AE title is 1 to 16 printable ASCII characters other than the backslash (DICOM PS3.5 table 6.2-1).
@@ -120,6 +119,8 @@ class WorkerSettings(BaseModel):
     @field_validator("tasks")
     @classmethod
     def _well_formed(cls, entries: list[str]) -> list[str]:
+        from reconiq.pacs.tasks import Tasks  # It brings NumPy, which reading the settings does not need.
+
         Tasks(entries)
         return entries
 

@@ -21,6 +21,9 @@ def test_a_fall_in_dose_shows_in_scored_images_and_larger_patients_do_not():
 def test_the_benchmark_and_the_node_alert_at_the_same_exam(fleet):
     exams = [series(exam, dose=0.85 if exam >= 40 else 1) for exam in range(70)]
     reports = [exam.stacks[0].report for exam in exams]
-    scores = np.array([[report.measures[name].value for name in drift.COLUMNS] for report in reports])
+    measures = [name for name in drift.MEASURES if name in reports[0].measures]
+    scores = np.array(
+        [[report.measures[name].value for name in (*measures, "diameter_mm")] for report in reports]
+    )
     alerted = next(number for number, exam in enumerate(exams) if fleet.store.save(exam) and fleet.alerts())
-    assert 40 < alerted == drift.first_alarm(scores)
+    assert 40 < alerted == drift.first_alarm(scores, measures)

@@ -10,7 +10,7 @@ from reconiq.pacs.backfill import Backfill
 from reconiq.synthetic.chest import KERNEL_F50_PER_MM
 from tests.pacs.borrowing.exams import cropped, exposure, physics, series
 
-LENT = {"f50_per_mm", "diameter_mm", "dprime"}
+LENT = {"f50_per_mm", "diameter_mm", "dprime", "threshold_hu"}
 
 
 def wide(exam=1, **tags):
@@ -98,7 +98,7 @@ def test_history_lends_the_resolution_to_the_same_scanner_and_kernel_only(site_o
     site = site_on_each_database
     site.take(wide(1), tight(2), tight(3, ConvolutionKernel="B45f"), tight(4, DeviceSerialNumber="8"))
     report = site.report("tight", 2)
-    assert report.borrowed.keys() == {"f50_per_mm", "dprime"} and "diameter_mm" in report.unmeasured
+    assert report.borrowed.keys() == LENT - {"diameter_mm"} and "diameter_mm" in report.unmeasured
     assert "history with the kernel (1 series)" in report.borrowed["f50_per_mm"]
     assert not site.report("tight", 3).borrowed and not site.report("tight", 4).borrowed
 
@@ -122,7 +122,7 @@ def test_the_diameter_comes_only_from_the_same_stretch_of_table(site):
     elsewhere = replace(volume, positions_mm=tuple(z + 200 for z in volume.positions_mm))
     moved = series(volume, "moved", FrameOfReferenceUID="1.9", AcquisitionTime="100000")
     site.take(tight(), series(elsewhere, "elsewhere"), moved)
-    assert site.report("tight").borrowed.keys() == {"f50_per_mm", "dprime"}
+    assert site.report("tight").borrowed.keys() == LENT - {"diameter_mm"}
 
 
 def test_a_chart_gets_one_point_for_a_series_and_no_borrowed_value(site):
