@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 
@@ -12,6 +13,7 @@ from reconiq.runtime.session import open_session
 from reconiq.scoring.observer import LearnedObserver
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
+from reconiq_training.detectability.card import model_card
 from reconiq_training.detectability.design import LUNG, OBSERVERS
 from reconiq_training.detectability.examples import Examples
 from reconiq_training.detectability.joint import joint_loss
@@ -55,6 +57,15 @@ def test_train_then_score_with_the_new_bundle(tmp_path):
         "threshold_hu"
     ]
     assert report["measures"]["threshold_hu"]["value"] == pytest.approx(usual["value"], rel=0.25)
+
+
+@pytest.mark.parametrize(("trained", "weaker"), [(0.85, True), (0.94, False)])
+def test_the_card_says_when_an_observer_is_weaker_than_the_built_in_one(trained, weaker):
+    manifest = copy.deepcopy(Bundle.default("detectability").manifest)
+    manifest.evaluation["observers"]["MR tissue"]["beside_built_in"] = {"trained": trained, "built_in": 0.94}
+    card = model_card(manifest)
+    assert f"MR tissue: {trained:.3f} against 0.940, on left-out patients" in card
+    assert ("Do not promote" in card) is weaker
 
 
 def test_a_folder_without_a_usable_scan_is_refused(tmp_path):

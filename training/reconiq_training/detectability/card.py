@@ -6,6 +6,7 @@ from reconiq.measures.ct.aucs import AUCS
 from reconiq.runtime.bundle import Manifest
 from reconiq_training.detectability.evaluation import FEW_LABELS, THIN_MM
 
+_WEAKER_AUC = 0.015  # Near an AUC of 0.9, a loss of this much raises a threshold by about 7%.
 _GROUPS = {"thin": f"up to {THIN_MM} mm", "thick": f"over {THIN_MM} mm"}
 
 
@@ -49,7 +50,7 @@ records whether the program inserted a lesion.
 {_against_hotelling(observers)}
 
 {_lung_aucs(manifest.evaluation["held_out"])}
-
+{_beside_built_in(observers)}
 ## Limits
 
 It has seen only the scans above. Scores of two model versions must not be compared.
@@ -86,6 +87,22 @@ def _against_hotelling(observers: dict[str, Any]) -> str:
             f"| {label} | {found['patients']} | {' | '.join(f'{found[each]:.3f}' for each in columns)} |"
         )
     return "\n".join(lines)
+
+
+def _beside_built_in(observers: dict[str, Any]) -> str:
+    """A section, with a blank line before it, or nothing if no observer was compared."""
+    lines = []
+    for label, record in observers.items():
+        if found := record.get("beside_built_in"):
+            patients = "left-out patients" if record["held_out"] else "the patients that it was trained on"
+            lines.append(f"- {label}: {found['trained']:.3f} against {found['built_in']:.3f}, on {patients}.")
+            if found["trained"] < found["built_in"] - _WEAKER_AUC:
+                lines[-1] += (
+                    " **It is weaker than the built-in observer, so its thresholds read too high. Do not promote"
+                    " this bundle: train it for more steps, or on more patients.**"
+                )
+    title = "The AUC for the round lesion against that of the built-in observer, on the same patches:"
+    return "\n".join(["", title, "", *lines, ""]) if lines else ""
 
 
 def _lung_aucs(held_out: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ from reconiq.measures.ct.aucs import AUCS, PatchObserver, auc_hotelling, auc_ske
 from reconiq.measures.ct.scan import CtScan
 from reconiq.observers.channels import difference_of_gaussians, laguerre_gauss
 from reconiq.observers.linear import ChannelizedHotelling
+from reconiq.runtime.session import open_session
 from reconiq.volume import FloatArray, Image
 from reconiq_training.detectability.design import Domain
 from reconiq_training.detectability.examples import Examples
@@ -52,6 +53,19 @@ def _summary(rows: np.ndarray) -> dict[str, Any]:
         "lowest": dict(zip(AUCS, aucs.min(axis=0).round(3).tolist(), strict=True)),
         "least_lead_over_hotelling": round(float((aucs[:, 0] - aucs[:, 2]).min()), 3),
     }
+
+
+def round_lesion_auc(graph: bytes, domain: Domain, examples: Examples) -> float:
+    """An exported observer's AUC for the round lesion, on the same evenly spread patches at every call."""
+    picks = slice(None, None, max(1, len(examples.values) // _MANY_LABELS))
+    absent = examples.values[picks]
+    present = absent + examples.lesions[examples.conditions[picks], 0]
+    session = open_session(graph, "cpu")
+    decisions = [
+        session.run(["decisions"], {domain.input_name: np.ascontiguousarray(each, np.float32)})[0][:, 0]
+        for each in (absent, present)
+    ]
+    return round(float(auc(*decisions)), 3)
 
 
 def against_hotelling(

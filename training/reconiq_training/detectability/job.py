@@ -19,7 +19,7 @@ from reconiq.scoring.observer import LearnedObserver
 from reconiq_training.detectability.card import model_card
 from reconiq_training.detectability.corpus import is_held_out, lung_scans, usable_scans
 from reconiq_training.detectability.design import IN_LUNG, OBSERVERS, Domain, Observer
-from reconiq_training.detectability.evaluation import against_hotelling, lung_aucs
+from reconiq_training.detectability.evaluation import against_hotelling, lung_aucs, round_lesion_auc
 from reconiq_training.detectability.examples import Examples
 from reconiq_training.detectability.export import encode, export_observer
 from reconiq_training.detectability.joint import joint_loss, task_count
@@ -142,7 +142,15 @@ def _fit(
         },
         "held_out": unseen and against_hotelling(observer.domain, encoder, svms[0], split.seen, unseen, rng),
     }
-    return export_observer(observer, encoder, svms, patches[:512]), record
+    files = export_observer(observer, encoder, svms, patches[:512])
+    graphs = {
+        "trained": files[observer.graph],
+        "built_in": Bundle.default("detectability").file(observer.graph),
+    }
+    record["beside_built_in"] = {
+        name: round_lesion_auc(graph, observer.domain, unseen or seen) for name, graph in graphs.items()
+    }
+    return files, record
 
 
 def _gather(
@@ -158,7 +166,8 @@ def _gather(
     if not slices:
         raise InvalidInput(
             "no scan was found that lesions can be inserted into, which takes axial CT with a slice thickness and a "
-            "clear skin edge, or MR with even tissue; `reconiq score` on the same path gives the reason for each series"
+            "clear skin edge, or MR with even tissue; MR in files that state no modality, such as NIfTI, needs "
+            "--modality MR; `reconiq score` on the same path gives the reason for each series"
         )
     parts: dict[tuple[Observer, bool], list[Examples]] = defaultdict(list)
     total = sum(map(len, slices.values()))
