@@ -14,9 +14,11 @@ from benchmarks import thresholds as experiments
 from reconiq import ContrastDetail, Report, Task
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.sphere import sphere_spectrum
+from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.thresholds.ct import lung_threshold_hu, threshold_hu
-from reconiq.measures.thresholds.mr import threshold_percent
+from reconiq.measures.thresholds.mr import even_tissue_of, threshold_percent
 from reconiq.measures.thresholds.search import find_threshold
+from reconiq.reading import read
 from reconiq.rpc.reports import report_from_proto, report_to_proto, task_from_proto, task_to_proto
 from reconiq.runtime.bundle import Bundle
 from reconiq.scoring.assessor import try_out
@@ -103,6 +105,11 @@ def test_mr_that_is_denoised_or_says_so_has_no_threshold(spine):
     assert np.isnan(experiments.single_percent(spine, sequence, denoise))
     learned = replace(spine, acquisition=Acquisition(strength="AIR Recon DL high"))
     assert "reconstructed by AIR Recon DL high" in report_of(learned).unmeasured["threshold_percent"]
+
+
+def test_whether_mr_looks_denoised_does_not_depend_on_the_task(data):
+    (found,) = read(data / "mr/brain/patient03-t1.nii.gz", modality="MR")
+    assert all(even_tissue_of(MrScan(found.volume, task=Task(diameter_mm))) for diameter_mm in (5, 20))
 
 
 def test_the_mr_threshold_does_not_depend_on_the_scale_of_the_signal(spine):

@@ -25,9 +25,10 @@ _FLOOR_POWER = 1.4  # A dim signal's mean magnitude, squared, exceeds its power 
 _GENTLE_ORDER, _HARD_ORDER = 7, 14
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _KURTOSIS_PATCHES, _KURTOSIS_PIXELS = 200, 9
-_MOST_KURTOSIS = (
-    3.2  # Real scans give 2.7 to 3.1, and median, bilateral and non-local filters give 3.3 or more.
-)
+_KURTOSIS_LESION_PIXELS = 2  # Where pixels are coarse, places are chosen for a lesion this many across.
+# Noise gives 2.7 to 3.1, and median, bilateral and non-local filters give 3.3 or more. So can fine structure, or
+# an image that was resampled.
+_MOST_KURTOSIS = 3.2
 _ONE_SCAN = "and one scan cannot show how much of a faint lesion is left"
 _METHOD_ERROR = assumed(0.08)  # of the logarithm, against lesions inserted in k-space
 
@@ -48,7 +49,9 @@ def even_tissue_of(scan: MrScan) -> Setting:
     mtf, noise_sd = faint_mtf(scan), _noise_floor(scan)
     setting = even_tissue(scan.slices, scan.pixel_mm, mtf, scan.thickness_mm, noise_sd)
     if _kurtosis(scan, setting) > _MOST_KURTOSIS:
-        raise Unmeasurable(f"the image looks denoised, {_ONE_SCAN}")
+        raise Unmeasurable(
+            f"the finest detail is not plain noise, as when an image is denoised or resampled, {_ONE_SCAN}"
+        )
     return setting
 
 
@@ -60,8 +63,12 @@ def _noise_floor(scan: MrScan) -> float:
 
 
 def _kurtosis(scan: MrScan, setting: Setting) -> float:
-    """The median kurtosis of the finest detail in even tissue, which only a nonlinear filter raises."""
-    patches, _ = setting.trial(max(Task().diameter_mm, scan.task.diameter_mm), _KURTOSIS_PATCHES)
+    """The median kurtosis of the finest detail in even tissue, which a nonlinear filter raises.
+
+    The places do not depend on the task, since an image is denoised for every lesion or for none.
+    """
+    diameter_mm = max(Task().diameter_mm, _KURTOSIS_LESION_PIXELS * max(scan.pixel_mm))
+    patches, _ = setting.trial(diameter_mm, _KURTOSIS_PATCHES)
     corners = patches.centres.astype(np.intp) - _KURTOSIS_PIXELS // 2
     windows = np.concatenate(
         [
