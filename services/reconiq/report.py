@@ -38,11 +38,13 @@ class ArtefactKind(StrEnum):
 class Artefact:
     """A named fault in the images, and the indices of the slices that show it.
 
-    `kind` is an `ArtefactKind`, unless it comes from a newer server that knows more of them.
+    `kind` is an `ArtefactKind`, unless it comes from a newer server that knows more of them. `radii_mm` holds
+    the radius of each ring, with the clearest first, and is empty for the other kinds.
     """
 
     kind: str
     slices: list[int]
+    radii_mm: list[float] = field(default_factory=list)
 
 
 class ModuleKind(StrEnum):
@@ -186,6 +188,7 @@ class Sighting(NamedTuple):
 
     slices: list[int]
     marks: list[Site]
+    radii_mm: tuple[float, ...] = ()
 
     @classmethod
     def outlined(cls, slices: list[int], corners: list[Site]) -> Self:
@@ -324,7 +327,9 @@ class Report:
     def merged(self, other: "Report") -> Self:
         """This report with another's findings on the same series added."""
         affected: dict[str, set[int]] = {}
+        radii_mm: dict[str, list[float]] = {}
         for artefact in self.artefacts + other.artefacts:
+            radii_mm[artefact.kind] = radii_mm.get(artefact.kind) or artefact.radii_mm
             affected.setdefault(artefact.kind, set()).update(artefact.slices)
         return replace(
             self,
@@ -336,7 +341,7 @@ class Report:
             task=self.task or other.task,
             evidence=self.evidence.merged(other.evidence),
             methods=self.methods | other.methods,
-            artefacts=[Artefact(kind, sorted(slices)) for kind, slices in affected.items()],
+            artefacts=[Artefact(kind, sorted(slices), radii_mm[kind]) for kind, slices in affected.items()],
             borrowed=self.borrowed | other.borrowed,
             verdicts=self.verdicts | other.verdicts,
             modules=self.modules or other.modules,
@@ -355,6 +360,9 @@ class Report:
         """Plain data for `json.dumps`. The evidence is bulky, so it is left out unless asked for."""
         data = asdict(replace(self, evidence=Evidence()))
         del data["evidence"]
+        for artefact in data["artefacts"]:
+            if not artefact["radii_mm"]:
+                del artefact["radii_mm"]
         data["worst_slices"] = self.worst_slices
         data["worst"] = [
             self.evidence.label(index)._asdict() | {"reason": self.evidence.worst_reasons.get(index)}

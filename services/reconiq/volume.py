@@ -148,6 +148,7 @@ class Volume:
 
     labels: what a PACS shows for each slice, if the volume was read from DICOM.
     lost_slices: the slices that are not in the volume at all, because their files are damaged.
+    rotation_centre: the (row, column) about which a CT scanner turned, if the headers tell.
     """
 
     slices: Slices = field(repr=False)
@@ -164,6 +165,7 @@ class Volume:
     warnings: tuple[str, ...] = ()
     labels: tuple[SliceLabel, ...] = field(default=(), repr=False)
     lost_slices: int = 0
+    rotation_centre: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         settle_choices(self, modality=Modality, units=Units, plane=Plane)
@@ -173,6 +175,10 @@ class Volume:
             raise InvalidInput("only CT is measured in HU")
         if self.thickness_mm is not None:
             _check_length("the slice thickness", self.thickness_mm)
+        if self.rotation_centre and not (
+            len(self.rotation_centre) == 2 and np.isfinite(self.rotation_centre).all()
+        ):
+            raise InvalidInput("the centre of rotation must be a row and a column")
         if self.positions_mm is not None and len(self.positions_mm) != len(self):
             raise InvalidInput(f"{len(self.positions_mm)} positions were given for {len(self)} slices")
 

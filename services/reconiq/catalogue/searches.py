@@ -27,4 +27,5 @@ SEARCHES: list[Search] = [
     Search(ArtefactKind.SPIKE, Modality.MR, "reconiq.measures.mr.artefacts.every_slice:spike"),
     Search(ArtefactKind.MOTION, Modality.MR, "reconiq.measures.mr.artefacts.motion:motion"),
     Search(ArtefactKind.SHADING, Modality.MR, "reconiq.measures.mr.artefacts.shading:shading"),
+    Search(ArtefactKind.RING, Modality.CT, "reconiq.measures.ct.rings.search:ring"),
 ]

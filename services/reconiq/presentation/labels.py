@@ -25,6 +25,7 @@ ARTEFACT_NOTES: dict[str, str] = {
     ArtefactKind.SPIKE: "Stripes run parallel to the marks. Suspect a spark from a loose cable or contact.",
     ArtefactKind.MOTION: "Edges are smeared or repeated along the arrow. The patient probably moved.",
     ArtefactKind.SHADING: "Signal is missing inside the outline. Suspect a failed or unplugged coil element.",
+    ArtefactKind.RING: "A ring runs between the dashes. Suspect a detector channel, or dirt on the gantry window.",
 }
 
 
@@ -171,7 +172,9 @@ def numbering(labels: list[SliceLabel]) -> tuple[str, list[int]]:
 def format_artefact(artefact: Artefact, evidence: Evidence) -> str:
     """An artefact in words, such as `zipper in images 4, 5`."""
     labels = [evidence.label(index) for index in artefact.slices]
-    return f"{artefact.kind} in {format_slices(labels)}" if labels else artefact.kind
+    radii = ", ".join(f"{radius_mm:.0f}" for radius_mm in sorted(artefact.radii_mm))
+    name = f"{artefact.kind} at a radius of {radii} mm" if radii else artefact.kind
+    return f"{name} in {format_slices(labels)}" if labels else name
 
 
 def format_worst(evidence: Evidence) -> list[str]:

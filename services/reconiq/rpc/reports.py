@@ -131,7 +131,7 @@ def report_from_proto(report: pb.Report) -> Report:
         unmeasured={each.name: each.reason for each in report.unmeasured},
         models=models_from_proto(report.models),
         methods={each.measure: each.version for each in report.methods},
-        artefacts=[Artefact(each.kind, list(each.slices)) for each in report.artefacts],
+        artefacts=[Artefact(each.kind, list(each.slices), list(each.radii_mm)) for each in report.artefacts],
         borrowed={each.measure: each.source for each in report.borrowed},
         verdicts={
             each.measure: Verdict(

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from reconiq.acquisition.phases import contrast_phase
 from reconiq.acquisition.sequences import is_t1_weighted, purpose_of
@@ -115,6 +115,7 @@ def _header(volume: Volume, role: pb.Role.ValueType) -> pb.VolumeHeader:
         warnings=volume.warnings,
         labels=labels_to_proto(volume.labels),
         lost_slices=volume.lost_slices,
+        rotation_centre=volume.rotation_centre,
     )
 
 
@@ -153,6 +154,7 @@ def volume_from_header(header: pb.VolumeHeader, slices: Slices) -> Volume:
         warnings=tuple(header.warnings),
         labels=tuple(labels_from_proto(header.labels)),
         lost_slices=header.lost_slices,
+        rotation_centre=cast("tuple[float, float]", tuple(header.rotation_centre)) or None,
     )
 
 

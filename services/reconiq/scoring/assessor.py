@@ -66,7 +66,8 @@ class FamilyAssessor:
             return Report()
         kind = search.kind.value
         return Report(
-            artefacts=[Artefact(kind, sighting.slices)], evidence=Evidence(sites={kind: sighting.marks})
+            artefacts=[Artefact(kind, sighting.slices, [*sighting.radii_mm])],
+            evidence=Evidence(sites={kind: sighting.marks}),
         )
 
     def _take(self, entry: Definition, method: Method, scan: Scan) -> Report:

@@ -324,18 +324,24 @@ class Artefact(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     SLICES_FIELD_NUMBER: _builtins.int
+    RADII_MM_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     @_builtins.property
     def slices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def radii_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Of each ring, with the clearest first. Other kinds have none."""
+
     def __init__(
         self,
         *,
         kind: _builtins.str = ...,
         slices: _abc.Iterable[_builtins.int] | None = ...,
+        radii_mm: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "slices", b"slices"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "radii_mm", b"radii_mm", "slices", b"slices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -281,6 +281,7 @@ class VolumeHeader(_message.Message):
     BORROWED_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     LOST_SLICES_FIELD_NUMBER: _builtins.int
+    ROTATION_CENTRE_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     slices: _builtins.int
     rows: _builtins.int
@@ -313,6 +314,10 @@ class VolumeHeader(_message.Message):
     def labels(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.SliceLabel]:
         """One for each slice, in order, or none. The report names slices by them."""
 
+    @_builtins.property
+    def rotation_centre(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The row and the column about which a CT scanner turned, or nothing if that is not known."""
+
     def __init__(
         self,
         *,
@@ -331,10 +336,11 @@ class VolumeHeader(_message.Message):
         borrowed: Global___Borrowed | None = ...,
         labels: _abc.Iterable[_report_pb2.SliceLabel] | None = ...,
         lost_slices: _builtins.int = ...,
+        rotation_centre: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "spacing", b"spacing", "thickness_mm", b"thickness_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "columns", b"columns", "labels", b"labels", "lost_slices", b"lost_slices", "modality", b"modality", "plane", b"plane", "positions_mm", b"positions_mm", "role", b"role", "rows", b"rows", "slices", b"slices", "spacing", b"spacing", "thickness_mm", b"thickness_mm", "units", b"units", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm", "acquisition", b"acquisition", "borrowed", b"borrowed", "columns", b"columns", "labels", b"labels", "lost_slices", b"lost_slices", "modality", b"modality", "plane", b"plane", "positions_mm", b"positions_mm", "role", b"role", "rotation_centre", b"rotation_centre", "rows", b"rows", "slices", b"slices", "spacing", b"spacing", "thickness_mm", b"thickness_mm", "units", b"units", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__thickness_mm: _TypeAlias = _typing.Literal["thickness_mm"]  # noqa: Y015
     _WhichOneofArgType__thickness_mm: _TypeAlias = _typing.Literal["_thickness_mm", b"_thickness_mm"]  # noqa: Y015

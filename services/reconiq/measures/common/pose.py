@@ -50,6 +50,11 @@ class Pose:
         row_mm, column_mm = round(spacing.row_mm, 5), round(spacing.column_mm, 5)
         return (column_mm, row_mm) if self.transpose else (row_mm, column_mm)
 
+    def point(self, stored: tuple[float, float], stored_shape: tuple[int, int]) -> FloatArray:
+        """Convert a row and column of a stored slice to those of the standard pose."""
+        flipped = np.where([self.flip_rows, self.flip_columns], np.subtract(stored_shape, 1) - stored, stored)
+        return flipped[::-1] if self.transpose else flipped
+
     def sites(self, index: int, points: FloatArray, stored_shape: tuple[int, int]) -> list[Site]:
         """Convert (point, 2) rows and columns in the standard pose to sites in the stored slice `index`."""
         stored = points[:, ::-1] if self.transpose else points

@@ -56,6 +56,7 @@ ATTRIBUTES = {
     "ContrastBolusIngredient": 0x00181048,
     "ContrastBolusIngredientConcentration": 0x00181049,
     "TriggerTime": 0x00181060,
+    "TableHeight": 0x00181130,
     "ExposureTime": 0x00181150,
     "XRayTubeCurrent": 0x00181151,
     "Exposure": 0x00181152,
@@ -76,6 +77,7 @@ ATTRIBUTES = {
     "AcquisitionType": 0x00189302,
     "RevolutionTime": 0x00189305,
     "SpiralPitchFactor": 0x00189311,
+    "DataCollectionCenterPatient": 0x00189313,
     "ReconstructionAlgorithm": 0x00189315,
     "ExposureTimeInms": 0x00189328,
     "XRayTubeCurrentInmA": 0x00189330,
@@ -139,6 +141,7 @@ MACROS = {
     "CTReconstructionSequence": 0x00189314,
     "CTExposureSequence": 0x00189321,
     "CTXRayDetailsSequence": 0x00189325,
+    "CTPositionSequence": 0x00189326,
     "CTImageFrameTypeSequence": 0x00189329,
     "ContrastBolusUsageSequence": 0x00189341,
     "MultienergyCTCharacteristicsSequence": 0x00189364,
@@ -231,6 +234,6 @@ _BINARY = {
     "d": "InversionTimes EffectiveEchoTime DiffusionBValue DiffusionGradientOrientation ExposureInmAs "
     "CTDIvol MonoenergeticEnergyEquivalent NominalCardiacTriggerDelayTime XRayTubeCurrentInmA "
     "ExposureTimeInms RevolutionTime SpiralPitchFactor ParallelReductionFactorInPlane "
-    "ParallelReductionFactorOutOfPlane ParallelReductionFactorSecondInPlane",
+    "ParallelReductionFactorOutOfPlane ParallelReductionFactorSecondInPlane DataCollectionCenterPatient",
 }
 FORMATS = {keyword: code for code, keywords in _BINARY.items() for keyword in keywords.split()}

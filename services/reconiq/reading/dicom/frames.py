@@ -33,7 +33,9 @@ _PHASES = (
 )
 _NO_EXPOSURE = Exposure(None, None)
 _TIMES = ("AcquisitionDateTime", "AcquisitionDate", "AcquisitionTime")
+_TABLE = ("DataCollectionCenterPatient", "TableHeight")
 _OF_ONE_FRAME = {
+    *_TABLE,
     *_PHASES,
     *_TIMES,
     *("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient", "SliceLocation", "NumberOfFrames"),
@@ -94,6 +96,7 @@ class Frame:
     rescale: tuple[float, float] | None  # slope and intercept
     phase: tuple[tuple[float, ...], ...]
     times: tuple[bytes, ...]
+    table: tuple[bytes, ...]
     ctdivol_mgy: float | None
     event_uids: bytes  # its Irradiation Event UIDs, as they are stored
     exposure: Exposure
@@ -108,6 +111,9 @@ class Frame:
 
     def time_tags(self) -> Tags:
         return Tags(zip(_TIMES, self.times, strict=True))
+
+    def table_tags(self) -> Tags:
+        return Tags(zip(_TABLE, self.table, strict=True))
 
 
 def kind_of(tags: Tags, header: Header) -> Kind:
@@ -167,6 +173,7 @@ def _frame(tags: Tags, kind: Kind, pixels: PixelData, index: int) -> Frame:
         rescale=(slope, intercept) if slope and intercept is not None else None,
         phase=tuple([tags.numbers(keyword) if keyword in tags else () for keyword in _PHASES]),
         times=tuple([tags.get(keyword, b"") for keyword in _TIMES]),
+        table=tuple([tags.get(keyword, b"") for keyword in _TABLE]),
         ctdivol_mgy=tags.positive("CTDIvol"),
         event_uids=tags.get("IrradiationEventUID", b""),
         exposure=kind.scan_mode.exposure(tags) if kind.modality != "MR" else _NO_EXPOSURE,

@@ -15,6 +15,7 @@ from reconiq.errors import DamagedSlice, InvalidInput
 from reconiq.reading.dicom.acquisition import moment
 from reconiq.reading.dicom.frames import Frame, Kind
 from reconiq.reading.dicom.positions import slice_step_mm
+from reconiq.reading.dicom.rotation import rotation_centre
 from reconiq.reading.dicom.stacks import Stack
 from reconiq.reading.found import NotAnImage
 from reconiq.reading.given import Given
@@ -117,6 +118,7 @@ def volume_of(stack: Stack, given: Given, limits: Limits) -> Volume:
         warnings=tuple(warnings),
         labels=_labels(stack),
         lost_slices=stack.lost_slices,
+        rotation_centre=rotation_centre(frames[len(frames) // 2]) if modality is Modality.CT else None,
     )
 
 

@@ -1,0 +1,101 @@
+"""A close look at one circle: its exact centre and radius, and whether it is a ring, an edge or chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reconiq.measures.ct.rings.circles import ARCS, scores, votes
+from reconiq.measures.ct.rings.polar import SECTORS, STEP_MM, TO_SECTORS, Polar
+from reconiq.measures.ct.slices import CtSlice
+from reconiq.volume import FloatArray, Image
+
+_BAND_MM = 9  # So much is unrolled on each side of the circle.
+_MIDDLE = round(_BAND_MM / STEP_MM)
+_NEAR = np.arange(-8, 9)  # the steps of radius whose votes are moved with the centre
+_FLANK_STEPS, _BESIDE_STEPS = 5, 12
+_QUIETEST_HU = 10
+_LEAST_BALANCE = 0.3
+_LEAST_HU = (
+    3  # Healthy scanners draw rings of 1 or 2 HU, which show in the average of a quiet phantom's slices.
+)
+_CATPHAN_MODULE_MM, _CATPHAN_HOUSING_MM, _APART_MM = 75, 100, 3  # two radii, and a tolerance
+_SHIFTS = np.mgrid[-2:3, -2:3].reshape(2, -1).T / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Circle:
+    """A thin circular line.
+
+    arc: its row in `ARCS`.
+    score: in SDs of chance. It is positive whether the line is bright or dark.
+    contrast_hu: its height over the lower of its two flanks, which is negative for a dark line.
+    balance: that height as a share of the steepest concentric edge nearby. It is 1 for a ring, and 0 for a step.
+    by_slice: the score of `arc` in each slice.
+    """
+
+    centre: FloatArray
+    radius_mm: float
+    arc: int
+    score: float
+    contrast_hu: float
+    balance: float
+    by_slice: FloatArray
+
+
+def recentred(
+    slices: list[CtSlice], centre: FloatArray, radius_mm: float, reach_mm: float
+) -> tuple[FloatArray, float, float]:
+    """The centre within `reach_mm` along each axis, and the radius, that fit a line best, with its score."""
+    polar = Polar.of(slices, centre, radius_mm - _BAND_MM, radius_mm + _BAND_MM)
+    # Moving the centre a little moves each sector along its radius, so the slices are not unrolled again.
+    shifts = _SHIFTS * reach_mm
+    steps = np.rint(shifts @ TO_SECTORS / STEP_MM).astype(int)
+    at = (_MIDDLE + _NEAR[:, None] + steps[:, None]) * SECTORS + np.arange(SECTORS)
+    radii_mm = radius_mm + _NEAR * STEP_MM
+    found = abs(scores(votes(polar).sum(axis=0).take(at), radii_mm, ARCS[:1])[:, 5:-5, 0])
+    shift, step = np.unravel_index((found - 0.05 * np.hypot(*_SHIFTS.T)[:, None]).argmax(), found.shape)
+    return centre + shifts[shift], float(radii_mm[5 + step]), float(found[shift, step])
+
+
+def examined(slices: list[CtSlice], centre: FloatArray, radius_mm: float, choice: FloatArray | int) -> Circle:
+    """Measure the line on a circle. `choice` is its arc, or else the score that each arc needs to be chosen."""
+    polar = Polar.of(slices, centre, radius_mm - _BAND_MM, radius_mm + _BAND_MM)
+    cast = votes(polar)
+    found = scores(cast.sum(axis=0), polar.radii_mm)[_MIDDLE]
+    arc = choice if isinstance(choice, int) else int((abs(found) / choice).argmax())
+    sign = np.sign(found[arc])
+    by_slice = sign * scores(cast, polar.radii_mm, ARCS[arc : arc + 1])[:, _MIDDLE, 0]
+    inside = polar.inside[:, _MIDDLE] > 0.5
+    showing = by_slice >= by_slice.max() / 3
+    height_hu, balance = _shape(sign * polar.hu, inside & (ARCS[arc] > 0) & showing[:, None])
+    return Circle(centre, radius_mm, arc, float(abs(found[arc])), float(sign * height_hu), balance, by_slice)
+
+
+def is_ring(circle: Circle, ct_slice: CtSlice) -> bool:
+    """Whether a line that is no chance has the shape of a ring, and is not a part of what was scanned."""
+    is_thin_line = circle.balance >= _LEAST_BALANCE and abs(circle.contrast_hu) >= _LEAST_HU
+    return is_thin_line and not _is_catphan_seam(circle, ct_slice)
+
+
+def _is_catphan_seam(circle: Circle, ct_slice: CtSlice) -> bool:
+    """A Catphan's modules sit in its housing with a fine gap, which only its place tells from a ring."""
+    if abs(circle.radius_mm - _CATPHAN_MODULE_MM) > _APART_MM:
+        return False
+    outline = ct_slice.to_pixels(np.argwhere(ct_slice.body)) * ct_slice.pixel_mm
+    inside_housing = (np.hypot(*(outline - circle.centre).T) < _CATPHAN_HOUSING_MM).sum()
+    housing = np.pi * (_CATPHAN_HOUSING_MM / ct_slice.cell_mm) ** 2
+    return bool(inside_housing > 0.95 * max(len(outline), housing))
+
+
+def _shape(hu: Image, where: np.ndarray) -> tuple[float, float]:
+    """The height and the balance of a bright line, from its slope at the quieter (slice, sector) places."""
+    profiles = hu.transpose(1, 0, 2)[_MIDDLE - _BESIDE_STEPS - 2 : _MIDDLE + _BESIDE_STEPS + 3, where]
+    if not profiles.size:
+        return 0.0, 0.0
+    climbs = profiles[4:] - profiles[:-4]
+    weights = 1 / ((climbs * climbs).mean(axis=0) + _QUIETEST_HU**2)
+    climb = climbs @ weights / weights.sum()
+    rise = climb[_BESIDE_STEPS - _FLANK_STEPS : _BESIDE_STEPS].max()
+    fall = -climb[_BESIDE_STEPS + 1 : _BESIDE_STEPS + _FLANK_STEPS + 1].min()
+    height = max(0.0, float(min(rise, fall)))
+    return height, height / max(float(abs(climb).max()), 1e-6)
