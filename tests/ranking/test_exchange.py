@@ -124,7 +124,7 @@ def test_times_are_read_in_any_spelling_that_is_unambiguous(store, outside, time
     ("row", "cause"),
     [
         ("ann,a.png,b.png,1", "choice must be left, right or tie"),
-        ("=1+1,a.png,b.png,left", "a rater's name starts with"),
+        ("=+,a.png,b.png,left", "a rater's name holds a letter"),
         ("ann,a.png,c.png,left", "an image is missing"),
         ("ann,a.png,a.png,left", "the two images of a pair are identical"),
         ("ann,a.png,b.png,left,,04/03/2026", "voted_at .* may be day or month first"),

@@ -153,7 +153,7 @@ def test_a_series_page_explains_a_skipped_or_replaced_result(client, fleet):
         ("/nowhere", 404, "Not found"),
         ("/results?since=yesterday", 400, "Since: input should be a valid date"),
         (f"/results/{2**70}", 400, "less than"),
-        ("/rank?rater=%3D1&modality=CT", 400, "name starts with a letter"),
+        ("/rank?rater=%3D&modality=CT", 400, "name holds a letter"),
     ],
 )
 def test_a_bad_address_names_its_fault(client, path, status, cause):

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from reconiq.ranking.studies.tables import reserved_pairs
 from reconiq.ranking.tables import pairs, votes
 
 # The four numbers below are our own choice.
@@ -52,6 +53,7 @@ def next_ballots(
     ballots = []
     for _ in range(count):
         offered = sa.select(pairs).where(pairs.c.modality == modality, pairs.c.id.not_in(taken))
+        offered = offered.where(pairs.c.id.not_in(reserved_pairs))
         row = _draw(connection, offered, rater, rng)
         if row is None:
             break

@@ -1,7 +1,7 @@
 """Pairs and votes in the node's database. Nothing is kept in memory, so any replica can serve any rater."""
 
 import hmac
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,11 @@ from reconiq.database.engine import Database, upsert
 from reconiq.database.secrets import secret
 from reconiq.errors import NotFound
 from reconiq.ranking.pictures import Pair, digest
+from reconiq.ranking.studies.tables import ballots, contests, reserved_pairs, versions
 from reconiq.ranking.tables import images, pairs, votes
 from reconiq.ranking.vote import Vote
+
+LOCK = "ranking"  # held while pairs are deleted, and by whatever must not see one half gone
 
 
 class RankingStore:
@@ -30,17 +33,13 @@ class RankingStore:
 
     def add(self, pair: Pair) -> bool:
         """Store a pair with its images, and return whether the pair is new."""
-        first, second = pair.in_order
-        row = {"id": pair.id, "first": first, "second": second, "modality": pair.modality}
-        row |= {"subject": pair.subject, **({"reference": pair.reference.id} if pair.reference else {})}
         with self.database.write() as connection:
-            _insert_new(connection, images, [{"id": each.id, "png": each.png} for each in pair.pictures])
-            return bool(_insert_new(connection, pairs, [row]))
+            return bool(insert_pairs(connection, [pair]))
 
     def cast(self, cast: Iterable[Vote]) -> int:
         """Store the votes in one transaction, and return how many were new. A ballot counts only once."""
         with self.database.write() as connection:
-            return _insert_new(connection, votes, [vars(vote) for vote in cast])
+            return insert_new(connection, votes, [vars(vote) for vote in cast])
 
     def withdraw(self, rater: str, ballot: str) -> None:
         with self.database.write() as connection:
@@ -52,13 +51,12 @@ class RankingStore:
         Returns the numbers of pairs and of votes that were deleted.
         """
         doomed = pairs.c.subject == self.pair(pair_id).subject
-        with self.database.write() as connection:
+        with self.database.write(lock=LOCK) as connection:
             ids = sa.select(pairs.c.id).where(doomed)
+            drop_slices(connection, contests.c.pair_id.in_(ids))
             lost_votes = connection.execute(votes.delete().where(votes.c.pair_id.in_(ids))).rowcount
             lost_pairs = connection.execute(pairs.delete().where(doomed)).rowcount
-            sides = (pairs.c.first, pairs.c.second, pairs.c.reference)
-            shown = sa.union(*(sa.select(side).where(side.is_not(None)) for side in sides))
-            connection.execute(images.delete().where(images.c.id.not_in(shown)))
+            drop_unused_images(connection)
         return lost_pairs, lost_votes
 
     def png(self, image_id: str) -> bytes:
@@ -75,14 +73,20 @@ class RankingStore:
             raise NotFound("there is no such pair")
         return row
 
+    def present(self, pair_ids: Collection[str]) -> set[str]:
+        """Those of the pairs that have not been removed."""
+        with self.database.read() as connection:
+            return set(connection.scalars(sa.select(pairs.c.id).where(pairs.c.id.in_(pair_ids))))
+
     def voted_pairs(self) -> dict[str, sa.Row[Any]]:
         with self.database.read() as connection:
             rows = connection.execute(sa.select(pairs).where(pairs.c.id.in_(sa.select(votes.c.pair_id))))
             return {row.id: row for row in rows}
 
     def pair_counts(self) -> dict[str, int]:
-        """The number of pairs of each modality."""
+        """The number of pairs of each modality that anyone may rank, which leaves out those of open studies."""
         query = sa.select(pairs.c.modality, sa.func.count()).group_by(pairs.c.modality)
+        query = query.where(pairs.c.id.not_in(reserved_pairs))
         with self.database.read() as connection:
             return dict(connection.execute(query.order_by(pairs.c.modality)).all())
 
@@ -97,6 +101,37 @@ class RankingStore:
             return connection.execute(sa.select(sa.func.count()).where(votes.c.rater == rater)).scalar_one()
 
 
-def _insert_new(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> int:
+def drop_slices(connection: sa.Connection, of_contests: sa.ColumnElement[bool]) -> None:
+    """Take out of their studies the slices that these contests show, for all methods alike."""
+    found = connection.execute(sa.select(contests.c.study_id, contests.c.slice).where(of_contests).distinct())
+    for study, number in found.all():
+        on_slice = (contests.c.study_id == study, contests.c.slice == number)
+        connection.execute(
+            ballots.delete().where(ballots.c.contest_id.in_(sa.select(contests.c.id).where(*on_slice)))
+        )
+        connection.execute(contests.delete().where(*on_slice))
+        connection.execute(versions.delete().where(versions.c.study_id == study, versions.c.slice == number))
+
+
+def drop_unused_images(connection: sa.Connection) -> None:
+    sides = (pairs.c.first, pairs.c.second, pairs.c.reference)
+    shown = sa.union(*(sa.select(side).where(side.is_not(None)) for side in sides))
+    connection.execute(images.delete().where(images.c.id.not_in(shown)))
+
+
+def insert_pairs(connection: sa.Connection, new: list[Pair]) -> int:
+    """Store pairs with their images, and return how many of the pairs were new."""
+    pngs = {picture.id: picture.png for pair in new for picture in pair.pictures}
+    insert_new(connection, images, [{"id": name, "png": png} for name, png in pngs.items()])
+    rows = [
+        dict(zip(("first", "second"), pair.in_order, strict=True))
+        | {"id": pair.id, "modality": pair.modality, "subject": pair.subject}
+        | {"reference": pair.reference and pair.reference.id}
+        for pair in new
+    ]
+    return insert_new(connection, pairs, rows)
+
+
+def insert_new(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> int:
     insert = upsert(connection, table).on_conflict_do_nothing().returning(table.c.id)
     return len(connection.execute(insert, rows).all()) if rows else 0

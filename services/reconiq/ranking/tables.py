@@ -36,3 +36,6 @@ votes = sa.Table(
     sa.Column("voted_at", UtcTime),
     sa.Index(None, "rater", "pair_id"),
 )
+
+# The stamps of votes that were undone. A vote that stalled on its way may arrive after its own undoing.
+withdrawals = sa.Table("ranking_withdrawals", metadata, sa.Column("id", sa.Text, primary_key=True))

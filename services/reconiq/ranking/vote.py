@@ -39,8 +39,10 @@ class Vote:
 def rater_name(text: str) -> str:
     """One spelling for a rater, however the name was capitalised, spaced or autocorrected."""
     name = " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").lower().split())
-    if not (re.match(r"\w", name) and len(name) <= LONGEST_RATER and name.isprintable()):
+    # A table of votes has an apostrophe before a name that a spreadsheet would take for a formula.
+    name = re.sub(r"^'+(?=[=+@-])", "", name)
+    if not (re.search(r"\w", name) and len(name) <= LONGEST_RATER and name.isprintable()):
         raise InvalidInput(
-            f"a rater's name starts with a letter or digit and is 1 to {LONGEST_RATER} printable characters"
+            f"a rater's name holds a letter or digit and is 1 to {LONGEST_RATER} printable characters"
         )
     return name

@@ -1,0 +1,1 @@
+"""Reader studies: named methods compared blind, on the same cases, by invited raters."""
