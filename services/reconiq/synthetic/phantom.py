@@ -36,8 +36,8 @@ ACR_UNIFORM = (Disc(200, 1000),)
 # The rods are air, acrylic, polyethylene and bone.
 ACR_INSERTS = (*ACR_UNIFORM, *rods(25, 63, {45: -1000, 135: 120, 225: -95, 315: 955}))
 CATPHAN_UNIFORM = (Disc(200, 1030), Disc(150, -20))
-# The rods are polystyrene, acrylic, Delrin, Teflon, PMP, LDPE and two of air, in a background of 95 HU.
-_CATPHAN_HU = {240: -35, 300: 120, 0: 340, 60: 990, 120: -200, 180: -100, 90: -1000, 270: -1000}
+# The rods are Teflon, Delrin, acrylic, polystyrene, LDPE, PMP and two of air, in a background of 95 HU.
+_CATPHAN_HU = {300: 990, 0: 340, 60: 120, 120: -35, 180: -100, 240: -200, 90: -1000, 270: -1000}
 CATPHAN_INSERTS = (
     Disc(200, 1030),
     Disc(150, 65),

@@ -1,19 +1,19 @@
 """Which part of the body a CT series shows.
 
-The thresholds are empirical. Those for the chest, the abdomen and phantoms are checked on the public scans
-and the water discs. Those for the head are checked only on a disc with a synthetic skull.
+The thresholds are empirical. Those for the chest and the abdomen are checked on the public scans. Those for the
+head are checked only on a disc with a synthetic skull.
 """
 
 from collections import Counter
 
 from reconiq.measures.common.grids import depth_mm
 from reconiq.measures.ct.slices import CtSlice
-from reconiq.measures.phantom.recognition import is_uniform_in_ct
+from reconiq.measures.phantom.ct_recognition import is_phantom
 from reconiq.report import Anatomy
 
 # A series takes the first class that this share of its slices show. A quarter is enough for a chest or a head,
 # because such scans run on into the neck or the abdomen.
-_SHARE_OF_SLICES = {Anatomy.CHEST: 0.25, Anatomy.HEAD: 0.25, Anatomy.PHANTOM: 0.6}
+_SHARE_OF_SLICES = {Anatomy.CHEST: 0.25, Anatomy.HEAD: 0.25}
 _CHEST_LUNG_SHARE = 0.08  # A slice shows the chest if lung makes up this share of the body's area.
 _LARGEST_HEAD_MM2 = 40_000  # This is the area of a circle 226 mm across.
 # A slice shows a skull if this share of the cells within this depth of the skin are denser than this.
@@ -22,6 +22,8 @@ _SKULL_SHARE, _SKULL_DEPTH_MM, _SKULL_HU = 0.12, 18, 450
 
 def classify(slices: list[CtSlice]) -> Anatomy:
     """Classify a series by a vote of its slices. A body that is nothing else counts as an abdomen."""
+    if is_phantom(slices):
+        return Anatomy.PHANTOM
     votes = Counter(_classify_slice(ct_slice) for ct_slice in slices if ct_slice.body.any())
     for anatomy, share in _SHARE_OF_SLICES.items():
         if votes and votes[anatomy] >= share * votes.total():
@@ -38,4 +40,4 @@ def _classify_slice(ct_slice: CtSlice) -> Anatomy:
     has_skull = (shell_hu > _SKULL_HU).sum() > _SKULL_SHARE * len(shell_hu)
     if has_skull and body.sum() * ct_slice.cell_mm**2 < _LARGEST_HEAD_MM2:
         return Anatomy.HEAD
-    return Anatomy.PHANTOM if is_uniform_in_ct(hu, depth) else Anatomy.ABDOMEN
+    return Anatomy.ABDOMEN

@@ -21,7 +21,10 @@ from reconiq.measures.ct.noise import NoiseSpectrum, measure_noise
 from reconiq.measures.ct.scan import SAMPLED_SLICES, CtScan
 from reconiq.measures.ct.segmentation import segment
 from reconiq.measures.ct.slices import CtSlice
-from reconiq.report import Evidence, Finding
+from reconiq.errors import Unmeasurable
+from reconiq.measures.ct.roi_size import NO_ROOM
+from reconiq.measures.phantom.ct_noise import noise_in_small_parts
+from reconiq.report import Anatomy, Evidence, Finding
 from reconiq.volume import FloatArray
 
 _TOLERATED_ELONGATION = 2  # A grain that is up to this many times longer than wide needs no correction.
@@ -32,7 +35,12 @@ _TISSUE_HU = (-160, 400)
 def noise_in_any_plane(scan: CtScan) -> Finding:
     """The noise's standard deviation. A reformat gets no NPS, because its spectrum is not radial."""
     if not scan.is_reformat:
-        return findings.noise_hu(scan)
+        try:
+            return findings.noise_hu(scan)
+        except Unmeasurable as reason:
+            if scan.anatomy is Anatomy.PHANTOM and str(reason) == NO_ROOM:
+                return noise_in_small_parts(scan)
+            raise
     slices, noise = _reformat_noise(scan)
     measure = noise.noise_hu
     check_noise_survived(scan.volume.acquisition, noise.kurtosis)

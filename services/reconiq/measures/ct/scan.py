@@ -21,7 +21,9 @@ from reconiq.measures.ct.scale import check_scale, off_scale_slices
 from reconiq.measures.ct.segmentation import segment
 from reconiq.measures.ct.skin_slope import NextSlices
 from reconiq.measures.ct.slices import FLOOR_HU, CtSlice
-from reconiq.report import Anatomy
+from reconiq.measures.phantom.ct_modules import modules_of, plainest
+from reconiq.measures.phantom.ct_section import Section
+from reconiq.report import Anatomy, Module
 from reconiq.volume import FloatArray, Image, Plane, Units
 
 SAMPLED_SLICES = 16  # This number is our choice, which trades the width of the intervals against time.
@@ -58,7 +60,7 @@ class CtScan(Scan):
     @once_per_scan
     def anatomy(self) -> Anatomy:
         try:
-            return classify(self.slices)
+            return classify(self._sampled)
         except Unmeasurable:
             return Anatomy.UNKNOWN
 
@@ -107,7 +109,26 @@ class CtScan(Scan):
     @property
     @once_per_scan
     def slices(self) -> list[CtSlice]:
-        """The segmented slices that the measures are taken on, which are spread evenly along the patient."""
+        """The segmented slices that the measures are taken on.
+
+        They are spread evenly along a patient, and along the plainest module of a phantom.
+        """
+        if self.anatomy is Anatomy.PHANTOM:
+            return [each.ct_slice for each in self._plain_sections]
+        return self._sampled
+
+    @property
+    def modules(self) -> list[Module]:
+        return modules_of(self) if self.anatomy is Anatomy.PHANTOM else []
+
+    @property
+    def _plain_sections(self) -> list[Section]:
+        by_index = {each.ct_slice.index: each for each in plainest(self)}
+        return [by_index[index] for index in self.survey.sample(SAMPLED_SLICES, [*by_index])]
+
+    @property
+    @once_per_scan
+    def _sampled(self) -> list[CtSlice]:
         return self._segmented(self.survey.sample(SAMPLED_SLICES))
 
     @property
@@ -163,10 +184,12 @@ class CtScan(Scan):
     @property
     @once_per_scan
     def noise(self) -> NoiseSpectrum:
-        """The NPS in lean tissue."""
+        """The NPS in lean tissue, or in the base material of a phantom."""
         check_ratio(self.volume.acquisition)
         cut_off = is_cut_off([outline for each in self.outlines for outline in each])
-        noise = measure_noise(self.slices, cut_off)
+        is_phantom = self.anatomy is Anatomy.PHANTOM
+        slices = [each.only_plain for each in self._plain_sections] if is_phantom else self.slices
+        noise = measure_noise(slices, cut_off)
         check_noise_survived(self.volume.acquisition, noise.kurtosis)
         check_headroom(self.ceiling_hu, noise.noise_hu.value, len(self.slices))
         return noise

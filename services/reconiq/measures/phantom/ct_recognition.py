@@ -1,0 +1,122 @@
+"""Telling a CT phantom from a patient, by its turned surface and its featureless material.
+
+The thresholds are empirical. docs/methods/ct-phantoms.md gives the results on real scans.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from reconiq.measures.ct.slices import SURFACE_HU, CtSlice
+from reconiq.measures.phantom.ct_outline import Ellipse, surface_of
+from reconiq.volume import Image, Mask
+
+_VOTERS = 5  # So many slices decide, by a majority.
+BLOCK = np.ones((3, 3), np.uint8)
+_SOFT_HU = 300  # Water and the plastics of a phantom's body lie within this of 0 HU.
+_FEWEST_CELLS = 12
+# A patient is a mixture of fat and lean tissue, so the share of fat lies in this range. A phantom may have such a
+# share only if its ripple is below this, which no patient's is.
+_FAT_HU, _MIXED_FAT_SHARES, _FLAT_RIPPLE_HU = -45, (0.08, 0.9), 4
+# This share of a turned surface lies on its ellipse. The back of a head is nearly as round, so bone asks for more.
+TURNED_SHARE, _TURNED_SHARE_WITH_BONE = 0.55, 0.8
+# Bone is this much denser than the body. A body of another shape may hold the first share of it, and one whose
+# surface is out of view may hold the second, which allows for a few dense rods.
+_BONE_CONTRAST_HU, _MOST_BONE_SHARE, _MOST_ROD_SHARE = 180, 0.005, 0.04
+# A hollow phantom's shell encloses this area, and this share of it is empty. A chest's wall is far thicker.
+_HOLLOW_MM2, _HOLLOW_SHARE, _EMPTY_HU = 6000, 0.6, -900
+
+
+class Material(NamedTuple):
+    """How even the soft part of a region is. All three figures are in HU, on the coarse grid.
+
+    noise: the SD of one cell.
+    ripple: the median range of neighbouring cells, after a median filter. Noise alone makes it about `noise`.
+    levels: the value of each soft cell, after a median filter.
+    """
+
+    noise: float
+    ripple: float
+    levels: Image
+
+
+def is_phantom(slices: list[CtSlice]) -> bool:
+    """Whether most of a series shows a phantom. The vote ends as soon as it is decided, to spare patients' time."""
+    showing = [each for each in slices if each.body.any()]
+    showing = showing if 2 * len(showing) >= len(slices) else slices
+    picks = dict.fromkeys((2 * np.arange(_VOTERS) + 1) * len(showing) // (2 * _VOTERS))
+    votes = [0, 0]
+    for pick in picks:
+        votes[shows_phantom(showing[pick])] += 1
+        if 2 * max(votes) > len(picks):
+            break
+    return votes[1] > votes[0]
+
+
+def shows_phantom(ct_slice: CtSlice) -> bool:
+    if (contents := hollow_contents(ct_slice)) is not None:
+        material = material_of(ct_slice.coarse, contents)
+        return material is not None and _spread(material.levels, 0.5) < 10
+    if (material := material_of(ct_slice.coarse, ct_slice.body)) is None:
+        return False
+    noise, ripple, levels = material
+    is_mixed = _MIXED_FAT_SHARES[0] < (levels < _FAT_HU).mean() < _MIXED_FAT_SHARES[1]
+    if ripple > 2.5 + 1.5 * noise or (is_mixed and ripple > _FLAT_RIPPLE_HU):
+        return False
+    bone_share = (ct_slice.coarse[ct_slice.body] > middle(levels) + _BONE_CONTRAST_HU).mean()
+    surface = surface_of(ct_slice)
+    if is_turned(surface, _TURNED_SHARE_WITH_BONE if bone_share > _MOST_ROD_SHARE else TURNED_SHARE):
+        return True
+    # Without a turned surface, the material alone must leave no doubt.
+    if ct_slice.lung.any() or is_mixed or ripple > 1 + 1.15 * noise:
+        return False
+    if surface is None:
+        return bool(bone_share < _MOST_ROD_SHARE and _spread(levels, 0.5) < 2 + 0.35 * noise)
+    return bool(bone_share < _MOST_BONE_SHARE and _spread(levels, 0.75) < 3 + 0.7 * noise)
+
+
+def is_turned(surface: Ellipse | None, least_share: float = TURNED_SHARE) -> bool:
+    return surface is not None and surface.share >= least_share
+
+
+def material_of(coarse: Image, region: Mask) -> Material | None:
+    """The soft material of a region, or None if there is too little of it."""
+    core = eroded(region & (np.abs(coarse) < _SOFT_HU))
+    if np.count_nonzero(core) < _FEWEST_CELLS:
+        return None
+    smooth = np.asarray(cv2.medianBlur(coarse, 3), np.float32)
+    noise = 1.5 * middle(np.abs(coarse - cv2.blur(coarse, (3, 3)))[core])
+    return Material(noise, middle(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, BLOCK)[core]), smooth[core])
+
+
+def hollow_contents(ct_slice: CtSlice) -> Mask | None:
+    """The solid parts within a thin shell that holds mostly air, or None if the slice shows no such shell."""
+    solid = ct_slice.coarse > SURFACE_HU
+    if np.count_nonzero(ct_slice.body) * ct_slice.cell_mm**2 > _HOLLOW_MM2 and (
+        2 * np.count_nonzero(solid & ct_slice.body) > np.count_nonzero(ct_slice.body)
+    ):
+        return None
+    walls = cv2.dilate(solid.view(np.uint8), BLOCK)
+    borders, _ = cv2.findContours(walls, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    shell = max(borders, key=cv2.contourArea, default=None)
+    if shell is None or cv2.contourArea(shell) * ct_slice.cell_mm**2 < _HOLLOW_MM2:
+        return None
+    inside = eroded(cv2.drawContours(np.zeros_like(walls), [shell], 0, (1,), cv2.FILLED).view(bool), 2)
+    is_hollow = (ct_slice.coarse[inside] < _EMPTY_HU).sum() > _HOLLOW_SHARE * inside.sum()
+    return inside & solid if is_hollow else None
+
+
+def eroded(mask: Mask, cells: int = 1) -> Mask:
+    return cv2.erode(mask.view(np.uint8), BLOCK, iterations=cells).view(bool)
+
+
+def middle(values: np.ndarray, share: float = 0.5) -> float:
+    """A quantile, by default the median. This is several times as fast as `np.median` on a few thousand values."""
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank])
+
+
+def _spread(levels: Image, share: float) -> float:
+    """This share of the levels lie so near to their median."""
+    return middle(np.abs(levels - middle(levels)), share)
