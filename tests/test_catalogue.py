@@ -45,7 +45,9 @@ def test_the_manuals_table_is_current():
 
 def test_a_report_accounts_for_every_measure_that_applies_and_survives_json():
     report = BundledScorer({}).score(chest_volume(slices=2, pixels=256))
-    for_ct = [name for name, entry in MEASURES.items() if "CT" in entry.methods]
+    for_ct = [
+        each.name for each in CATALOGUE if "CT" in each.methods and not each.methods["CT"].phantoms_only
+    ]
     assert [*report.methods] == for_ct
     assert sorted([*report.measures, *report.unmeasured]) == sorted(for_ct)
     assert report.to_json()["artefacts"] == []

@@ -54,11 +54,15 @@ def test_a_phantom_has_no_lung():
     assert "no lung" in report.unmeasured["auc_ske"]
 
 
-def test_a_disc_with_a_skull_is_a_head():
+def test_a_disc_with_a_skull_is_a_head_unless_it_is_perfectly_round():
     disc = water_disc(FINE)
     radius_mm = np.hypot(*np.ogrid[-192:192, -192:192]) * 0.7
-    skull = 1000 * ((radius_mm > 88) & (radius_mm < 95))
-    assert report_of(with_voxels(disc, disc.slices + skull)).anatomy is Anatomy.HEAD
+    voxels = disc.slices + 1000 * ((radius_mm > 88) & (radius_mm < 95))
+    assert report_of(with_voxels(disc, voxels)).anatomy is Anatomy.PHANTOM
+    bent = np.stack(
+        [np.roll(voxels[:, row], round(4 * np.sin(row / 25)), axis=1) for row in range(384)], axis=1
+    )
+    assert report_of(with_voxels(disc, bent)).anatomy is Anatomy.HEAD
 
 
 def test_a_sharp_kernels_undershoot_survives_clipping():
@@ -77,7 +81,7 @@ def test_a_field_edge_gives_no_resolution(outside_hu):
     disc = water_disc(FINE)
     radius = np.hypot(*np.ogrid[-190:194, -190:194])
     report = report_of(with_voxels(disc, np.where(radius < 120, disc.slices, outside_hu)))
-    assert set(report.measures) == {"noise_hu"}
+    assert set(report.measures) == {"noise_hu", "water_hu", "nps_mean_per_mm"}
     assert "skin" in report.unmeasured["dprime"]
     assert "cuts off" in report.unmeasured["diameter_mm"]
 

@@ -119,6 +119,11 @@ def measure_noise(slices: list[CtSlice], cut_off: bool | None = None) -> NoiseSp
     return replace(noise, level=noise.level._replace(errors=(*noise.level.errors, _SMALL_ROI_ERROR)))
 
 
+def measure_plain_noise(slices: list[CtSlice]) -> NoiseSpectrum:
+    """The NPS of slices whose bodies are all plain material, so that smaller ROIs would gain nothing."""
+    return _spectrum(slices, [log_fine_power(ct_slice) for ct_slice in slices], ROI_MM, np.inf)
+
+
 def _spectrum(
     slices: list[CtSlice], power_maps: list[Image], side_mm: float, level_ratio: float
 ) -> NoiseSpectrum:

@@ -13,16 +13,16 @@ import cv2
 import numpy as np
 
 from reconiq.cores import map_slices
+from reconiq.errors import Unmeasurable
 from reconiq.measures.ct import findings
 from reconiq.measures.ct.clipping import check_headroom, with_clipped_marked
 from reconiq.measures.ct.compression import check_noise_survived
 from reconiq.measures.ct.evidence import profile, sites
 from reconiq.measures.ct.noise import NoiseSpectrum, measure_noise
+from reconiq.measures.ct.roi_size import NO_ROOM
 from reconiq.measures.ct.scan import SAMPLED_SLICES, CtScan
 from reconiq.measures.ct.segmentation import segment
 from reconiq.measures.ct.slices import CtSlice
-from reconiq.errors import Unmeasurable
-from reconiq.measures.ct.roi_size import NO_ROOM
 from reconiq.measures.phantom.ct_noise import noise_in_small_parts
 from reconiq.report import Anatomy, Evidence, Finding
 from reconiq.volume import FloatArray

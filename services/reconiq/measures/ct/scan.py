@@ -14,7 +14,12 @@ from reconiq.measures.ct.diameter import slice_diameter_mm
 from reconiq.measures.ct.edges import Outline, is_cut_off, trace_outlines
 from reconiq.measures.ct.faint import EDGE_PRESERVING_KURTOSIS, faint_resolution
 from reconiq.measures.ct.lent import lent_resolution
-from reconiq.measures.ct.noise import HEAVY_DENOISING_KURTOSIS, NoiseSpectrum, measure_noise
+from reconiq.measures.ct.noise import (
+    HEAVY_DENOISING_KURTOSIS,
+    NoiseSpectrum,
+    measure_noise,
+    measure_plain_noise,
+)
 from reconiq.measures.ct.patches import Patches, lung_patches
 from reconiq.measures.ct.resolution import Resolution, checked_against_noise, measure_resolution
 from reconiq.measures.ct.scale import check_scale, off_scale_slices
@@ -186,10 +191,11 @@ class CtScan(Scan):
     def noise(self) -> NoiseSpectrum:
         """The NPS in lean tissue, or in the base material of a phantom."""
         check_ratio(self.volume.acquisition)
-        cut_off = is_cut_off([outline for each in self.outlines for outline in each])
-        is_phantom = self.anatomy is Anatomy.PHANTOM
-        slices = [each.only_plain for each in self._plain_sections] if is_phantom else self.slices
-        noise = measure_noise(slices, cut_off)
+        if self.anatomy is Anatomy.PHANTOM:
+            noise = measure_plain_noise([each.only_plain for each in self._plain_sections])
+        else:
+            cut_off = is_cut_off([outline for each in self.outlines for outline in each])
+            noise = measure_noise(self.slices, cut_off)
         check_noise_survived(self.volume.acquisition, noise.kurtosis)
         check_headroom(self.ceiling_hu, noise.noise_hu.value, len(self.slices))
         return noise

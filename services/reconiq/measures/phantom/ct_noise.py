@@ -120,7 +120,7 @@ def _spectra(scan: CtScan, sides_mm: tuple[float, ...]) -> _Spectra:
 
 
 def _corners(section: Section, size: tuple[int, ...]) -> np.ndarray:
-    """The (region, 2) first pixels of regions in the plain material. They overlap by half, and the central come first."""
+    """The (region, 2) first pixels of regions in the plain material. They overlap by half, from the axis out."""
     ct_slice = section.ct_slice
     plain = cv2.resize(section.plain.view(np.uint8), ct_slice.hu.shape[::-1], interpolation=cv2.INTER_NEAREST)
     if section.is_hollow:  # Its parts are only a few cells wide, so their edges are found on the pixels.

@@ -18,6 +18,7 @@ _FIELD_MARGIN_PIXELS = 2.5
 # A turned surface lies this near to its ellipse, plus this share of a pixel. Skin does not.
 _TOLERANCE_MM, _TOLERANCE_PIXELS = 0.15, 0.12
 _MOST_ELONGATION = 2.2
+_PARTIAL_HU = 400  # A pixel this near to the level of the surface is partly air.
 _NEARLY_ALL = 0.9
 
 
@@ -90,7 +91,11 @@ def _surface_points(ct_slice: CtSlice) -> tuple[FloatArray, np.ndarray]:
     half = (np.array(hu.shape) - 1) / 2
     on_rim = np.abs(np.hypot(*((points - half) / half).T) - 1) * half.min() < _FIELD_MARGIN_PIXELS
     in_image = (np.abs(points - half) < half - 1).all(axis=1)
-    return points * pixel_mm, falls.any(axis=1) & in_image & ~on_rim
+    # So does padding of any shape, which is constant and begins without a pixel of partial volume.
+    corners = np.floor(points)[:, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]
+    is_abrupt = (np.abs(_sampled(hu, corners, cv2.INTER_NEAREST) - SURFACE_HU) > _PARTIAL_HU).all(axis=1)
+    is_padded = is_abrupt & (np.ptp(above[:, -6:], axis=1) < 0.01)
+    return points * pixel_mm, falls.any(axis=1) & in_image & ~on_rim & ~is_padded
 
 
 def _sampled(image: np.ndarray, places: FloatArray, interpolation: int) -> np.ndarray:

@@ -5,7 +5,6 @@ as rings, cupping and a spot at the centre of rotation.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -25,6 +24,7 @@ from reconiq.report import ModuleKind
 from reconiq.volume import FloatArray, Image, Mask
 
 _MIDDLE = 0.68  # The base material is whatever fills most of the phantom within this share of its radius.
+_LEAST_NOISE_REACH_MM = 60
 _SAME_MATERIAL_HU = 25
 _WALL_HU = 35  # A wall or a housing differs from the base material by this much, all the way round.
 _CATPHAN_MM, _CATPHAN_MODULE_MM = 100, 75  # These are the radii of a Catphan's housing and of its modules.
@@ -59,8 +59,15 @@ class Section:
 
     @property
     def only_plain(self) -> CtSlice:
-        """The slice with nothing but its base material marked as the body."""
+        """The slice with nothing but its base material marked as the body.
+
+        Noise falls towards the surface, and the standards take it in the middle. So the outer part is left out,
+        unless inserts or a small size leave no room without it.
+        """
         body = ~eroded(~self.plain) & self.ct_slice.body & (not self.is_hollow)
+        if self.radii_mm is not None and self.kind in (ModuleKind.UNIFORM, ModuleKind.POINT):
+            reach_mm = np.maximum(_MIDDLE * self.radii_mm, _LEAST_NOISE_REACH_MM)
+            body &= np.linalg.norm(cell_offsets_mm(self.ct_slice, self.centre) / reach_mm, axis=-1) < 1
         return replace(self.ct_slice, body=body, lung=np.zeros_like(body))
 
 
