@@ -5,22 +5,37 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reconiq.errors import ReconiqError
+    from reconiq.probing.api import probe
+    from reconiq.probing.raw import RawScan
     from reconiq.report import ContrastDetail, Measure, Report, Task
     from reconiq.scoring.api import score
     from reconiq.scoring.compare import compare
     from reconiq.volume import Spacing
 
-__all__ = ["ContrastDetail", "Measure", "ReconiqError", "Report", "Spacing", "Task", "compare", "score"]
+__all__ = [
+    "ContrastDetail",
+    "Measure",
+    "RawScan",
+    "ReconiqError",
+    "Report",
+    "Spacing",
+    "Task",
+    "compare",
+    "probe",
+    "score",
+]
 
 # Imported on first use, so that a command or role pays only for the libraries that it needs.
 _HOMES = {
     "ContrastDetail": "report",
     "Measure": "report",
+    "RawScan": "probing.raw",
     "ReconiqError": "errors",
     "Report": "report",
     "Spacing": "volume",
     "Task": "report",
     "compare": "scoring.compare",
+    "probe": "probing.api",
     "score": "scoring.api",
 }
 
