@@ -14,11 +14,11 @@ _MIDDLE = round(_BAND_MM / STEP_MM)
 _NEAR = np.arange(-8, 9)  # the steps of radius whose votes are moved with the centre
 _FLANK_STEPS, _BESIDE_STEPS = 5, 12
 _QUIETEST_HU = 10
-_LEAST_BALANCE = 0.3
+_LEAST_BALANCE = 0.25
 _LEAST_HU = (
     3  # Healthy scanners draw rings of 1 or 2 HU, which show in the average of a quiet phantom's slices.
 )
-_CATPHAN_MODULE_MM, _CATPHAN_HOUSING_MM, _APART_MM = 75, 100, 3  # two radii, and a tolerance
+_SEAM_RADIUS_MM, _SEAM_TOLERANCE_MM, _SEAM_HU = 75, 3, -25  # The public Catphans' seams read −40 to −60 HU.
 _SHIFTS = np.mgrid[-2:3, -2:3].reshape(2, -1).T / 2
 
 
@@ -71,20 +71,14 @@ def examined(slices: list[CtSlice], centre: FloatArray, radius_mm: float, choice
     return Circle(centre, radius_mm, arc, float(abs(found[arc])), float(sign * height_hu), balance, by_slice)
 
 
-def is_ring(circle: Circle, ct_slice: CtSlice) -> bool:
-    """Whether a line that is no chance has the shape of a ring, and is not a part of what was scanned."""
-    is_thin_line = circle.balance >= _LEAST_BALANCE and abs(circle.contrast_hu) >= _LEAST_HU
-    return is_thin_line and not _is_catphan_seam(circle, ct_slice)
+def is_ring(circle: Circle) -> bool:
+    """Whether a line that is no chance has the shape of a ring, and not that of an edge or its overshoot."""
+    return circle.balance >= _LEAST_BALANCE and abs(circle.contrast_hu) >= _LEAST_HU
 
 
-def _is_catphan_seam(circle: Circle, ct_slice: CtSlice) -> bool:
-    """A Catphan's modules sit in its housing with a fine gap, which only its place tells from a ring."""
-    if abs(circle.radius_mm - _CATPHAN_MODULE_MM) > _APART_MM:
-        return False
-    outline = ct_slice.to_pixels(np.argwhere(ct_slice.body)) * ct_slice.pixel_mm
-    inside_housing = (np.hypot(*(outline - circle.centre).T) < _CATPHAN_HOUSING_MM).sum()
-    housing = np.pi * (_CATPHAN_HOUSING_MM / ct_slice.cell_mm) ** 2
-    return bool(inside_housing > 0.95 * max(len(outline), housing))
+def is_catphan_seam(circle: Circle) -> bool:
+    """A Catphan's modules sit in its housing with a fine gap, which only its place and depth tell from a ring."""
+    return abs(circle.radius_mm - _SEAM_RADIUS_MM) < _SEAM_TOLERANCE_MM and circle.contrast_hu < _SEAM_HU
 
 
 def _shape(hu: Image, where: np.ndarray) -> tuple[float, float]:

@@ -7,17 +7,17 @@ import numpy as np
 
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.scan import once_per_scan
-from reconiq.measures.ct.rings.centres import LARGEST_MM, guessed_circles
+from reconiq.measures.ct.rings.centres import guessed_circles
 from reconiq.measures.ct.rings.circles import ARCS, scores, votes
-from reconiq.measures.ct.rings.judging import Circle, examined, is_ring, recentred
+from reconiq.measures.ct.rings.judging import Circle, examined, is_catphan_seam, is_ring, recentred
 from reconiq.measures.ct.rings.polar import STEP_MM, Polar, directions
 from reconiq.measures.ct.scan import CtScan
 from reconiq.measures.ct.slices import CtSlice
-from reconiq.report import Sighting
+from reconiq.report import Anatomy, Sighting
 from reconiq.volume import FloatArray
 
 _COARSEST_PIXEL_MM = 2
-_SMALLEST_MM = 5
+_SMALLEST_MM, _LARGEST_MM = 5, 250
 _APART_MM = 4  # Lines that are closer than this are one ring and its echo in the filter.
 _MOST_RINGS = 5
 _SHORTLIST_SHARE = 0.8  # A circle with this share of the score that it needs gets a closer look.
@@ -29,9 +29,11 @@ def _needs(whole: float, arc: float) -> FloatArray:
 
 
 # The scores that a ring needs, in SDs of chance. They rise with the number of circles that were tried.
-_AT_A_KNOWN_CENTRE, _IN_ONE_SLICE, _AT_A_GUESSED_CENTRE = _needs(4.5, 5.2), _needs(5.5, 6), _needs(6.3, 7.5)
-# A round thing with more contrast than this is anatomy or a device, unless it lies about a known centre.
-_MOST_GUESSED_HU = 120
+_AT_A_KNOWN_CENTRE, _IN_ONE_SLICE = _needs(4.5, 5.2), _needs(5.5, 6)
+_AT_A_SECOND_CENTRE, _AT_A_GUESSED_CENTRE = _needs(5.2, 6), _needs(6.3, 8)
+_MOVED_CENTRE_SDS = 0.4
+_LEAST_GUESSED_MM, _MOST_GUESSED_HU = 18, 100
+_USUAL_OFFSET_SHARE = 0.7  # A stated centre that is further towards the image's edge may be a lost origin.
 
 
 class _Lead(NamedTuple):
@@ -65,33 +67,43 @@ def rings_in(scan: CtScan) -> list[Circle]:
     """The rings of a series, with the clearest first."""
     if max(scan.pixel_mm) > _COARSEST_PIXEL_MM:
         raise Unmeasurable("the pixels are too large to show a ring")
-    stated, last = scan.volume.rotation_centre, np.subtract(scan.slices[0].hu.shape, 1)
-    centres = [last / 2 * scan.pixel_mm]
-    if stated:
-        centres.insert(0, scan.survey.pose.point(stated, scan.volume.shape[1:]) * scan.pixel_mm)
-    return find_rings(scan.slices, centres)
+    stated, shape = scan.volume.rotation_centre, scan.volume.shape[1:]
+    found = find_rings(scan.slices, scan.survey.pose.point(stated, shape) * scan.pixel_mm if stated else None)
+    return [each for each in found if not (is_catphan_seam(each) and scan.anatomy is Anatomy.PHANTOM)]
 
 
-def find_rings(slices: list[CtSlice], centres: list[FloatArray]) -> list[Circle]:
-    """Try each of the known centres, the likeliest first, and then those that the pixels suggest."""
+def find_rings(slices: list[CtSlice], stated: FloatArray | None) -> list[Circle]:
+    """Try the stated centre, then the middle of the image, and then the centres that the pixels suggest."""
     slices = [each for each in slices if each.body.any()]
     if not slices:
         return []
-    if found := _rings_about(slices, centres[0], _spread(slices, 6)):
+    middle = np.subtract(slices[0].hu.shape, 1) / 2 * slices[0].pixel_mm
+    if found := _rings_about(slices, middle if stated is None else stated, _spread(slices, 6)):
         return found
-    for centre in centres[1:]:
-        is_new = np.hypot(*(centre - centres[0])) > STEP_MM
-        if is_new and (found := _rings_about(slices, centre, _spread(slices, 2))):
+    if stated is not None and np.hypot(*(middle - stated)) > 2 * STEP_MM:
+        # Software that crops or resamples an image does not always keep its position true.
+        found = _rings_about(slices, middle, _spread(slices, 2))
+        if any(each.score >= _AT_A_SECOND_CENTRE[each.arc] for each in found):
             return found
+    is_plausible = stated is not None and bool((abs(stated - middle) < _USUAL_OFFSET_SHARE * middle).all())
+    return [] if is_plausible else _rings_anywhere(slices)
+
+
+def _rings_anywhere(slices: list[CtSlice]) -> list[Circle]:
     few = _spread(slices, 4)
-    for centre, radius_mm in guessed_circles(few, 3):
+    for centre, radius_mm in guessed_circles(_spread(slices, 6), 3):
         centre, radius_mm, score = recentred(few, centre, radius_mm, 1.5)
-        if score < 0.6 * _AT_A_GUESSED_CENTRE[0]:
-            continue
-        circle = _confirmed(_Lead(centre, radius_mm, _spread(slices, 8), _AT_A_GUESSED_CENTRE))
-        if circle and abs(circle.contrast_hu) <= _MOST_GUESSED_HU:
-            return _distinct([circle, *_rings_about(slices, circle.centre, few)])
+        if score >= _SHORTLIST_SHARE * _AT_A_GUESSED_CENTRE[0]:
+            found = _rings_about(slices, recentred(few, centre, radius_mm, 0.5)[0], few)
+            if any(map(_needs_no_known_centre, found)):
+                return found
     return []
+
+
+def _needs_no_known_centre(circle: Circle) -> bool:
+    """Whether a ring is too clear for chance, and too large and faint for a vessel, a bone or a device."""
+    is_clear = circle.score >= _AT_A_GUESSED_CENTRE[circle.arc]
+    return is_clear and circle.radius_mm >= _LEAST_GUESSED_MM and abs(circle.contrast_hu) <= _MOST_GUESSED_HU
 
 
 def _spread(slices: list[CtSlice], count: int) -> list[CtSlice]:
@@ -120,10 +132,10 @@ def _leads(slices: list[CtSlice], centre: FloatArray, surveyed: list[CtSlice]) -
     first = surveyed[0]
     cells = np.argwhere(np.any([each.body for each in surveyed], axis=0)[::2, ::2]) * 2.0
     distances_mm = np.hypot(*(first.to_pixels(cells) * first.pixel_mm - centre).T)
-    if not len(cells) or distances_mm.min() > LARGEST_MM:
+    if not len(cells) or distances_mm.min() > _LARGEST_MM:
         return
     nearest_mm = max(0, np.floor(distances_mm.min()) - 10)
-    polar = Polar.of(surveyed, centre, nearest_mm, min(distances_mm.max() + 5, LARGEST_MM))
+    polar = Polar.of(surveyed, centre, nearest_mm, min(distances_mm.max() + 5, _LARGEST_MM))
     cast = votes(polar)
     shares = [abs(scores(cast.sum(axis=0), polar.radii_mm)) / _AT_A_KNOWN_CENTRE]
     if len(slices) > 1:
@@ -144,10 +156,10 @@ def _leads(slices: list[CtSlice], centre: FloatArray, surveyed: list[CtSlice]) -
 def _confirmed(lead: _Lead) -> Circle | None:
     """The ring that a lead turns out to be, if any. Headers round the centre, so it may move by half a millimetre."""
     centre, radius_mm, score = recentred(_spread(lead.slices, 4), lead.centre, lead.radius_mm, 0.5)
-    if score < lead.needs[0]:  # An arc, or a faint ring, cannot fix its own centre.
+    if score < lead.needs[0] + _MOVED_CENTRE_SDS:  # An arc, or a faint ring, cannot fix its own centre.
         centre, radius_mm = lead.centre, lead.radius_mm
     circle = examined(lead.slices, centre, radius_mm, lead.needs)
-    return circle if circle.score >= lead.needs[circle.arc] and is_ring(circle, lead.slices[0]) else None
+    return circle if circle.score >= lead.needs[circle.arc] and is_ring(circle) else None
 
 
 def _marks(circle: Circle) -> FloatArray:
