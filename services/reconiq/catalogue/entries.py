@@ -206,6 +206,35 @@ ENTRIES = [
         dicom_concept=("113980", "DCM", "Water Equivalent Diameter"),
         physical_range=Range(5, 1000),  # No gantry's bore is a metre wide.
     ),
+    # Fat differs between patients by more than air does. Both have narrow tails, to add few false alarms to a chart.
+    *(
+        Definition(
+            f"{name}_hu",
+            name.capitalize(),
+            meaning,
+            {
+                Modality.CT: Method(
+                    f"reconiq.measures.ct.ct_numbers:{name}_hu", 1, "detectability", needs, patients_only=True
+                )
+            },
+            unit=HOUNSFIELD,
+            digits=1,
+            drift=DriftScale(
+                f"the CT number of {name}",
+                False,
+                least_sd,
+                unit="HU",
+                smoothing=0.2,
+                fall_tail=2e-5,
+                rise_tail=2e-5,
+            ),
+            in_brief=False,
+        )
+        for name, meaning, needs, least_sd in (
+            ("air", "CT number of the air round the patient", "axial slices and unclipped air", 2.0),
+            ("fat", "Commonest CT number of the patient's fat", "axial slices and even fat", 4.0),
+        )
+    ),
     Definition(
         "ghosting_percent",
         "Ghosting",

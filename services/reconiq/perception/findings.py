@@ -10,6 +10,8 @@ from reconiq.cores import map_slices
 from reconiq.errors import DamagedSlice, InvalidInput, Unmeasurable
 from reconiq.measures.common.reference import check_reference
 from reconiq.measures.common.scan import Scan, once_per_scan
+from reconiq.measures.ct.rings.search import has_ring
+from reconiq.measures.ct.scan import CtScan
 from reconiq.measures.scans import scan_of
 from reconiq.perception.model import PerceptualModel, probability
 from reconiq.perception.reference import check_content
@@ -66,6 +68,8 @@ def _score_series(scan: Scan, model: PerceptualModel, reference: Volume | None) 
     scan.check_values()
     if reference is not None:
         check_reference(scan.volume, reference)
+    elif isinstance(scan, CtScan) and has_ring(scan):
+        raise Unmeasurable("the series has a ring artefact, which the model can mistake for fine detail")
     survey, shown = scan.survey, upright_presentation(scan)
     reasons, pairs = [], []
 

@@ -114,12 +114,12 @@ def test_a_new_artefact_replaces_an_alert_that_was_acknowledged(fleet):
 
 
 def test_a_search_that_is_added_for_ct_is_charted_too(fleet, monkeypatch):
-    monkeypatch.setattr(artefacts, "SEARCHES", [*SEARCHES[:1], Search(ArtefactKind.RING, Modality.CT, "")])
+    monkeypatch.setattr(artefacts, "SEARCHES", [*SEARCHES[:1], Search(ArtefactKind.SHADING, Modality.CT, "")])
     for exam in range(24):
         [stack] = (scored := series(exam)).stacks
-        report = replace(stack.report, artefacts=[Artefact("ring", [0])] * (exam > 20))
+        report = replace(stack.report, artefacts=[Artefact("shading", [0])] * (exam > 20))
         fleet.store.save(replace(scored, stacks=[replace(stack, report=report)]))
-    assert fleet.alerts()[0].moved == ["ring in 3 of the last 3 exams"]
+    assert fleet.alerts()[0].moved == ["shading in 3 of the last 3 exams"]
 
 
 def test_a_phantom_under_a_patients_protocol_has_its_own_chart(fleet):

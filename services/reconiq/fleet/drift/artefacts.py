@@ -1,15 +1,15 @@
 """Whether an artefact has begun to recur on a chart.
 
 Each kind that the catalogue searches for has a trace of its own, with 1 for an exam that shows it and 0 for one that
-does not. A new search is charted with no change here.
+does not. A new search is charted with no change here. A ring's trace holds its radius, and `rings` judges it.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from reconiq.catalogue import SEARCHES
-from reconiq.fleet.drift import counting, ewma
-from reconiq.report import Report, Status
+from reconiq.fleet.drift import counting, ewma, rings
+from reconiq.report import ArtefactKind, Report, Status
 
 # These constants are our own choices, and benchmarks/mr_drift.py measures what they give. After a clean baseline of
 # any length, the tail is reached at the third exam in a row. One or two patients never raise an alert.
@@ -20,13 +20,16 @@ _FEWEST = 3
 
 def values_of(report: Report) -> Iterator[dict[str, Any]]:
     """What a report adds to the traces of its chart's artefacts."""
-    seen = {artefact.kind for artefact in report.artefacts}
+    seen = {
+        each.kind: rings.value_of(each) if each.kind == ArtefactKind.RING else 1.0
+        for each in report.artefacts
+    }
     for search in SEARCHES:
         if search.modality == report.modality and report.status is Status.SCORED:
             yield {
                 "measure": search.kind.value,
                 "version": f"search {search.version}",
-                "value": float(search.kind in seen),
+                "value": seen.get(search.kind, 0.0),
                 "diameter_mm": None,
             }
 

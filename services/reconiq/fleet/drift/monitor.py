@@ -16,6 +16,7 @@ from reconiq.fleet.decisions import decisions
 from reconiq.fleet.dose.query import series_dose
 from reconiq.fleet.dose.records import DoseChange
 from reconiq.fleet.drift import artefacts, clock, dose, placing, roles, traces
+from reconiq.fleet.drift.energy import by_energy
 from reconiq.fleet.drift.headers import headers_of
 from reconiq.fleet.drift.judging import judge, next_stale
 from reconiq.fleet.drift.points import Changes, Point
@@ -88,7 +89,8 @@ class _Update:
     def add(self, result: Result, former: Point | None) -> None:
         """Chart a result, if it can be charted. `former` is the point of the result that it replaces."""
         report, acquisition, connection = result.report, result.acquisition, self.connection
-        measured, seen = [*traces.values_of(report)], [*artefacts.values_of(report)]
+        measured = [by_energy(entry, acquisition) for entry in traces.values_of(report)]
+        seen = [*artefacts.values_of(report)]
         says_something = any(row["value"] is not None for row in measured) or any(
             row["value"] for row in seen
         )

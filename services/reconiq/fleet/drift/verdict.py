@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reconiq.fleet.drift import artefacts, dose, ewma, withholding
+from reconiq.fleet.drift import artefacts, dose, ewma, rings, withholding
 from reconiq.fleet.drift.points import Point, changes_among, order
 from reconiq.fleet.drift.scales import ARTEFACTS, DOSE, FOLLOWED
 from reconiq.fleet.drift.size_model import SizeModel
 from reconiq.fleet.drift.traces import Key, Stretch
+from reconiq.report import ArtefactKind
 
+_RING = ArtefactKind.RING.value
 LOOKBACK = 60  # exams searched for the onset of a shift
 REACH = LOOKBACK + ewma.WINDOW  # the latest exams on which a verdict depends, beside those of its baselines
 # The rest are our own choices. A severity is a distance from the baseline, with 1 at the control limit.
@@ -73,7 +75,7 @@ class Verdict:
         self._withheld: dict[str, float] = {}
         for name, stretch in self.stretches.items():
             repairs = stretch.past.repairs
-            if self._counts[name] <= ewma.MIN_BASELINE or (repairs and repairs[-1] > exams[-1].acquired_at):
+            if self._counts[name] <= _unjudged(name) or (repairs and repairs[-1] > exams[-1].acquired_at):
                 self.learning += [name] * (name in FOLLOWED)
             elif name in ARTEFACTS:
                 self._count(name, stretch, self._counts[name] - 1)
@@ -132,10 +134,12 @@ class Verdict:
         worst = max(self.severities, key=self.severities.__getitem__)
         stretch, end = self.stretches[worst], self._counts[worst]
         points = stretch.points
-        first = max(end - LOOKBACK, ewma.MIN_BASELINE)
+        first = max(end - LOOKBACK, _unjudged(worst))
         while first < end - 1 and points[first].acquired_at < not_before:
             first += 1
-        if worst in self.withheld or worst in ARTEFACTS:
+        if worst == _RING:
+            standardized = rings.recurrence(stretch.series, end - 1).odd * _CLEAR_Z
+        elif worst in self.withheld or worst in ARTEFACTS:
             odd = stretch.series.values == 1 if worst in ARTEFACTS else np.isnan(stretch.series.values)
             standardized = (odd - odd[: ewma.MIN_BASELINE].mean()) * _CLEAR_Z
         else:
@@ -152,7 +156,7 @@ class Verdict:
 
         onset = points[start]
         judged = (self.stretches[name] for name in self.severities)
-        traces = tuple(each.key for each in judged if each.position_of(onset) >= ewma.MIN_BASELINE)
+        traces = tuple(each.key for each in judged if each.position_of(onset) >= _unjudged(each.key.measure))
         changes = [text for _, text in near] + _stated_dose(stretch, range(start, end))
         return Step(onset.acquired_at, self._moved(onset, traces), changes, traces)
 
@@ -188,6 +192,14 @@ class Verdict:
         return f" and {FOLLOWED[name].noun} did not{'' if dose.POWERS[name] > 0 else ' change'}"
 
     def _count(self, kind: str, stretch: Stretch, position: int) -> None:
+        if kind == _RING:
+            ring = rings.recurrence(stretch.series, position)
+            # A chart that is still learning has no severity, unless a ring has raised an alert or may end one.
+            if ring.severity >= 1 or position >= ewma.MIN_BASELINE or stretch.past.faults:
+                self.severities[kind] = ring.severity
+            if ring.severity >= 1:
+                self.recurring[kind] = ring.phrase
+            return
         excess = artefacts.recurrence(stretch.series, position)
         self.severities[kind] = excess.severity
         if excess.severity >= 1:
@@ -209,6 +221,11 @@ class Verdict:
             self.severities[name] = withheld
         elif np.isfinite(series.values[max(0, position + 1 - ewma.WINDOW) : position + 1]).any():
             self.learning.append(name)  # It has values now, but its baseline has too few.
+
+
+def _unjudged(name: str) -> int:
+    """How many exams of a trace only teach its baseline. A ring needs none."""
+    return 0 if name == _RING else ewma.MIN_BASELINE
 
 
 def _stated_dose(stretch: Stretch, exams: range) -> list[str]:

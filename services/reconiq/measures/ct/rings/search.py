@@ -62,6 +62,14 @@ def ring(scan: CtScan) -> Sighting | None:
     )
 
 
+def has_ring(scan: CtScan) -> bool:
+    """Whether a ring is seen. It is not in a series that cannot be searched."""
+    try:
+        return bool(rings_in(scan))
+    except Unmeasurable:
+        return False
+
+
 @once_per_scan
 def rings_in(scan: CtScan) -> list[Circle]:
     """The rings of a series, with the clearest first."""
