@@ -13,11 +13,12 @@ from reconiq.measures.ct.rings.polar import directions, interior
 from reconiq.measures.ct.slices import CtSlice
 from reconiq.volume import FloatArray, Image
 
-_SMALLEST_MM, _LARGEST_MM = 15, 130  # A smaller circle at an unknown place may well be a vessel or a bone.
+_SMALLEST_MM, _LARGEST_MM = 18, 130  # A smaller circle at an unknown place may well be a vessel or a bone.
 _GRID_MM = 1.2
 _TILE = 256  # A larger body is folded onto a tile of this side, which adds noise but bounds the work.
 _WIDEST_MM = 800  # No gantry shows a wider body.
 _LEAST_VARIANCE_HU2, _SLOPE_WEIGHT = 60, 0.015
+_USUAL_MM, _FAVOUR = 50, 0.6
 _AROUND = directions(192)
 _FOLDS = np.mgrid[-1:3, -1:3].reshape(2, -1).T
 
@@ -32,8 +33,11 @@ def guessed_circles(slices: list[CtSlice], count: int) -> list[tuple[FloatArray,
         return []
     detail = _thin_detail(slices, corner_mm, np.ceil(size_mm / _GRID_MM).astype(int))
     tile = _folded(detail)
+    middle = (np.subtract(first.hu.shape, 1) / 2 * first.pixel_mm - corner_mm) / _GRID_MM
     kept: list[tuple[FloatArray, float]] = []
-    for _, place, radius in sorted(_best_of_each_radius(tile), reverse=True)[: 4 * count]:
+    for _, place, radius in sorted(_best_of_each_radius(tile, _favour(tile, middle)), reverse=True)[
+        : 4 * count
+    ]:
         centre = corner_mm + _GRID_MM * _unfolded(detail, place + _FOLDS * tile.shape, radius)
         if all(np.hypot(*(centre - other)) > 3 for other, _ in kept):
             kept.append((centre, _GRID_MM * radius))
@@ -67,7 +71,16 @@ def _folded(detail: Image) -> Image:
     return np.asarray(padded.reshape(-1, rows, padded.shape[1] // columns, columns).sum(axis=(0, 2)))
 
 
-def _best_of_each_radius(tile: Image) -> Iterator[tuple[float, tuple[int, int], int]]:
+def _favour(tile: Image, middle: FloatArray) -> Image:
+    """A weight for each centre on the tile. Most fields of view lie within a few centimetres of the axis."""
+    down, across = (
+        np.exp(-0.5 * (((np.arange(side) - at + side / 2) % side - side / 2) * _GRID_MM / _USUAL_MM) ** 2)
+        for side, at in zip(tile.shape, middle, strict=True)
+    )
+    return (1 + _FAVOUR * np.outer(down, across)).astype(np.float32)
+
+
+def _best_of_each_radius(tile: Image, favour: Image) -> Iterator[tuple[float, tuple[int, int], int]]:
     """The highest sum over the root of the circle's length, with its (row, column) centre and radius on the grid.
 
     A circle's spectrum is J₀(2πfr), which is close to cos(2πfr − π/4) / π√(fr) for all but the lowest frequencies.
@@ -77,7 +90,7 @@ def _best_of_each_radius(tile: Image) -> Iterator[tuple[float, tuple[int, int], 
     turn = (2 * np.pi * frequency).astype(np.float32)
     for radius in range(round(_SMALLEST_MM / _GRID_MM), min(round(_LARGEST_MM / _GRID_MM), max(tile.shape))):
         sums = np.fft.irfft2(spectrum * np.cos(turn * radius - np.float32(np.pi / 4)))
-        lowest, highest, darkest, brightest = cv2.minMaxLoc(sums)
+        lowest, highest, darkest, brightest = cv2.minMaxLoc(sums * favour)
         x, y = brightest if highest > -lowest else darkest
         yield max(highest, -lowest), (y, x), radius
 

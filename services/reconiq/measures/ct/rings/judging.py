@@ -18,7 +18,7 @@ _LEAST_BALANCE = 0.25
 _LEAST_HU = (
     3  # Healthy scanners draw rings of 1 or 2 HU, which show in the average of a quiet phantom's slices.
 )
-_SEAM_RADIUS_MM, _SEAM_TOLERANCE_MM, _SEAM_HU = 75, 3, -25  # The public Catphans' seams read −40 to −60 HU.
+_SEAM_RADIUS_MM, _SEAM_TOLERANCE_MM, _SEAM_HU = 75, 3, -20  # The public Catphans' seams read −25 to −60 HU.
 _SHIFTS = np.mgrid[-2:3, -2:3].reshape(2, -1).T / 2
 
 
