@@ -43,11 +43,14 @@ def test_the_demo_raises_its_alerts_and_flags_serves_until_interrupted_and_ignor
     assert re.search("Spine coil: .*SNR fell", coil) and "Only this coil moved" in coil
     assert waste.startswith("CT Main") and re.search(r"dose rose (5\d|6\d)% and d′ did not", waste)
     assert re.search("Flagged: CT Outpatients.*times the usual.*times the reference level", output)
+    assert re.search("Phantom alert: CT Outpatients, Daily QA.*Water reads 1[01]", output)
+    assert "CT Outpatients: fail; CT Emergency: overdue" in output and "CT Main: pass" in output
     assert "Flagged: CT Main" not in output
     assert "CT Emergency" in page and "Chest follow-up" in review
     assert sorted(re.findall(r'reconiq_drift_alert{.*scanner="(.*?)".*} 1', metrics)) == [
         "CT Emergency",
         "CT Main",
+        "CT Outpatients",
         "MR 1.5 T",
     ]
     assert not (tmp_path / "real").exists()

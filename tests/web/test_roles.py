@@ -77,6 +77,14 @@ nrvpa POST /logout
 ---pa POST /names/{kind}/{entry_id}/rename
 ---pa POST /names/{kind}/{entry_id}/merge
 ---pa POST /names/{kind}/{entry_id}/unmerge
+--vpa GET /qa
+--vpa GET /qa/tolerances
+---pa POST /qa/tolerances
+---pa POST /qa/tolerances/{tolerance_id}/remove
+---pa POST /qa/interval
+---pa POST /qa/alerts/{alert_id}
+---pa POST /results/{result_id}/label
+---pa POST /protocols/{protocol_id}/label
 ---pa POST /queue/retry
 ---pa POST /scanners/{scanner_id}/retire
 ----a POST /queue/discard

@@ -42,8 +42,12 @@ def demo(
     from reconiq import logs
     from reconiq.demo.dose import LIMITS
     from reconiq.demo.fleet import FLEET
+    from reconiq.demo.phantoms import INTERVAL_DAYS, WATER_SCANS
     from reconiq.demo.tour import demo_settings, feed, running_node
     from reconiq.fleet.limits.entering import enter
+    from reconiq.fleet.qa import entering
+    from reconiq.fleet.qa.tolerances import INTERVAL, Tolerance
+    from reconiq.fleet.store import ResultStore
     from reconiq.node.stores import open_database
 
     logs.configure("WARNING")
@@ -52,14 +56,21 @@ def demo(
     settings = demo_settings(Path(tempfile.mkdtemp(prefix="reconiq-demo-")))
     with running_node(settings) as addresses, closing(open_database(settings)) as database:
         enter(database, LIMITS, by="The demo")
-        exams = sum(scanner.exams for scanner in FLEET)
+        entering.enter(ResultStore(database), Tolerance("CT", INTERVAL, most=INTERVAL_DAYS), by="The demo")
+        exams = sum(scanner.exams for scanner in FLEET + WATER_SCANS)
         names = {scanner.name for scanner in FLEET}
         console.print(f"Sending {exams} exams from {len(names)} simulated scanners to {addresses['dicom']}")
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
         with Progress(*columns, console=console, transient=True) as progress:
             task = progress.add_task("Scored", total=exams)
-            feed(FLEET, addresses["dicom"], database, lambda count: progress.update(task, completed=count))
+            feed(
+                FLEET + WATER_SCANS,
+                addresses["dicom"],
+                database,
+                lambda count: progress.update(task, completed=count),
+            )
         _print_fleet(console, database)
+        _print_phantoms(console, database, addresses["http"])
         _print_dose(console, database, addresses["http"])
 
         console.print(f"\nDashboard: {addresses['http']}")
@@ -95,6 +106,17 @@ def _print_fleet(console: Console, database: "Database") -> None:
     console.print(table)
     for alert in raised:
         console.print(f"\nAlert: {alert.message}", soft_wrap=True)
+
+
+def _print_phantoms(console: Console, database: "Database", url: str) -> None:
+    from reconiq.fleet.qa import alerts, overview
+
+    with database.read() as connection:
+        failing, fleet = alerts.latest(connection), overview.latest_qa(connection)
+    for alert in failing:
+        console.print(f"\nPhantom alert: {alert.message}", soft_wrap=True)
+    standings = "; ".join(f"{each.schedule.scanner}: {each.standing}" for each in fleet)
+    console.print(f"\nPhantom QA. {standings}\n  {url}/qa", soft_wrap=True)
 
 
 def _print_dose(console: Console, database: "Database", url: str) -> None:

@@ -15,6 +15,7 @@ from pydicom.uid import CTImageStorage, MRImageStorage, XRayRadiationDoseSRStora
 from reconiq.database.engine import Database
 from reconiq.demo.dose import objects_of
 from reconiq.demo.fleet import Scanner
+from reconiq.demo.phantoms import WaterScans
 from reconiq.errors import Unavailable
 from reconiq.fleet.catalog import Scanners
 from reconiq.node import process
@@ -49,7 +50,7 @@ def running_node(settings: Settings) -> Iterator[dict[str, str]]:
 
 
 def feed(
-    fleet: Sequence[Scanner], address: str, database: Database, progress: Callable[[int], object]
+    fleet: Sequence[Scanner | WaterScans], address: str, database: Database, progress: Callable[[int], object]
 ) -> None:
     """Send every exam in the order of scanning, and wait for the results. `progress` gets the count so far."""
 

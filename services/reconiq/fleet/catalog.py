@@ -15,6 +15,7 @@ from reconiq.fleet.decisions import Action, record
 from reconiq.fleet.dose import refresh as doses
 from reconiq.fleet.drift.merging import follow_merges
 from reconiq.fleet.exam_tables import dose_reports
+from reconiq.fleet.qa.judging import judge_all
 from reconiq.fleet.tables import SCANNER_TAGS, protocols, results, scanners
 from reconiq.fleet.words import revealed
 from reconiq.volume import Acquisition
@@ -163,6 +164,8 @@ class Catalog:
             self._update(connection, entry_id, result_count=count, last_scored_at=latest)
         doses.follow_merges(connection, self._reference.name, source_id)
         follow_merges(connection, self._reference.name, source_id)
+        for entry_id in (source_id, target_id):
+            judge_all(connection, **{self._reference.name: entry_id})
 
     def _row(self, connection: sa.Connection, entry_id: int) -> sa.Row[Any]:
         if entry := row_by_id(connection, self._entries, self._table.c.id, entry_id):

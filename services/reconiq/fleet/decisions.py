@@ -26,12 +26,16 @@ class Action(StrEnum):
     UNDO = "undo"  # of one of `UNDOABLE`
     RETRY = "retry"  # of a quarantined series
     DISCARD = "discard"
-    LIMITS = "limits"  # a protocol's reference levels and floors were set or removed
+    LIMITS = (
+        "limits"  # a protocol's reference levels and floors, or a phantom's tolerance, were set or removed
+    )
+    LABEL = "label"  # of a series or a protocol, as phantom or patient
+    CLOSE = "close"  # of an alert on phantom scans, without a passing scan
     HANDOVER = "handover"  # release 0.1.0 passed an open alert on to a new chart; no person did this
 
 
 RESETS = (Action.MENDED, Action.INTENDED)
-UNDOABLE = (*RESETS, Action.RETIRE)
+UNDOABLE = (*RESETS, Action.RETIRE, Action.LABEL)
 
 decisions = sa.Table(
     "decisions",
@@ -61,12 +65,12 @@ def record(
     actor: str | None,
     note: str | None = None,
     **subject: object,
-) -> None:
-    """Add a decision to the history. `subject` holds further columns of `decisions`."""
+) -> int:
+    """Add a decision to the history, and return its id. `subject` holds further columns of `decisions`."""
     if any(len(text) > LONGEST_NOTE or "\0" in text for text in (actor or "", note or "")):
         raise InvalidInput(f"a name or note must be plain text of at most {LONGEST_NOTE} characters")
     row = {"at": now(), "actor": actor, "action": action, "summary": summary, "note": note or None}
-    connection.execute(decisions.insert(), row | subject)
+    return connection.execute(decisions.insert().returning(decisions.c.id), row | subject).scalar_one()
 
 
 def history(connection: sa.Connection, limit: int, before: int | None = None) -> list[sa.Row[Any]]:

@@ -24,6 +24,7 @@ _LONGEST_WAIT_S = 300  # The wait after a failure doubles from 1 s up to this.
 class Kind(StrEnum):
     ALERT = "alert"  # to the webhook; the subject is an alert
     FLAG = "flag"  # to the webhook; the subject is a flag on one exam
+    PHANTOM = "phantom"  # to the webhook; the subject is an alert on phantom scans
     REPORT = "report"  # to the PACS; the subject is a result
 
 

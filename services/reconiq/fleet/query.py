@@ -8,10 +8,11 @@ import sqlalchemy as sa
 
 from reconiq.catalogue import in_order
 from reconiq.errors import NotFound
+from reconiq.fleet.qa.tolerances import Tolerances, verdicts_on
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import protocols, result_values, results, scanners
 from reconiq.fleet.words import revealed
-from reconiq.report import Measure, Report, Status
+from reconiq.report import Anatomy, Measure, Report, Status
 from reconiq.volume import Acquisition, Plane
 
 _MANY = 20_000  # counting the matches of a filter stops here
@@ -112,7 +113,24 @@ def read_results(connection: sa.Connection, query: sa.Select[Any], *, reveal: bo
         measures[result_id][name] = Measure(*numbers)
     texts = [[row.acquisition, row.report.get("borrowed", {})] for row in rows]
     texts = revealed(connection, texts) if reveal else texts
-    return [_result(row, measures[row.id], *text) for row, text in zip(rows, texts, strict=True)]
+    site = (
+        Tolerances.load(connection) if any(row.cohort == Cohort.PHANTOM for row in rows) else Tolerances({})
+    )
+    return [
+        _judged(_result(row, measures[row.id], *text), site) for row, text in zip(rows, texts, strict=True)
+    ]
+
+
+def _judged(result: Result, site: Tolerances) -> Result:
+    """A phantom with the verdicts of the site's tolerances, or a patient with none, whatever its pixels showed."""
+    report = result.report
+    if result.cohort is Cohort.PATIENT and report.anatomy is Anatomy.PHANTOM:
+        report.verdicts.clear()
+    elif result.cohort is Cohort.PHANTOM:
+        values = {name: measure.value for name, measure in report.measures.items()}
+        applying = site.applying(report.modality, result.scanner_id, result.protocol_id)
+        report.verdicts.update(verdicts_on(values, report.verdicts, applying))
+    return result
 
 
 def load_results(connection: sa.Connection, ids: list[int], *, reveal: bool = True) -> list[Result]:

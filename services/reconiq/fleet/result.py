@@ -68,9 +68,12 @@ class Stack:
             return Cohort.LOSSY
         if acquisition.reformatted:
             return Cohort.REFORMAT
-        if acquisition.quality_control or self.report.anatomy is Anatomy.PHANTOM:
-            return Cohort.PHANTOM
-        return Cohort.PATIENT
+        return recognised_as(acquisition.quality_control, self.report.anatomy)
+
+
+def recognised_as(quality_control: bool | None, anatomy: str | None) -> Cohort:
+    """Whether a series' headers and pixels show a phantom or a patient. A physicist's label overrules this."""
+    return Cohort.PHANTOM if quality_control or anatomy == Anatomy.PHANTOM else Cohort.PATIENT
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from reconiq.fleet.dose import refresh as doses
 from reconiq.fleet.dose.records import DoseChange
 from reconiq.fleet.dose.reports import keep_report
 from reconiq.fleet.lending import records
+from reconiq.fleet.qa.labels import LABELLED, Labels
 from reconiq.fleet.query import NAMED_RESULTS, Query, load_results, of_series, read_results, select_page
 from reconiq.fleet.replacing import predecessor, supersedes
 from reconiq.fleet.result import Origin, Result, ScoredSeries, Stack, acquired_at, dated_at
@@ -189,6 +190,12 @@ class ResultStore:
             row[column] = (
                 catalog.identify(connection, modality, stack.acquisition) if modality and known else None
             )
+        if row["cohort"] in LABELLED:
+            protocol = self.protocols.fingerprint(modality or "", vars(stack.acquisition))
+            label = Labels.load(connection, series.series_uid).of(
+                series.study_uid, series.series_uid, protocol
+            )
+            row["cohort"] = label or row["cohort"]
         result_id: int = connection.execute(results.insert().returning(results.c.id), row).scalar_one()
         values = [{"measure": name, **vars(measure)} for name, measure in stack.report.measures.items()]
         if values:

@@ -26,6 +26,7 @@ _RESULTS_SEARCHED = 500  # Only the latest are searched for those, because every
 _MESSAGES = {
     outbox.Kind.REPORT: ("Reporting has stalled.", "A report to the PACS"),
     outbox.Kind.ALERT: ("Alerting has stalled.", "An alert to the webhook"),
+    outbox.Kind.PHANTOM: ("Alerting has stalled.", "A phantom alert to the webhook"),
     outbox.Kind.FLAG: ("Alerting has stalled.", "A flagged exam's notice to the webhook"),
 }
 _SCANNERS_NAMED = 3  # Any more share one line, so that a whole fleet's silence does not fill the page.

@@ -1,11 +1,14 @@
 import json
 import re
 import threading
+import time
 from contextlib import closing
-from datetime import timedelta
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 from unittest.mock import patch
 
+import httpx
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
@@ -23,7 +26,8 @@ from reconiq.fleet.drift.webhook import notify_next
 from reconiq.fleet.limits import flags
 from reconiq.fleet.result import Origin
 from reconiq.node.stores import open_database
-from reconiq.volume import Modality
+from reconiq.synthetic.phantom import WATER, phantom_volume
+from reconiq.volume import Acquisition, Modality
 from tests.fleet.drift.exams import START
 from tests.programs import free_port
 
@@ -184,3 +188,42 @@ def test_a_node_posts_one_exam_at_eight_times_the_dose_and_then_a_tripled_dose(t
     [alert] = (body for body in posts if body["kind"] == "drift")
     rise = re.search(r"dose rose (\d+)% and d′ did not", alert["message"])[1]
     assert float(rise) == pytest.approx(200, abs=30)
+
+
+def test_water_that_reads_high_alerts_at_the_first_of_eight_scans_until_one_passes(tmp_path, hook):
+    def send(days, water_hu, ring):
+        def scans(end):
+            for day in days:
+                at = (datetime.now() - timedelta(days=8 - day, hours=1)).isoformat(timespec="seconds")
+                made = Acquisition(station="CT 1", protocol="Daily QA", kvp=120.0, acquired_at=at)
+                yield phantom_volume([WATER] * 3, water_hu=water_hu, ring=ring, seed=day, acquisition=made)
+
+        feed(
+            [SimpleNamespace(scans=scans, exams=days[-1] + 1)],
+            addresses["dicom"],
+            database,
+            lambda count: None,
+        )
+
+    def posted(count):
+        deadline = time.monotonic() + 60
+        while len(found := [each for _, each in hook.posts if each["kind"] == "phantom"]) < count:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return found
+
+    settings = demo_settings(tmp_path).model_copy(update={"drift": hook.settings})
+    with running_node(settings) as addresses, closing(open_database(settings)) as database:
+        send([0], 15, (45, 15))
+        [first] = posted(1)
+        assert first["status"] == "firing" and re.search(
+            r"Water reads 1[45]\..*show a ring", first["message"]
+        )
+        metrics = httpx.get(addresses["http"] + "/metrics", trust_env=False).text
+        assert re.search(r"reconiq_phantom_alert{.*} 1", metrics)
+        send(range(1, 8), 15, (45, 15))
+        send([8], 0, None)
+        assert [(each["id"], each["outcome"]) for each in posted(2)] == [
+            (first["id"], None),
+            (first["id"], "recovered"),
+        ]

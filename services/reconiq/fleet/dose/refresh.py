@@ -15,8 +15,9 @@ from reconiq.errors import Unmeasurable
 from reconiq.fleet.dose.evidence import STACKS, Rows, events_in, imaged, periods_of, reports_of, stacks_of
 from reconiq.fleet.dose.records import DoseChange, Source
 from reconiq.fleet.exam_tables import dose_reports, exam_doses, series_doses
+from reconiq.fleet.qa.labels import LABELLED, Labels
 from reconiq.fleet.result import Cohort, Origin, Stack
-from reconiq.fleet.tables import results
+from reconiq.fleet.tables import protocols, results
 from reconiq.report import Status
 from reconiq.volume import Modality
 
@@ -65,6 +66,8 @@ def refresh(connection: sa.Connection, study_uid: str, origin: Origin) -> DoseCh
     ranked = sorted(stacks, key=_rank, reverse=True)
     row = dict.fromkeys(exam_doses.c.keys()) | {"study_uid": study_uid}
     row |= _by_report(ranked, joins, reports, events) if reports else _by_headers(ranked)
+    if not (row["filed_with_id"] and row["cohort"] in LABELLED):
+        row["cohort"] = _label_of(connection, row) or row["cohort"]
     this = exam_doses.c.study_uid == study_uid
     old = connection.execute(exam_doses.select().where(this)).mappings().first()
     if differs := (old is None or dict(old) != row):
@@ -83,6 +86,18 @@ def follow_merges(connection: sa.Connection, column: str, entry_id: int) -> None
     )
     owner = sa.func.coalesce(of_result.scalar_subquery(), of_report.scalar_subquery())
     connection.execute(exam_doses.update().where(exam_doses.c[column] == entry_id).values({column: owner}))
+
+
+def _label_of(connection: sa.Connection, exam: dict[str, Any]) -> Cohort | None:
+    """The label of an exam that has only a dose report, lossy images or reformats, if it changes the exam's cohort."""
+    series_uid = connection.scalar(
+        sa.select(results.c.series_uid).where(results.c.id == exam["filed_with_id"])
+    )
+    protocol = connection.scalar(
+        sa.select(protocols.c.fingerprint).where(protocols.c.id == exam["protocol_id"])
+    )
+    label = Labels.load(connection, series_uid or "").of(exam["study_uid"], series_uid or "", protocol or "")
+    return label if label is Cohort.PHANTOM or exam["cohort"] in LABELLED else None
 
 
 def _update_series(connection: sa.Connection, stack: sa.Row[Any], joined: Join | None) -> bool:

@@ -14,6 +14,8 @@ from reconiq.fleet.drift import overview
 from reconiq.fleet.drift.overview import State
 from reconiq.fleet.drift.silence import stalled_scanners
 from reconiq.fleet.limits.flags import firing_count
+from reconiq.fleet.qa import alerts as qa
+from reconiq.fleet.qa.overview import schedules
 
 RETIRED_AFTER = timedelta(days=90)
 """A chart that has had no exam for this long leaves the metrics, until its next one. This is our own choice."""
@@ -36,6 +38,7 @@ class DriftCollector(Collector):
                 unsent = outbox.outstanding(connection)
                 flagged = firing_count(connection)
                 stalls = stalled_scanners(connection)
+                failing, due = qa.latest(connection), schedules(connection)
         except Unavailable:
             return  # the scrape must still give the other metrics while the database is down
 
@@ -75,4 +78,19 @@ class DriftCollector(Collector):
             "Exams far from their limits or charts that nobody has marked as seen.",
             flagged,
         )
-        yield from (owed, counts, alert, severity, stalled, flags)
+        phantoms = GaugeMetricFamily(
+            "reconiq_phantom_alert",
+            "1 while a phantom is out of tolerance in a live scan, and nobody has acknowledged that.",
+            labels=["scanner_id", "scanner", "protocol"],
+        )
+        for each in failing:
+            firing = each.live and each.status == "firing"
+            phantoms.add_metric([str(each.scanner_id), each.scanner, each.protocol], int(firing))
+        overdue = GaugeMetricFamily(
+            "reconiq_phantom_overdue",
+            "1 for each scanner whose phantom scan is overdue.",
+            labels=["scanner_id", "scanner"],
+        )
+        for schedule in due:
+            overdue.add_metric([str(schedule.scanner_id), schedule.scanner], int(schedule.overdue))
+        yield from (owed, counts, alert, severity, stalled, flags, phantoms, overdue)

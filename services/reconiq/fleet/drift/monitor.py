@@ -26,13 +26,14 @@ from reconiq.fleet.drift.tables import GROUP, alerts, chart_points, chart_values
 from reconiq.fleet.drift.voxels import voxel_of
 from reconiq.fleet.exam_tables import exams
 from reconiq.fleet.limits.watching import watch
+from reconiq.fleet.qa import judging as qa
 from reconiq.fleet.query import of_series
 from reconiq.fleet.result import Cohort, Origin, Result
 from reconiq.fleet.tables import results, scanners
 from reconiq.volume import Modality
 
 _points = chart_points.c
-_CHARTED = (
+CHARTED_POINTS = (
     sa.select(chart_points, results.c.acquired_at.label("stated_at"), *(charts.c[name] for name in GROUP))
     .join_from(chart_points, results)
     .join(charts, charts.c.id == _points.chart_id)
@@ -46,8 +47,10 @@ class Monitor:
 
     def follow(self, connection: sa.Connection, new: list[Result], retired_ids: list[int]) -> None:
         """Chart a series' results. Nothing is judged between the old ones going and the new ones coming."""
-        update = _Update(connection, self.settings)
-        its = _CHARTED.add_columns(results.c.origin).where(of_series(new[0].study_uid, new[0].series_uid))
+        update = Update(connection, self.settings)
+        its = CHARTED_POINTS.add_columns(results.c.origin).where(
+            of_series(new[0].study_uid, new[0].series_uid)
+        )
         earlier = {row.result_id: row for row in connection.execute(its)} if retired_ids else {}
         for result in new:
             update.add(result, earlier.get(result.replaces_id or 0))
@@ -56,6 +59,7 @@ class Monitor:
         if new[0].study_uid:
             update.remove_lone_slices(new[0].study_uid)
         update.finish()
+        qa.follow(connection, [*retired_ids, *(result.id for result in new)])
         if new[0].study_uid:
             watch(connection, self.settings, new[0].study_uid, new[0].origin)
 
@@ -77,7 +81,7 @@ def catch_up(database: Database) -> bool:
 
 
 @dataclass
-class _Update:
+class Update:
     """The changes that one series makes to the charts."""
 
     connection: sa.Connection
@@ -94,7 +98,7 @@ class _Update:
         says_something = any(row["value"] is not None for row in measured) or any(
             row["value"] for row in seen
         )
-        if not (_is_chartable(result) and says_something):
+        if not (_is_chartable(result) and (says_something or report.verdicts)):
             return
         if given := series_dose(connection, [result.id]).get(result.id):
             measured.append(traces.sized(dose.value_of(given, report.anatomy), report))
@@ -129,12 +133,17 @@ class _Update:
             ):
                 values.setdefault((row.measure, row.version), row._asdict() | {"carried": True})
         connection.execute(chart_values.insert(), [row | place for row in values.values()])
-        self._touch(group, reconstruction.chart_id, reconstruction.id, acquired_at)
+        self.touch(group, reconstruction.chart_id, reconstruction.id, acquired_at)
 
     def remove(self, point: Point, successor_id: int | None) -> None:
         """Take a point off its chart. What was tied to it passes to its successor or, failing that, a neighbour."""
+        self.connection.execute(chart_points.delete().where(_points.result_id == point.result_id))
+        self.hand_over(point, successor_id)
+        self.touch_exam(point)
+
+    def hand_over(self, point: Point, successor_id: int | None) -> None:
+        """Pass on the decisions and alerts that are tied to a point which has left its chart."""
         connection = self.connection
-        connection.execute(chart_points.delete().where(_points.result_id == point.result_id))
         others = (
             sa.select(_points.result_id, _points.acquired_at)
             .where(_points.chart_id == point.chart_id)
@@ -150,25 +159,24 @@ class _Update:
                 tied = table.update().where(table.c.result_id == point.result_id)
                 connection.execute(tied.values(result_id=heir.result_id))
             self.changes.add(point.chart_id, heir.acquired_at)
-        self._touch_exam(point)
 
     def remove_lone_slices(self, exam: str) -> None:
         """Beside a longer series, one CT slice of a patient is a bolus tracker or a key image, and is not charted.
 
         An exam that has only lone slices keeps them, since a site may send no more than a sample of each exam.
         """
-        its = _CHARTED.add_columns(results.c.modality, results.c.cohort).where(_points.exam == exam)
+        its = CHARTED_POINTS.add_columns(results.c.modality, results.c.cohort).where(_points.exam == exam)
         points = self.connection.execute(its).all()
         if any(point.slices > 1 for point in points):
             for point in points:
                 if (point.slices, point.modality, point.cohort) == (1, Modality.CT, Cohort.PATIENT):
                     self.remove(point, None)
 
-    def finish(self) -> None:
+    def finish(self, *, patient: bool = True) -> None:
         for group, touched in self.touched.items():
             since, ids = min(at for at, _ in touched), {each for _, each in touched}
             placing.review(self.connection, dict(zip(GROUP, group, strict=True)), since, ids, self.changes)
-        judge(self.connection, self.changes, patient=True)
+        judge(self.connection, self.changes, patient=patient)
 
     def _date(self, result: Result, exam: str, former: Point | None) -> tuple[datetime, bool]:
         """A result's time on its chart, and whether it is live. Only its first arrival changes either."""
@@ -196,23 +204,23 @@ class _Update:
         return clock.plausible(result.acquired_at, result.scored_at), live
 
     def _redate(self, arrival: clock.Arrival) -> None:
-        for point in self.connection.execute(_CHARTED.where(_points.exam == arrival.exam)).all():
+        for point in self.connection.execute(CHARTED_POINTS.where(_points.exam == arrival.exam)).all():
             at = _time_on_chart(arrival, point.stated_at)
             for table, more in ((chart_points, {"live": arrival.live}), (chart_values, {})):
                 this = table.update().where(table.c.result_id == point.result_id)
                 self.connection.execute(this.values(acquired_at=at, **more))
             group = tuple(placing.group_of(point).values())
-            self._touch(group, point.chart_id, point.reconstruction_id, min(at, point.acquired_at))
+            self.touch(group, point.chart_id, point.reconstruction_id, min(at, point.acquired_at))
 
-    def _touch_exam(self, point: Point) -> None:
+    def touch_exam(self, point: Point) -> None:
         """Note that a point has gone. Another series of its exam, which may be earlier, can now be plotted."""
         first = self.connection.scalar(
             sa.select(sa.func.min(_points.acquired_at)).where(_points.exam == point.exam)
         )
         at = min(first or point.acquired_at, point.acquired_at)
-        self._touch(tuple(placing.group_of(point).values()), point.chart_id, point.reconstruction_id, at)
+        self.touch(tuple(placing.group_of(point).values()), point.chart_id, point.reconstruction_id, at)
 
-    def _touch(self, group: tuple[Any, ...], chart_id: int, reconstruction_id: int, at: datetime) -> None:
+    def touch(self, group: tuple[Any, ...], chart_id: int, reconstruction_id: int, at: datetime) -> None:
         self.changes.add(chart_id, at)
         self.touched.setdefault(group, []).append((at, reconstruction_id))
 

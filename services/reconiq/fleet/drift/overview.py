@@ -1,5 +1,6 @@
 """The fleet's scanners and charts, worst first, from the summaries that each chart keeps."""
 
+from collections import Counter
 from dataclasses import dataclass, fields
 from datetime import datetime
 from enum import StrEnum
@@ -13,7 +14,9 @@ from reconiq.fleet.drift import tables
 from reconiq.fleet.drift.points import chart_row
 from reconiq.fleet.drift.silence import silent_scanners
 from reconiq.fleet.drift.verdict import Level
+from reconiq.fleet.qa.tables import qa_alerts
 from reconiq.fleet.words import revealed
+from reconiq.report import Anatomy
 
 WATCH_SEVERITY = 0.8
 
@@ -101,11 +104,24 @@ _WITH_ALERT = tables.charts.outerjoin(
     tables.alerts, (_alert.chart_id == _chart.id) & _alert.ended_at.is_(None)
 )
 _STALE = _chart.stale_at.is_not(None)
+# A phantom's chart is also judged against the tolerances, from its first scan.
+_qa = qa_alerts.c
+_FAILING = (
+    sa.exists()
+    .where(_qa.scanner_id == _chart.scanner_id, _qa.protocol_id == _chart.protocol_id, _qa.ended_at.is_(None))
+    .where(_chart.family.endswith(Anatomy.PHANTOM))
+    .correlate(tables.charts)
+)
 _STATES = {
     State.SUPERSEDED: _chart.superseded,
-    State.ALERT: _alert.live & _alert.acknowledged_at.is_(None),
-    State.ACKNOWLEDGED: _alert.acknowledged_at.is_not(None),
-    State.WATCH: _alert.id.is_not(None) | (_chart.severity >= WATCH_SEVERITY) | _chart.clock.is_not(None),
+    State.ALERT: (_alert.live & _alert.acknowledged_at.is_(None))
+    | _FAILING.where(_qa.live, _qa.acknowledged_at.is_(None)),
+    State.ACKNOWLEDGED: _alert.acknowledged_at.is_not(None)
+    | _FAILING.where(_qa.acknowledged_at.is_not(None)),
+    State.WATCH: _alert.id.is_not(None)
+    | _FAILING
+    | (_chart.severity >= WATCH_SEVERITY)
+    | _chart.clock.is_not(None),
     State.LEARNING: _chart.severity.is_(None),
     State.PARTIAL: (sa.cast(_chart.learning, sa.Text) != "[]") | _STALE,
     # A denoiser can hold the noise steady while the dose falls, so without d′ a chart cannot be called stable.
@@ -150,9 +166,11 @@ def scanners(connection: sa.Connection) -> list[ScannerSummary]:
     worst = ranked.select_from(_WITH_ALERT).where(~_chart.superseded).subquery()
     query = _SUMMARIES.join(worst, worst.c.id == _chart.id).where(worst.c.place == 1)
     found, silences = [], _silences(connection)
+    failing = Counter(connection.scalars(sa.select(_qa.scanner_id).where(_qa.ended_at.is_(None))))
     for row in connection.execute(query.add_columns(*(worst.c[name] for name in totals))):
         chart = _summary(connection, row, silences)
-        counts = (row.most_exams, row.latest, row.chart_count, row.open_alerts, row.learning_charts)
+        open_alerts = row.open_alerts + failing[row.scanner_id]
+        counts = (row.most_exams, row.latest, row.chart_count, open_alerts, row.learning_charts)
         found.append(ScannerSummary(row.scanner_id, row.scanner, chart.state, row.severity, *counts, chart))
     return sorted(found, key=lambda scanner: list(State).index(scanner.state))
 

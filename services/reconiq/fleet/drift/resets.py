@@ -15,6 +15,7 @@ from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.judging import judge
 from reconiq.fleet.drift.points import Changes
 from reconiq.fleet.drift.tables import chart_points
+from reconiq.fleet.qa import relabelling
 
 
 def edition(connection: sa.Connection, chart_id: int) -> str:
@@ -71,7 +72,7 @@ def reset_baseline(
 def undo_reset(database: Database, decision_id: int, *, by: str | None = None) -> None:
     """Judge the chart as if this reset had never been made. An alert that it ended is open again if it would be.
 
-    Marking a scanner as out of use is undone in the same way, and its silence is then a stall again.
+    Marking a scanner as out of use is undone in the same way, and its silence is then a stall again. So is a label.
     """
     with database.write(lock=LOCK) as connection:
         query = sa.select(decisions, chart_points.c.chart_id, chart_points.c.acquired_at)
@@ -85,3 +86,5 @@ def undo_reset(database: Database, decision_id: int, *, by: str | None = None) -
             connection.execute(decisions.update().where(decisions.c.id == reset.id).values(undone=True))
             record(connection, Action.UNDO, f"Undid this: {reset.summary}", by, alert_id=reset.alert_id)
             judge(connection, Changes({reset.chart_id: reset.acquired_at} if reset.chart_id else {}))
+            if reset.action == Action.LABEL:
+                relabelling.apply(connection, reset.id)

@@ -76,14 +76,20 @@ def reconstruction_of(result: Result) -> Reconstruction:
 
 def family(result: Result) -> str:
     """The body part in CT, or the kind of sequence and the plane in MR. A replacement must share it."""
-    phantom = result.cohort is Cohort.PHANTOM
-    if result.report.modality == Modality.CT:
-        return Anatomy.PHANTOM if phantom else result.report.anatomy or Anatomy.UNKNOWN
-    kind = kind_of(result.as_typed)
+    kind = kind_of(result.as_typed) if result.report.modality != Modality.CT else ""
     if kind == result.as_typed.description:
         kind = str(result.acquisition.description)
-    words = [kind, result.plane, Anatomy.PHANTOM if phantom else Plane.UNKNOWN]
-    return " ".join(word for word in words if word != Plane.UNKNOWN)
+    sequence = " ".join(word for word in (kind, result.plane) if word != Plane.UNKNOWN)
+    return family_as(result.cohort, result.report.modality, result.report.anatomy, sequence)
+
+
+def family_as(cohort: Cohort, modality: str | None, anatomy: str | None, sequence: str) -> str:
+    """The family of a result in this cohort. `sequence` is its family in MR, as a patient or as a phantom."""
+    if modality == Modality.CT:
+        part = Anatomy.UNKNOWN if anatomy in (None, Anatomy.PHANTOM) else str(anatomy)
+        return Anatomy.PHANTOM if cohort == Cohort.PHANTOM else part
+    plain = sequence.removesuffix(Anatomy.PHANTOM).rstrip()
+    return f"{plain} {Anatomy.PHANTOM}".lstrip() if cohort == Cohort.PHANTOM else plain
 
 
 def role_name(modality: str, family: str, coil: str, reconstruction: Reconstruction) -> str:

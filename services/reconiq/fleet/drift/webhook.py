@@ -23,9 +23,12 @@ from reconiq.fleet.drift.tables import alerts
 from reconiq.fleet.limits import flags
 from reconiq.fleet.limits.tables import flags as flag_table
 from reconiq.fleet.outbox import Kind, deliver
+from reconiq.fleet.qa import alerts as qa
+from reconiq.fleet.qa.tables import qa_alerts
 
 FORMAT = 1  # the version of the JSON payload, which each post states
 _TIMEOUT_S = 15
+_FIRST_PHANTOM_ID = 10**9
 
 
 def notify_next(database: Database, settings: DriftSettings, ca_file: Path | None = None) -> bool:
@@ -54,7 +57,17 @@ def notify_next(database: Database, settings: DriftSettings, ca_file: Path | Non
                 this = flag_table.update().where(flag_table.c.id == flag_id)
                 connection.execute(this.values(notified=flag.status))
 
-    return deliver(database, Kind.ALERT, send) or deliver(database, Kind.FLAG, send_flag)
+    def send_phantom(alert_id: int) -> None:
+        with database.read() as connection:
+            alert = qa.by_id(connection, alert_id)
+        if alert.status != alert.notified:
+            _post(_phantom_payload(alert), alert.raised_at, settings, ca_file)
+            with database.write() as connection:
+                this = qa_alerts.update().where(qa_alerts.c.id == alert_id)
+                connection.execute(this.values(notified=alert.status))
+
+    senders = {Kind.ALERT: send, Kind.PHANTOM: send_phantom, Kind.FLAG: send_flag}
+    return any(deliver(database, kind, sender) for kind, sender in senders.items())
 
 
 def _envelope(kind: str, status: str, message: str) -> dict[str, Any]:
@@ -79,6 +92,32 @@ def _flag_payload(flag: flags.Flag) -> dict[str, Any]:
         "outcome": flag.ended_at and Outcome.WITHDRAWN,
     }
     return to_jsonable_python(_envelope("exam", flag.status, flag.message) | fields)
+
+
+def _phantom_payload(alert: qa.QaAlert) -> dict[str, Any]:
+    """Like a flag, it has every field of a drift alert, and a number that none has."""
+    shared = (
+        "scanner",
+        "scanner_id",
+        "protocol",
+        "chart_id",
+        "result_id",
+        "live",
+        "since",
+        "until",
+        "outcome",
+    )
+    fields = {
+        **{name: getattr(alert, name) for name in (*shared, "raised_at", "acknowledged_at", "ended_at")},
+        **dict.fromkeys(["phase", "coil"], ""),
+        "id": _FIRST_PHANTOM_ID + alert.id,
+        "role": "phantom",
+        "scope": None,
+        "inherited": False,
+        "moved": alert.reasons,
+        "changes": [],
+    }
+    return to_jsonable_python(_envelope("phantom", alert.status, alert.message) | fields)
 
 
 def _payload(alert: Alert) -> dict[str, Any]:

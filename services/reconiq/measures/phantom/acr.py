@@ -11,13 +11,14 @@ SMALL_REGION_RADIUS_MM = math.sqrt(100 / math.pi)  # The brightest and darkest r
 
 _NAME = "ACR large phantom"
 OTHER_PHANTOM = Verdict.not_assessed(f"limits are known only for the series of the {_NAME}")
+PARTLY_SEEN = Verdict.not_assessed("the ACR's test needs background on all four sides of the phantom")
 
 
 def ghosting_verdict(percent: float, regions: int) -> Verdict:
     """A ghost that is seen in fewer than the ACR's four regions still fails, but only all four can give a pass."""
     verdict = Verdict.against(percent, _NAME, most=2.5)
     if regions < 4 and verdict.outcome is Outcome.PASS:
-        return Verdict.not_assessed("the ACR's test needs background on all four sides of the phantom")
+        return PARTLY_SEEN
     return verdict
 
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from reconiq.fleet.drift.alerts import acknowledge, add_note, alerts
 from reconiq.fleet.drift.resets import edition
 from reconiq.fleet.limits import flags
+from reconiq.fleet.qa import alerts as qa
 from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Blank, Id, Store
 from reconiq.web.rendering import render, see
@@ -25,6 +26,7 @@ def all_alerts(request: Request, store: Store) -> Response:
         editions = {alert.chart_id: edition(connection, alert.chart_id) for alert in active}
         flagged, count = flags.latest(connection, limit=MOST_OPEN), flags.firing_count(connection)
         seen = flags.latest(connection, firing=False, limit=_FLAGS_RECALLED)
+        failing, passed = qa.latest(connection), qa.latest(connection, ended=True, limit=_FLAGS_RECALLED)
     # Unacknowledged alerts come first, and within each group the live ones come before those on past exams.
     active.sort(key=lambda alert: (alert.acknowledged_at is not None, not alert.live))
     return render(
@@ -32,6 +34,8 @@ def all_alerts(request: Request, store: Store) -> Response:
         "alerts.html",
         active=active,
         ended=ended,
+        failing=failing,
+        passed=passed,
         editions=editions,
         flagged=flags.by_protocol(flagged),
         unlisted=count - len(flagged),

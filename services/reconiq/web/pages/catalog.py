@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request, Response
 
 from reconiq.fleet.catalog import Catalog
+from reconiq.fleet.qa.labels import Labels
 from reconiq.fleet.store import ResultStore
 from reconiq.web.actor import Actor
 from reconiq.web.pages.parameters import Id, Store
@@ -33,7 +34,9 @@ def edit(request: Request, store: Store, kind: Kind, entry_id: Id) -> Response:
         if each.modality == entry.modality and each.id != entry.id
     ]
     merged = _catalog(store, kind).merged_into(entry.id)
-    return render(request, "name.html", kind=kind, entry=entry, others=others, merged=merged)
+    with store.database.read() as connection:
+        label = Labels.load(connection, "").protocols.get(entry.fingerprint)
+    return render(request, "name.html", kind=kind, entry=entry, others=others, merged=merged, label=label)
 
 
 @router.post("/names/{kind}/{entry_id}/rename")

@@ -14,6 +14,7 @@ from reconiq.fleet.drift.alerts import alerts
 from reconiq.fleet.drift.overview import ScannerSummary, State
 from reconiq.fleet.drift.scales import CHARTED
 from reconiq.fleet.limits.flags import firing_count
+from reconiq.fleet.qa import alerts as qa
 from reconiq.fleet.tables import SCANNER_TAGS
 from reconiq.pacs.backlog import Backlog
 from reconiq.web.pages.parameters import Blank, Store
@@ -40,6 +41,7 @@ def fleet(request: Request, store: Store, view: Annotated[View, Query()]) -> Res
     with store.database.read() as connection:
         charted = {summary.id: summary for summary in overview.scanners(connection)}
         firing, flagged = alerts(connection, firing=True), firing_count(connection)
+        failing = [each for each in qa.latest(connection) if each.live and each.status == "firing"]
         protocols = overview.protocol_names(connection) if view.search.strip() else {}
     scanners = store.scanners.all()
     states = {each.id: charted[each.id].state if each.id in charted else UNCHARTED for each in scanners}
@@ -61,6 +63,7 @@ def fleet(request: Request, store: Store, view: Annotated[View, Query()]) -> Res
         orders=ORDERS | {name: f"Largest change in {CHARTED[name].noun}" for name in measures},
         charted=charted,
         firing=firing,
+        failing=failing,
         flagged=flagged,
         has_results=bool(scanners or store.page(query.Query(), limit=1)),
         backlog=Backlog(store.database).counts(),

@@ -12,6 +12,7 @@ from reconiq.fleet.counts import count_results
 from reconiq.fleet.drift.overview import far_results
 from reconiq.fleet.exams import Exams, ExamSeries
 from reconiq.fleet.export import csv_chunks
+from reconiq.fleet.qa.relabelling import labels_on
 from reconiq.fleet.result import Cohort
 from reconiq.pacs.backlog import Backlog
 from reconiq.pacs.reports.undelivered import UndeliveredReports
@@ -68,9 +69,13 @@ def series(request: Request, store: Store, result_id: Id) -> Response:
         query.Query(series_uid=result.series_uid, study_uid=result.study_uid, replaced=True)
     )
     exam, backlog = Exams(store).get(result.study_uid), Backlog(store.database)
+    with store.database.read() as connection:
+        own_label, protocol_label = labels_on(connection, result)
     return render(
         request,
         "series.html",
+        own_label=own_label,
+        protocol_label=protocol_label,
         result=result,
         view=view_of(store, result),
         received=backlog.entry(ExamSeries(result.study_uid, result.series_uid).key)

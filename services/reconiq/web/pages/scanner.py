@@ -15,7 +15,10 @@ from reconiq.fleet.drift.shifts import Outcome
 from reconiq.fleet.drift.silence import stalled_scanners
 from reconiq.fleet.limits import flags
 from reconiq.fleet.limits.levels import Limits
+from reconiq.fleet.qa import alerts as qa
+from reconiq.fleet.qa.overview import latest_qa
 from reconiq.fleet.query import Query as ResultQuery
+from reconiq.report import Anatomy
 from reconiq.web.actor import Actor
 from reconiq.web.pages import chart_menu
 from reconiq.web.pages.parameters import Blank, Id, Store
@@ -53,6 +56,13 @@ def scanner(
         shown = history(connection, chosen.id, exams, end, None if until else marked) if chosen else None
         site = _site_limits(Limits.load(connection), shown, every) if shown else {}
         flagged = flags.latest(connection, scanner_id=entry.id)
+        failing = qa.latest(connection, scanner_id=entry.id)
+        checks = []
+        if chosen and chosen.anatomy.endswith(Anatomy.PHANTOM):
+            [its_qa] = latest_qa(connection, entry.id)
+            checks = [
+                each for each in its_qa.checks + its_qa.earlier if each.protocol_id == chosen.protocol_id
+            ]
         seen = chosen and edition(connection, chosen.id)
         stalled = next((each for each in stalled_scanners(connection) if each.scanner_id == entry.id), None)
     return render(
@@ -69,6 +79,8 @@ def scanner(
         marked=marked,
         site=site,
         flagged=flags.by_protocol(flagged),
+        failing=failing,
+        checks=checks,
         edition=seen,
         stalled=stalled,
         span=exams,
