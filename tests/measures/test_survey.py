@@ -26,9 +26,9 @@ def chest():
 
 
 def every_value(volume):
-    """The values of all seven measures, since two scans with none would also agree."""
+    """The values of all the measures, since two scans with none would also agree."""
     report = report_of(volume)
-    assert (len(report.measures), report.unmeasured) == (9, {"contrast_kept": "no reference was given"})
+    assert (len(report.measures), set(report.unmeasured)) == (10, {"contrast_kept", "fat_hu"})
     return {name: measure.value for name, measure in report.measures.items()}
 
 
@@ -122,7 +122,7 @@ def test_what_is_not_ct_in_hu_is_skipped_with_the_cause(change, cause):
 
 def test_without_a_thickness_nothing_is_inserted():
     report = report_of(replace(chest(), thickness_mm=None))
-    assert set(report.measures) == {"noise_hu", "f50_per_mm", "diameter_mm"}
+    assert set(report.measures) == {"noise_hu", "f50_per_mm", "diameter_mm", "air_hu"}
     assert "thickness" in report.unmeasured["dprime"]
 
 
@@ -142,7 +142,7 @@ def test_any_picture_gets_a_measure_or_a_reason(blocks, zoom, pixel_mm, noise_hu
     voxels = ndimage.gaussian_filter(np.kron(blocks, np.ones((1, zoom, zoom))), (0, blur, blur))
     voxels += np.random.default_rng(0).normal(0, noise_hu, voxels.shape)
     report = report_of(with_voxels(chest(), voxels, spacing=Spacing(1, pixel_mm, pixel_mm)))
-    assert len(report.measures) + len(report.unmeasured) == 10
+    assert len(report.measures) + len(report.unmeasured) == 12
     assert all(report.unmeasured.values())
     assert np.isfinite([(each.low, each.value, each.high) for each in report.measures.values()]).all()
 

@@ -15,9 +15,10 @@ _NEAR = np.arange(-8, 9)  # the steps of radius whose votes are moved with the c
 _FLANK_STEPS, _BESIDE_STEPS = 5, 12
 _QUIETEST_HU = 10
 _LEAST_BALANCE = 0.25
-_LEAST_HU = (
-    3  # Healthy scanners draw rings of 1 or 2 HU, which show in the average of a quiet phantom's slices.
-)
+# Vertebrae and great vessels are round and lie near the axis, so a small, lopsided line needs a higher score.
+_ROUND_ANATOMY_MM, _CLEAR_BALANCE, _ROUND_ANATOMY_SDS = 30, 0.55, 1.5
+# Healthy scanners draw rings of 1 or 2 HU, which show in the average of a quiet phantom's slices.
+_LEAST_HU = 3
 _SEAM_RADIUS_MM, _SEAM_TOLERANCE_MM, _SEAM_HU = 75, 3, -20  # The public Catphans' seams read −25 to −60 HU.
 _SHIFTS = np.mgrid[-2:3, -2:3].reshape(2, -1).T / 2
 
@@ -71,9 +72,12 @@ def examined(slices: list[CtSlice], centre: FloatArray, radius_mm: float, choice
     return Circle(centre, radius_mm, arc, float(abs(found[arc])), float(sign * height_hu), balance, by_slice)
 
 
-def is_ring(circle: Circle) -> bool:
-    """Whether a line that is no chance has the shape of a ring, and not that of an edge or its overshoot."""
-    return circle.balance >= _LEAST_BALANCE and abs(circle.contrast_hu) >= _LEAST_HU
+def is_ring(circle: Circle, needed_score: float) -> bool:
+    """Whether a line is no chance, and has the shape of a ring and not that of an edge or its overshoot."""
+    if circle.radius_mm < _ROUND_ANATOMY_MM and circle.balance < _CLEAR_BALANCE:
+        needed_score += _ROUND_ANATOMY_SDS
+    is_line = circle.balance >= _LEAST_BALANCE and abs(circle.contrast_hu) >= _LEAST_HU
+    return is_line and circle.score >= needed_score
 
 
 def is_catphan_seam(circle: Circle) -> bool:

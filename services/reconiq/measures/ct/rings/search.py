@@ -32,7 +32,8 @@ def _needs(whole: float, arc: float) -> FloatArray:
 _AT_A_KNOWN_CENTRE, _IN_ONE_SLICE = _needs(4.5, 5.2), _needs(5.5, 6)
 _AT_A_SECOND_CENTRE, _AT_A_GUESSED_CENTRE = _needs(5.2, 6), _needs(6.3, 8)
 _MOVED_CENTRE_SDS = 0.4
-_LEAST_GUESSED_MM, _MOST_GUESSED_HU = 18, 100
+# About a guessed centre, a fainter line may be an organ's overshoot, and a stronger one a bone or a device.
+_LEAST_GUESSED_MM, _LEAST_GUESSED_HU, _MOST_GUESSED_HU = 18, 6, 100
 _USUAL_OFFSET_SHARE = 0.7  # A stated centre that is further towards the image's edge may be a lost origin.
 
 
@@ -109,9 +110,10 @@ def _rings_anywhere(slices: list[CtSlice]) -> list[Circle]:
 
 
 def _needs_no_known_centre(circle: Circle) -> bool:
-    """Whether a ring is too clear for chance, and too large and faint for a vessel, a bone or a device."""
+    """Whether a ring is too clear for chance, and unlike any round anatomy."""
     is_clear = circle.score >= _AT_A_GUESSED_CENTRE[circle.arc]
-    return is_clear and circle.radius_mm >= _LEAST_GUESSED_MM and abs(circle.contrast_hu) <= _MOST_GUESSED_HU
+    is_ringlike = _LEAST_GUESSED_HU <= abs(circle.contrast_hu) <= _MOST_GUESSED_HU
+    return is_clear and is_ringlike and circle.radius_mm >= _LEAST_GUESSED_MM
 
 
 def _spread(slices: list[CtSlice], count: int) -> list[CtSlice]:
@@ -167,7 +169,7 @@ def _confirmed(lead: _Lead) -> Circle | None:
     if score < lead.needs[0] + _MOVED_CENTRE_SDS:  # An arc, or a faint ring, cannot fix its own centre.
         centre, radius_mm = lead.centre, lead.radius_mm
     circle = examined(lead.slices, centre, radius_mm, lead.needs)
-    return circle if circle.score >= lead.needs[circle.arc] and is_ring(circle) else None
+    return circle if is_ring(circle, lead.needs[circle.arc]) else None
 
 
 def _marks(circle: Circle) -> FloatArray:
