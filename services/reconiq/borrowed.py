@@ -61,19 +61,40 @@ class PairRecord:
 
 
 @dataclass(frozen=True)
+class InsertRecord:
+    """What a phantom showed of an algorithm: the transfer function of an insert that is as faint as the task's
+    lesion, and the NPS in HU² mm² at which it was measured. Both are against cycles per mm.
+    `f50_per_mm` is the phantom's resolution at high contrast.
+    """
+
+    faint_mtf: Curve
+    nps: Curve
+    f50_per_mm: Measure
+
+    def __post_init__(self) -> None:
+        _check_curve("faint MTF", self.faint_mtf)
+        _check_curve("NPS", self.nps)
+        _check_positive("f50", self.f50_per_mm)
+        if not self.faint_mtf.y[0] > 0.5 > min(self.faint_mtf.y):
+            raise InvalidInput("a borrowed transfer function must fall through one half")
+
+
+@dataclass(frozen=True)
 class Borrowed:
     """All that is lent to one series. The resolution and diameter are used only if its own are unmeasurable.
 
     transfer: earlier pairs of the same scanner, algorithm, strength, kernel and thickness, the latest first.
+    inserts: the scanner's phantom scans with those same settings, the latest first.
     """
 
     resolution: LentResolution | None = None
     diameter: LentDiameter | None = None
     transfer: list[PairRecord] = field(default_factory=list)
     transfer_source: str = "earlier pairs of reconstructions"
+    inserts: list[InsertRecord] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.resolution or self.diameter or self.transfer)
+        return bool(self.resolution or self.diameter or self.transfer or self.inserts)
 
 
 def _check_curve(name: str, curve: Curve) -> None:

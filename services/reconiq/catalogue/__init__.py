@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from reconiq.catalogue.entries import ENTRIES
+from reconiq.catalogue.inserts import INSERT_ENTRIES
 from reconiq.catalogue.phantoms import CT_PHANTOM_ENTRIES
 from reconiq.catalogue.searches import SEARCHES, Search
 from reconiq.catalogue.types import (
@@ -54,7 +55,7 @@ __all__ = [
 T = TypeVar("T")
 
 # Reports, tables and charts list the measures in this order.
-CATALOGUE = [*ENTRIES, *CT_PHANTOM_ENTRIES]
+CATALOGUE = [*ENTRIES, *CT_PHANTOM_ENTRIES, *INSERT_ENTRIES]
 
 MEASURES = {entry.name: entry for entry in CATALOGUE}
 

@@ -51,7 +51,7 @@ class BorrowingScorer:
         offer = self.lender.offer(self.standing, self.whose)
         self.standing = replace(self.standing, offered=offer.terms)
         for twin in offer.twins:
-            if paired := self._paired(volume, task, twin, replace(offer.borrowed, transfer=[])):
+            if paired := self._paired(volume, task, twin, replace(offer.borrowed, transfer=[], inserts=[])):
                 self.standing = self.standing.having_paired(paired, twin.standing)
                 return replace(paired, borrowed=paired.borrowed | {"reference": twin.name})
         return (

@@ -1,6 +1,6 @@
 """What a series borrows, to and from its message."""
 
-from reconiq.borrowed import Borrowed, LentDiameter, LentResolution, PairRecord
+from reconiq.borrowed import Borrowed, InsertRecord, LentDiameter, LentResolution, PairRecord
 from reconiq.errors import InvalidInput
 from reconiq.report import Curve, Measure
 from reconiq.v1 import report_pb2
@@ -23,6 +23,12 @@ def borrowed_to_proto(borrowed: Borrowed) -> pb.Borrowed:
             contrast_kept=_measure_to_proto(pair.contrast_kept),
             twin_nps=_curve_to_proto(pair.twin_nps),
         )
+    for insert in borrowed.inserts:
+        message.inserts.add(
+            faint_mtf=_curve_to_proto(insert.faint_mtf),
+            nps=_curve_to_proto(insert.nps),
+            f50_per_mm=_measure_to_proto(insert.f50_per_mm),
+        )
     return message
 
 
@@ -39,7 +45,13 @@ def borrowed_from_proto(message: pb.Borrowed) -> Borrowed:
         )
         for pair in message.transfer
     ]
-    return Borrowed(resolution, diameter, transfer, message.transfer_source or Borrowed.transfer_source)
+    inserts = [
+        InsertRecord(_curve(insert.faint_mtf), _curve(insert.nps), _measure(insert.f50_per_mm))
+        for insert in message.inserts
+    ]
+    return Borrowed(
+        resolution, diameter, transfer, message.transfer_source or Borrowed.transfer_source, inserts
+    )
 
 
 def _curve_to_proto(curve: Curve) -> report_pb2.Curve:

@@ -361,6 +361,7 @@ class Borrowed(_message.Message):
     DIAMETER_FIELD_NUMBER: _builtins.int
     TRANSFER_FIELD_NUMBER: _builtins.int
     TRANSFER_SOURCE_FIELD_NUMBER: _builtins.int
+    INSERTS_FIELD_NUMBER: _builtins.int
     transfer_source: _builtins.str
     @_builtins.property
     def resolution(self) -> Global___LentResolution: ...
@@ -370,6 +371,10 @@ class Borrowed(_message.Message):
     def transfer(self) -> _containers.RepeatedCompositeFieldContainer[Global___PairRecord]:
         """Earlier pairs of the same scanner, algorithm, strength, kernel and thickness, the latest first."""
 
+    @_builtins.property
+    def inserts(self) -> _containers.RepeatedCompositeFieldContainer[Global___InsertRecord]:
+        """The scanner's phantom scans with those same settings, the latest first."""
+
     def __init__(
         self,
         *,
@@ -377,14 +382,47 @@ class Borrowed(_message.Message):
         diameter: Global___LentDiameter | None = ...,
         transfer: _abc.Iterable[Global___PairRecord] | None = ...,
         transfer_source: _builtins.str = ...,
+        inserts: _abc.Iterable[Global___InsertRecord] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["diameter", b"diameter", "resolution", b"resolution"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diameter", b"diameter", "resolution", b"resolution", "transfer", b"transfer", "transfer_source", b"transfer_source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diameter", b"diameter", "inserts", b"inserts", "resolution", b"resolution", "transfer", b"transfer", "transfer_source", b"transfer_source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Borrowed: _TypeAlias = Borrowed  # noqa: Y015
+
+@_typing.final
+class InsertRecord(_message.Message):
+    """From the report on a phantom with an insert that is as faint as the task's lesion."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAINT_MTF_FIELD_NUMBER: _builtins.int
+    NPS_FIELD_NUMBER: _builtins.int
+    F50_PER_MM_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def faint_mtf(self) -> _report_pb2.Curve: ...
+    @_builtins.property
+    def nps(self) -> _report_pb2.Curve: ...
+    @_builtins.property
+    def f50_per_mm(self) -> _report_pb2.Measure:
+        """The phantom's resolution at high contrast."""
+
+    def __init__(
+        self,
+        *,
+        faint_mtf: _report_pb2.Curve | None = ...,
+        nps: _report_pb2.Curve | None = ...,
+        f50_per_mm: _report_pb2.Measure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["f50_per_mm", b"f50_per_mm", "faint_mtf", b"faint_mtf", "nps", b"nps"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["f50_per_mm", b"f50_per_mm", "faint_mtf", b"faint_mtf", "nps", b"nps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InsertRecord: _TypeAlias = InsertRecord  # noqa: Y015
 
 @_typing.final
 class LentResolution(_message.Message):

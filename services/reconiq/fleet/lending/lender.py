@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import sqlalchemy as sa
 
-from reconiq.borrowed import Borrowed, LentResolution
+from reconiq.borrowed import Borrowed, InsertRecord, LentResolution
 from reconiq.database.engine import Database
 from reconiq.fleet.lending import records, resolution, twins
 from reconiq.fleet.lending.diameter import lent_diameter
@@ -13,6 +13,8 @@ from reconiq.fleet.lending.standing import Member, Standing, Whose, digest
 from reconiq.fleet.lending.tables import standings
 from reconiq.fleet.result import dated_at
 from reconiq.fleet.tables import SCANNER_TAGS
+
+_LIKE_PIXEL_RATIO = 1.3  # This is our own choice.
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class Lender:
             scanner_id = records.scanner_of(connection, borrower.acquisition)
         alike = [each for each in others if each.scanner_id == scanner_id]
         borrowed, terms = self._transfer(borrower, scanner_id, alike)
+        if inserts := self._inserts(borrower, scanner_id):
+            borrowed = replace(borrowed, inserts=inserts)
+            terms.append("transfer from phantoms")
         if "f50_per_mm" in borrower.lacks and borrower.resolution_key:
             if lent := self._resolution_of_exam(borrower, alike):
                 terms.append(f"resolution {digest(asdict(lent))}")
@@ -89,6 +94,21 @@ class Lender:
         ] * bool(earlier)
         source = "this scanner's other pairs of reconstructions with these settings"
         return Borrowed(transfer=pairs, transfer_source=source), terms
+
+    def _inserts(self, borrower: Standing, scanner_id: int | None) -> list[InsertRecord]:
+        """An algorithm may work in pixels and not in mm, so the phantom's pixels must be about the same size."""
+        if (key := borrower.insert_key) is None:
+            return []
+        phantoms = [
+            each.standing for each in self._history(standings.c.transfer_key == key, borrower, scanner_id)
+        ]
+        pixel_mm = max(borrower.place.pixel_mm)
+        return [
+            each.insert
+            for each in phantoms
+            if each.insert
+            and 1 / _LIKE_PIXEL_RATIO <= max(each.place.pixel_mm) / pixel_mm <= _LIKE_PIXEL_RATIO
+        ]
 
     def _resolution_of_exam(self, borrower: Standing, alike: list[Member]) -> LentResolution | None:
         lenders = _able(

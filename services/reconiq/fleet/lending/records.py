@@ -102,6 +102,6 @@ def _described(standing: Standing, description: str | None) -> Standing:
 def _columns(standing: Standing) -> dict[str, Any]:
     return {
         "resolution_key": standing.resolution and standing.resolution_key,
-        "transfer_key": standing.pair and standing.transfer_key,
+        "transfer_key": standing.insert_key if standing.insert else standing.pair and standing.transfer_key,
         "standing": _JSON.dump_python(_described(standing, None), mode="json"),
     }

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from reconiq.borrowed import PairRecord
+from reconiq.borrowed import InsertRecord, PairRecord
 from reconiq.catalogue import MEASURES
-from reconiq.report import Curve, Measure, Report, Task
+from reconiq.report import Anatomy, Curve, Measure, Report, Task
 from reconiq.volume import Acquisition, Modality, Plane, Spacing, Units, Volume
 
 _PAIR_CURVES = ("faint_mtf", "nps", "twin_nps")
@@ -64,6 +64,7 @@ class Standing:
     resolution: its f50, with the MTF against cycles per mm.
     diameter: its mean diameter, with the diameter against table position.
     pair: what its twin showed of its algorithm.
+    insert: what its faint insert showed of its algorithm, if it is a phantom.
     offered: the terms of the offer that it was scored with.
     """
 
@@ -77,6 +78,7 @@ class Standing:
     diameter: OwnCurve | None = None
     pair: PairRecord | None = None
     offered: list[str] = field(default_factory=list)
+    insert: InsertRecord | None = None
 
     @classmethod
     def of(cls, volume: Volume, acquisition: Acquisition, frame: str | None, task: Task) -> Self | None:
@@ -105,6 +107,11 @@ class Standing:
         task = [] if self.task.is_default else [self.task.in_words]
         return self._key("dprime", f"{self.place.thickness_mm or 0:.3g}", *task)
 
+    @property
+    def insert_key(self) -> str | None:
+        """The `transfer_key` of phantoms. It is kept apart, or daily scans would crowd pairs out of the history."""
+        return digest("insert", self.transfer_key) if self.resolution_key else None
+
     def having_measured(self, alone: Report) -> Self:
         """This standing with what the stack gave before any resolution, diameter or twin was lent to it."""
         own, evidence = alone.measures, alone.evidence
@@ -118,9 +125,12 @@ class Standing:
             diameter = OwnCurve(own["diameter_mm"], Curve([z for z, _ in along], [size for _, size in along]))
         noise_hu = own["noise_hu"].value if "noise_hu" in own else None
         lacks = sorted(alone.unmeasured.keys() & {"f50_per_mm", "diameter_mm"})
-        return replace(
-            self, measured=True, noise_hu=noise_hu, lacks=lacks, resolution=resolution, diameter=diameter
-        )
+        insert, curves = None, evidence.curves
+        is_own = alone.anatomy is Anatomy.PHANTOM and "dprime" not in alone.borrowed
+        if is_own and resolution and {"faint_mtf", "nps"} <= curves.keys():
+            insert = InsertRecord(curves["faint_mtf"], curves["nps"], resolution.measure)
+        found = replace(self, measured=True, noise_hu=noise_hu, lacks=lacks)
+        return replace(found, resolution=resolution, diameter=diameter, insert=insert)
 
     def having_paired(self, paired: Report, twin: "Standing") -> Self:
         """This standing with what the report against its twin showed."""

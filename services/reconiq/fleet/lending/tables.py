@@ -10,7 +10,7 @@ standings = sa.Table(
     metadata,
     sa.Column("result_id", Id, sa.ForeignKey(results.c.id), primary_key=True),
     sa.Column("dated_at", sa.DateTime, nullable=False),  # as in `results`, so that one index finds a history
-    # Each key is null unless the result has an MTF, or a pair's transfer, to lend to series with that key.
+    # Each key is null unless the result has an MTF, or the transfer of a pair or an insert, to lend with that key.
     sa.Column("resolution_key", sa.Text),
     sa.Column("transfer_key", sa.Text),
     sa.Column("standing", sa.JSON, nullable=False),

@@ -93,7 +93,7 @@ def measure_resolution(
     highest_per_mm = _HIGHEST_F50_PER_PIXEL / pixel_mm
     if not all(_LOWEST_F50_PER_MM < _falls_to(mtf, 0.5) < highest_per_mm for mtf in measured):
         raise Unmeasurable(MASKED)
-    mtf, *replicates = map(_with_smooth_tail, measured)
+    mtf, *replicates = map(with_smooth_tail, measured)
     resolution = Resolution(mtf, np.array(replicates), _points_by_slice(outlines_by_slice, strips.indices))
     f50 = resolution.f50_per_mm
     if f50.high > _WIDEST_INTERVAL_RATIO * f50.value:
@@ -147,7 +147,7 @@ def _sharpened(resolution: Resolution, variance_mm2: float) -> Resolution:
 
 def _without_blur(mtf: FloatArray, variance_mm2: float) -> FloatArray:
     """Divide an MTF by that of a Gaussian blur. The gain is capped where the MTF is only its smooth tail."""
-    return _with_smooth_tail(mtf * np.exp(np.minimum(2 * variance_mm2 * (np.pi * FREQUENCY_PER_MM) ** 2, 3)))
+    return with_smooth_tail(mtf * np.exp(np.minimum(2 * variance_mm2 * (np.pi * FREQUENCY_PER_MM) ** 2, 3)))
 
 
 def _measured_mtfs(strips: ChosenStrips, bin_mm: float) -> FloatArray:
@@ -190,7 +190,7 @@ def _falls_to(mtf: FloatArray, level: float) -> float:
     return first_below(FREQUENCY_PER_MM, mtf, level)
 
 
-def _with_smooth_tail(mtf: FloatArray) -> FloatArray:
+def with_smooth_tail(mtf: FloatArray) -> FloatArray:
     """Replace the MTF's noisy tail, which an observer could mistake for signal, by a curve exp(−a fⁿ).
 
     The exponent n is that of the curve through the points at which the MTF is one half and one quarter.

@@ -1,4 +1,7 @@
-"""The three routes to d′, with the best first: through a twin, through earlier pairs, and from the scan alone."""
+"""The routes to d′, with the best first.
+
+They are through a twin, a phantom's own insert, earlier pairs, the scanner's phantom scans, and from the scan alone.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -6,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reconiq.acquisition.algorithms import is_linear
-from reconiq.borrowed import PairRecord
+from reconiq.borrowed import InsertRecord, PairRecord
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.intervals import Spread, assumed, jackknifed, log_spread, positive_measure
 from reconiq.measures.common.scan import once_per_scan
@@ -19,11 +22,13 @@ from reconiq.measures.ct.denoised import (
     looks_denoised,
 )
 from reconiq.measures.ct.dprime import measure_dprime, npwe
+from reconiq.measures.ct.edge_spread import first_below
 from reconiq.measures.ct.evidence import curve
+from reconiq.measures.ct.insert_transfer import insert_transfer
 from reconiq.measures.ct.resolution import FREQUENCY_PER_MM
 from reconiq.measures.ct.scan import CtScan
 from reconiq.measures.ct.twin import Pair, measure_pair
-from reconiq.report import Curve, Measure
+from reconiq.report import Anatomy, Curve, Measure
 from reconiq.volume import FloatArray
 
 _CURVE_STEP = 2  # The reported curves keep every second frequency.
@@ -32,6 +37,10 @@ _LIKENESS_PER_MM = np.linspace(0.175, 0.425, 6)
 _LIKE_NOISE_RATIO, _LIKE_TEXTURE_LOG_SD = 1.25, 0.25
 _MTF_LOG_SD = 0.03  # The skin's MTF gives the contrast of a small lesion to about this share.
 _LOAN_LOG_SD = 0.17  # One patient's transfer gives another's d′ to about this share.
+_STRONGER_INSERT_LOG_SD = 0.08  # This is our allowance for an insert whose contrast is not the lesion's.
+# Denoisers that left a faint insert less than this share of a strong edge's f50 had their d′ overstated up to twice.
+_MILD_F50_SHARE = 0.85
+_PHANTOM_SOURCE = "the low-contrast insert of this scanner's phantom scans with these settings"
 
 
 class Route(NamedTuple):
@@ -52,12 +61,12 @@ class Route(NamedTuple):
     @property
     def is_through_pair(self) -> bool:
         """Whether a twin or earlier pairs showed the transfer function, which the report then has as a curve."""
-        return bool(self.curves)
+        return "twin_nps" in self.curves
 
 
 @once_per_scan
 def best_route(scan: CtScan) -> Route:
-    for route in (_through_twin, _through_earlier_pairs):
+    for route in (_through_twin, _through_insert, _through_earlier_pairs, _through_phantom_scans):
         with suppress(Unmeasurable):
             return route(scan)
     return _alone(scan)
@@ -124,9 +133,45 @@ def _through_twin(scan: CtScan) -> Route:
         twin,
         mtfs[0] * correction,
         assumed(np.sqrt(_MTF_LOG_SD**2 + pair.log_dprime_error.variance)),
-        _curves(scan, mtfs[0] * correction, pair.nps[0]),
+        _curves(scan, faint_mtf=mtfs[0] * correction, twin_nps=pair.nps[0]),
         twin.resolution_loan("dprime"),
     )
+
+
+def _through_insert(scan: CtScan) -> Route:
+    """A phantom's d′. The transfer function is reported, and so can be lent, if the insert is like the lesion."""
+    resolution, _, is_like_lesion = insert_transfer(scan)
+    measure = measure_dprime(scan.noise, resolution, scan.task, scan.thickness_mm)
+    error = assumed(_MTF_LOG_SD if is_like_lesion else _STRONGER_INSERT_LOG_SD)
+    curves = _curves(scan, faint_mtf=resolution.mtf) if is_like_lesion else {}
+    return Route(
+        positive_measure(measure.value, log_spread(measure), error), scan, resolution.mtf, error, curves, {}
+    )
+
+
+def _through_phantom_scans(scan: CtScan) -> Route:
+    """The scan's own noise, with the median transfer function of the lent phantoms whose noise is like it.
+
+    An algorithm may spare a large insert and still flatten a small lesion. So the loan never raises the d′ that the
+    scan gives alone, and stands in for one that is withheld only if the insert was nearly as sharp as a strong edge.
+    """
+    alike = [each for each in scan.borrowed.inserts if _noise_ratio(scan, each)]
+    if not (alike and scan.anatomy is not Anatomy.PHANTOM and _may_be_processed(scan)):
+        raise Unmeasurable("no phantom scan is like this one")
+    mtfs = np.array([np.interp(FREQUENCY_PER_MM, *each.faint_mtf, right=0) for each in alike])
+    mtf = np.median(mtfs, axis=0)
+    nps = scan.noise.nps_hu2_mm2(FREQUENCY_PER_MM)
+    (value, *others), variance = npwe(np.vstack([mtf, mtfs]), nps, scan.task, scan.thickness_mm)
+    error = assumed(max(_LOAN_LOG_SD, np.log(others).std()))
+    try:
+        if (alone := _alone(scan)).dprime.value <= value:
+            return alone
+    except Unmeasurable:
+        strong_per_mm = np.median([each.f50_per_mm.value for each in alike])
+        if first_below(FREQUENCY_PER_MM, mtf, 0.5) < _MILD_F50_SHARE * strong_per_mm:
+            raise
+    measure = positive_measure(value, error, *scan.noise.log_sd_errors(FREQUENCY_PER_MM, variance[0]))
+    return Route(measure, scan, mtf, error, _curves(scan, faint_mtf=mtf), {"dprime": _PHANTOM_SOURCE})
 
 
 def _through_earlier_pairs(scan: CtScan) -> Route:
@@ -143,7 +188,7 @@ def _through_earlier_pairs(scan: CtScan) -> Route:
         scan,
         np.median(mtfs, axis=0),
         errors[0],
-        _curves(scan, np.median(mtfs, axis=0), np.median(nps, axis=0)),
+        _curves(scan, faint_mtf=np.median(mtfs, axis=0), twin_nps=np.median(nps, axis=0)),
         {"dprime": scan.borrowed.transfer_source},
     )
 
@@ -159,8 +204,8 @@ def _may_be_processed(scan: CtScan) -> bool:
         return True
 
 
-def _noise_ratio(scan: CtScan, pair: PairRecord) -> float | None:
-    """This scan's noise power over that of the pair's processed scan, or None if the two are not alike."""
+def _noise_ratio(scan: CtScan, pair: PairRecord | InsertRecord) -> float | None:
+    """This scan's noise power over that of the lender, or None if the two are not alike."""
     frequency = _LIKENESS_PER_MM[min(pair.nps.x[-1], 0.5 / max(scan.pixel_mm)) >= _LIKENESS_PER_MM]
     if len(frequency) < 2:
         return None
@@ -171,9 +216,6 @@ def _noise_ratio(scan: CtScan, pair: PairRecord) -> float | None:
     return float(np.exp(logs.mean())) if is_alike else None
 
 
-def _curves(scan: CtScan, mtf: FloatArray, nps: FloatArray) -> dict[str, Curve]:
+def _curves(scan: CtScan, **spectra: FloatArray) -> dict[str, Curve]:
     kept = np.flatnonzero(0.5 / max(scan.pixel_mm) >= FREQUENCY_PER_MM)[::_CURVE_STEP]
-    return {
-        "faint_mtf": curve(FREQUENCY_PER_MM[kept], mtf[kept]),
-        "twin_nps": curve(FREQUENCY_PER_MM[kept], nps[kept]),
-    }
+    return {name: curve(FREQUENCY_PER_MM[kept], values[kept]) for name, values in spectra.items()}

@@ -1,5 +1,7 @@
 """The resolution and the diameter. Both need the body's outline, so a cropped series may have to borrow them."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from reconiq.errors import Unmeasurable
@@ -7,13 +9,19 @@ from reconiq.measures.ct.diameter import mean_diameter
 from reconiq.measures.ct.evidence import curve, profile, sites
 from reconiq.measures.ct.resolution import FREQUENCY_PER_MM
 from reconiq.measures.ct.scan import CtScan
+from reconiq.measures.phantom import resolution_findings
 from reconiq.report import Evidence, Finding
 
 _LEAST_MTF = 0.01  # The reported MTF ends where it has fallen to this value.
 
 
 def f50_per_mm(scan: CtScan) -> Finding:
-    """The frequency at which the skin's MTF falls to one half, with the MTF and the strips that gave it."""
+    """The frequency at which the skin's MTF falls to one half, with the MTF and the strips that gave it.
+
+    A phantom's wire, bead or strong insert is used in place of its wall.
+    """
+    with suppress(Unmeasurable):
+        return resolution_findings.f50_per_mm(scan)
     if lent := scan.lent_resolution:
         return Finding(
             lent.f50_per_mm, Evidence(curves={"mtf": lent.mtf}), borrowed={"f50_per_mm": lent.source}
