@@ -9,8 +9,8 @@ from reconiq_training.perceptual.networks import Architecture, Form
 from reconiq_training.perceptual.ranknet import Schedule
 from reconiq_training.perceptual.ratings import RatingsTable
 
-VERSIONS = {Modality.CT: "1.0.0", Modality.MR: "2.0.0"}
-_BY_RULE = "model-labelled: less of a corruption is preferred to more"
+VERSIONS = {Modality.CT: "1.1.0", Modality.MR: "2.1.0"}
+_BY_RULE = "model-labelled: less of a corruption is preferred to more, and a mild fault to lost lesions"
 
 
 def default_job(modality: Modality, data: Path) -> Job:

@@ -60,8 +60,12 @@ def load_network(bundle: Bundle, form: Form) -> Network:
         inputs = bundle.manifest.inputs
         network = build(Architecture(inputs["architecture"]), form, inputs["cell_pixels"])
         with np.load(io.BytesIO(bundle.file(WEIGHTS)), allow_pickle=False) as arrays:
+            stored = {
+                f"{form}/lesion_weight": 0.0,
+                **arrays,
+            }  # A bundle that lacks this weight was trained without it.
             network.load_state_dict(
-                {name: torch.tensor(arrays[f"{form}/{name}"]) for name in network.state_dict()}
+                {name: torch.tensor(stored[f"{form}/{name}"]) for name in network.state_dict()}
             )
     except (KeyError, ValueError, RuntimeError) as error:
         raise InvalidBundle(

@@ -22,6 +22,7 @@ from reconiq_training.perceptual import evaluation, ranknet
 from reconiq_training.perceptual.evaluation import Scored
 from reconiq_training.perceptual.export import load_network
 from reconiq_training.perceptual.ladders import CLEAN, faint_noise_ladder, ladder
+from reconiq_training.perceptual.lesions import lesion_ladder
 from reconiq_training.perceptual.networks import Architecture, Form, Network, build
 from reconiq_training.perceptual.networks.bands import BandNetwork
 from reconiq_training.perceptual.networks.summaries import SummaryNetwork
@@ -129,6 +130,12 @@ class Job:
         faint = [partial(faint_noise_ladder, one.subject, one.picture, seed) for seed, one in sources]
         return plain + faint if self.faint_noise else plain
 
+    def lesion_ladder_makers(self, clean: Sequence[CleanSlice]) -> Sequence[Callable[[], Ranking[Picture]]]:
+        """The same for the rankings of lost lesions, of which there are a fifth as many."""
+        seeds = range(self.seed * self.ladders, (self.seed + 1) * self.ladders, 5)
+        sources = zip(seeds, _evenly(clean, self.seed + 1), strict=False)
+        return [partial(lesion_ladder, one.subject, one.picture, seed) for seed, one in sources]
+
     def lessons(self, clean: Sequence[CleanSlice]) -> dict[Form, list[Lesson]]:
         """The lessons for each form of scorer.
 
@@ -153,6 +160,9 @@ class Job:
         made = [describe(by_patient(ranking)) for table in self.tables for ranking in table.rankings()]
         with ThreadPoolExecutor(usable_cores()) as pool:
             made += pool.map(climb, itertools.count(), self.ladder_makers(clean))
+            made += pool.map(
+                lambda make: describe(make(), [Form.REFERENCE]), self.lesion_ladder_makers(clean)
+            )
         return {form: restricted([one[form] for one in made if form in one], lambda _: True) for form in Form}
 
     def trained(self, form: Form, lessons: Sequence[Lesson]) -> Network:

@@ -9,11 +9,13 @@ from torch.nn import functional
 
 from reconiq_training.perceptual.networks.base import Description, Form, Network, body_mean, bounded_weights
 from reconiq_training.perceptual.networks.filter_bank import BANDS, FEATURES, FilterBank, noise_floors
+from reconiq_training.perceptual.networks.lesion_error import LesionError
 
 # The number of networks in each ensemble, and the width of their hidden layers. With only a few hundred rated
 # images, several small networks do better than one large one.
 _ENSEMBLE = {Form.IMAGE: (2, 40), Form.REFERENCE: (4, 24)}
 _HEADS = 4  # attention heads, each of which pools the cells in its own way
+_LESION_SCALE = 30_000  # Lesions cover little of a slice, so their error starts with this weight.
 _CELLS_IN_TRAINING = 128  # the cells of a slice that one training step sees, for the scorer with a reference
 
 
@@ -41,7 +43,8 @@ class BandNetwork(Network):
     """An ensemble of small networks on the features of `FilterBank`.
 
     Without a reference, each member gives a score. With one, each member only chooses weights for the squared error
-    in each frequency band, and the score follows from their weighted mean.
+    in each frequency band, and the score follows from their weighted mean. The error in lesions is added to that with
+    one weight for all images, so that no other fault can hide it.
     """
 
     centre: Tensor
@@ -51,6 +54,9 @@ class BandNetwork(Network):
     def __init__(self, form: Form, cell_pixels: int) -> None:
         super().__init__(form, cell_pixels)
         features, outputs = (FEATURES, 1) if form is Form.IMAGE else (3 * FEATURES, BANDS + 1)
+        if form is Form.REFERENCE:
+            self.lesion_error = LesionError(cell_pixels)
+            self.lesion_weight = nn.Parameter(torch.tensor(1.0))
         count, width = _ENSEMBLE[form]
         self.bank = FilterBank(cell_pixels)
         self.members = nn.ModuleList(_Member(features, width, outputs) for _ in range(count))
@@ -62,8 +68,8 @@ class BandNetwork(Network):
     def describe(self, image: Tensor, body: Tensor, reference: Tensor | None = None) -> Description:
         """The features as (batch, cell, feature), and the patient's share of each cell as (batch, cell, 1).
 
-        With a reference there is a third part, (batch, BANDS + 1): the mean squared error in each band inside the
-        patient, and then over the whole image.
+        With a reference there is a third part, (batch, BANDS + 2): the mean squared error in each band inside the
+        patient, then that over the whole image, and last the `LesionError`.
         """
         features, _ = self.bank(image, body)
         if reference is None:
@@ -72,7 +78,8 @@ class BandNetwork(Network):
         truth, _ = self.bank(reference, body)
         error, bands = self.bank(difference, body)
         everywhere = (difference * difference).mean((2, 3))
-        squared_errors = torch.cat([body_mean(bands, body).flatten(1), everywhere], 1)
+        in_lesions = self.lesion_error(difference, reference, body)
+        squared_errors = torch.cat([body_mean(bands, body).flatten(1), everywhere, in_lesions], 1)
         cells = torch.cat([truth, features - truth, error], 1)
         return cells.flatten(2).mT, body.flatten(2).mT, squared_errors
 
@@ -97,7 +104,9 @@ class BandNetwork(Network):
         )
         if self.form is Form.IMAGE:
             return 3 * outputs[..., 0] - noise_floors(cells, body) @ self.floor_costs[:, None]
-        return self.score_of_error((bounded_weights(2 * outputs) * squared_errors[0][:, None]).mean(2))
+        in_bands, in_lesions = squared_errors[0][:, None, :-1], squared_errors[0][:, -1:]
+        weighted = (bounded_weights(2 * outputs) * in_bands).mean(2)
+        return self.score_of_error(weighted + _LESION_SCALE * self.lesion_weight**2 * in_lesions)
 
     def noise_floors(self, *description: Tensor) -> Tensor:
         """The two noise floors whose costs are fitted to people's ratings, as (batch, 2)."""
