@@ -25,7 +25,7 @@ def test_descending_the_loss_leads_to_the_target(modality):
     image = batch(noisy(blurred(head()[None])[0], 10)[:90, :77]).requires_grad_()
     before = (image - target).square().mean().item()
     optimiser = torch.optim.Adam([image], lr=2)
-    for _ in range(30):
+    for _ in range(60):  # The first steps go to the blobs that stand out.
         optimiser.zero_grad()
         loss(image, target).backward()
         optimiser.step()
