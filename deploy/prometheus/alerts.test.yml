@@ -34,6 +34,20 @@ tests:
               description: Open Alerts in reconiq, look at each flagged exam, and mark it as seen.
       - {eval_time: 20m, alertname: ReconiqExamFlagged}
 
+  - name: An overdue phantom scan fires until one arrives
+    interval: 1m
+    input_series:
+      - {series: 'reconiq_phantom_overdue{job="reconiq",instance="a",scanner_id="1",scanner="CT 1"}', values: 0x4 1x4 0x20}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: ReconiqPhantomOverdue
+        exp_alerts:
+          - exp_labels: {scanner_id: '1', scanner: CT 1, severity: warning, team: physics}
+            exp_annotations:
+              summary: The phantom scan of CT 1 is overdue.
+              description: Scan the phantom and send it to reconiq, or change the interval on the QA page.
+      - {eval_time: 20m, alertname: ReconiqPhantomOverdue}
+
   - name: A role is down if it has no target or none answers, but not while one does
     interval: 1m
     input_series:

@@ -19,6 +19,13 @@ groups:
           summary: An exam's dose or quality is far from its limits or its chart.
           description: Open Alerts in reconiq, look at each flagged exam, and mark it as seen.
 
+      - alert: ReconiqPhantomOverdue
+        expr: max by (scanner_id, scanner) (max_over_time(reconiq_phantom_overdue{job="reconiq"}[5m])) == 1
+        labels: {severity: warning, team: physics}
+        annotations:
+          summary: "The phantom scan of {{ $labels.scanner }} is overdue."
+          description: Scan the phantom and send it to reconiq, or change the interval on the QA page.
+
       - alert: ReconiqScannerStalled
         expr: max by (scanner_id, scanner) (max_over_time(reconiq_scanner_stalled{job="reconiq"}[5m])) == 1
         labels: {severity: warning, team: physics}

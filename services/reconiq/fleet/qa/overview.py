@@ -154,11 +154,10 @@ def latest_qa(connection: sa.Connection, scanner_id: int | None = None) -> list[
         ]
         checks.sort(key=lambda check: (check.standing is Standing.FAIL, check.last_at), reverse=True)
         newest = max((check.last_at for check in checks), default=datetime.max)
-        since = newest - timedelta(days=schedule.interval_days)
         present = [
             check
             for check in checks
-            if check.last_at >= since
+            if (newest - check.last_at).days <= schedule.interval_days
             or (check.standing is Standing.FAIL and (schedule.scanner_id, check.protocol_id) in opened)
         ]
         found.append(ScannerQa(schedule, present, [check for check in checks if check not in present]))

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from reconiq.acquisition.coils import coil_title
 from reconiq.catalogue import in_order
-from reconiq.fleet.drift.tables import chart_points
+from reconiq.fleet.drift.tables import arrivals, chart_points
 from reconiq.fleet.qa.tolerances import Tolerances, verdicts_on
-from reconiq.fleet.result import Cohort
+from reconiq.fleet.result import Cohort, Origin
 from reconiq.fleet.tables import result_values, results
 from reconiq.report import ArtefactKind, Outcome, Status, Verdict
 from reconiq.tolerances import NO_LIMIT, Limit
@@ -24,11 +24,15 @@ _NO_RING = Limit("a phantom should show no ring", most=0)  # A scan reads 1 if i
 
 PHANTOMS = (results.c.cohort == Cohort.PHANTOM) & results.c.current.is_(sa.true())
 SCORED = (results.c.status == Status.SCORED).is_(sa.true())  # IS TRUE keeps the planner from this index.
+# Nobody sends a phantom as a prior, so one that came by C-STORE from the site's own scanner is news at any age.
+_IS_LIVE = chart_points.c.live | (
+    (results.c.origin == Origin.RECEIVED) & sa.exists().where(arrivals.c.exam == chart_points.c.exam)
+)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One measure on one scan. `at` and `live` are as its chart has them, which allow for a wrong clock."""
+    """One measure on one scan. `at` is its time on its chart, which allows for a wrong clock."""
 
     result_id: int
     at: datetime
@@ -92,7 +96,7 @@ def runs_of(
     details = scans.add_columns(
         *results.c["modality", "kvp", "kernel", "thickness_mm", "sequence"],
         at.label("at"),
-        chart_points.c.live,
+        _IS_LIVE.label("live"),
         results.c.acquisition["coil"].as_string().label("coil"),
         results.c.acquisition["spectral"].as_string().label("spectral"),
         results.c.acquisition["echo_time_ms"].as_float().label("echo_time_ms"),
