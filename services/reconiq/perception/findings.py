@@ -19,12 +19,14 @@ from reconiq.perception.sampling import cuts_across, sampled_slices, unusual_sli
 from reconiq.perception.series import SliceScore, series_measure, worst_slices
 from reconiq.perception.validated import validation_warnings
 from reconiq.perception.view import Presentation, view_of
-from reconiq.report import NO_REFERENCE, Curve, Evidence, Finding
-from reconiq.volume import Image, Volume
+from reconiq.report import NO_REFERENCE, Anatomy, Curve, Evidence, Finding
+from reconiq.volume import Image, Modality, Volume
 
 
 def perceptual(scan: Scan, model: PerceptualModel) -> Finding:
     """Score the series on its own. Zero is a typical scan among those that the model was trained on."""
+    if scan.volume.modality is Modality.CT and scan.anatomy is Anatomy.PHANTOM:
+        raise Unmeasurable("people rated only patients, and in a phantom an artefact passes for detail")
     finding = _score_series(scan, model, None)
     with suppress(Unmeasurable):
         # The score against a reference finds the worst slices more reliably, so its list replaces this one.

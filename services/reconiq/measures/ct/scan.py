@@ -1,5 +1,7 @@
 """A CT series as its measures receive it: the sampled slices, and the physics that the measures share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from reconiq.borrowed import LentResolution
@@ -119,7 +121,9 @@ class CtScan(Scan):
         They are spread evenly along a patient, and along the plainest module of a phantom.
         """
         if self.anatomy is Anatomy.PHANTOM:
-            return [each.ct_slice for each in self._plain_sections]
+            # A foam insert is no lung, and must not give a patient's lung measures.
+            slices = [each.ct_slice for each in self._plain_sections]
+            return [replace(each, lung=np.zeros_like(each.lung)) for each in slices]
         return self._sampled
 
     @property

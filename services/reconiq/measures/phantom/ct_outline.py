@@ -18,8 +18,8 @@ _FIELD_MARGIN_PIXELS = 2.5
 # A turned surface lies this near to its ellipse, plus this share of a pixel. Skin does not.
 _TOLERANCE_MM, _TOLERANCE_PIXELS = 0.15, 0.12
 _MOST_ELONGATION = 2.2
+TURNED_SHARE = 0.55  # A couch or a holder may hide the rest.
 _PARTIAL_HU = 400  # A pixel this near to the level of the surface is partly air.
-_NEARLY_ALL = 0.9
 
 
 class Ellipse(NamedTuple):
@@ -27,12 +27,19 @@ class Ellipse(NamedTuple):
 
     centre: its row and column, in pixels.
     radii_mm: its half-widths down the rows and along the columns.
-    share: the share of the surface that lies on it.
+    seen: the share of the way round that the surface is in view.
+    fitting: the share of the way round that it lies on the ellipse.
     """
 
     centre: FloatArray
     radii_mm: FloatArray
-    share: float
+    seen: float
+    fitting: float
+
+    @property
+    def is_turned(self) -> bool:
+        """Whether the surface lies on the ellipse for over half of the way round, or for nearly all that is seen."""
+        return self.fitting >= min(TURNED_SHARE, 0.9 * self.seen)
 
 
 def surface_of(ct_slice: CtSlice) -> Ellipse | None:
@@ -49,10 +56,9 @@ def surface_of(ct_slice: CtSlice) -> Ellipse | None:
         scaled = (points - centres[:, None]) / radii[:, None]
         chosen = seen & (np.abs(np.hypot(*scaled.T).T - 1) * radii.mean(axis=1, keepdims=True) < tolerance)
     best = int(chosen.sum(axis=1).argmax())
-    # A short arc of skin fits some ellipse by chance, so unless nearly all of it fits, the unseen rays count too.
-    fitting = chosen[best].sum() * (radii[best].max() < _MOST_ELONGATION * radii[best].min())
-    share = fitting / (seen.sum() if fitting >= _NEARLY_ALL * seen.sum() else _RAYS)
-    return Ellipse((100 * centres[best] + origin_mm) / ct_slice.pixel_mm, 100 * radii[best], float(share))
+    fitting = chosen[best].mean() * (radii[best].max() < _MOST_ELONGATION * radii[best].min())
+    centre = (100 * centres[best] + origin_mm) / ct_slice.pixel_mm
+    return Ellipse(centre, 100 * radii[best], float(seen.mean()), float(fitting))
 
 
 def _fitted(points: FloatArray, chosen: np.ndarray) -> tuple[FloatArray, FloatArray]:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from reconiq.measures.ct.slices import SURFACE_HU, CtSlice
-from reconiq.measures.phantom.ct_outline import Ellipse, surface_of
+from reconiq.measures.phantom.ct_outline import TURNED_SHARE, surface_of
 from reconiq.volume import Image, Mask
 
 _VOTERS = 5  # So many slices decide, by a majority.
@@ -19,8 +19,10 @@ _FEWEST_CELLS = 12
 # A patient is a mixture of fat and lean tissue, so the share of fat lies in this range. A phantom may have such a
 # share only if its ripple is below this, which no patient's is.
 _FAT_HU, _MIXED_FAT_SHARES, _FLAT_RIPPLE_HU = -45, (0.08, 0.9), 4
-# This share of a turned surface lies on its ellipse. The back of a head is nearly as round, so bone asks for more.
-TURNED_SHARE, _TURNED_SHARE_WITH_BONE = 0.55, 0.8
+# The back of a head is nearly as round as a phantom, so with bone this much of the surface must lie on an ellipse.
+_TURNED_SHARE_WITH_BONE = 0.8
+# Muscle, liver or a tumour can fill a field that is smaller than this, and be nearly as even as plastic.
+_SMALL_FIELD_MM2 = 12_000
 # Bone is this much denser than the body. A body of another shape may hold the first share of it, and one whose
 # surface is out of view may hold the second, which allows for a few dense rods.
 _BONE_CONTRAST_HU, _MOST_BONE_SHARE, _MOST_ROD_SHARE = 180, 0.005, 0.04
@@ -64,20 +66,31 @@ def shows_phantom(ct_slice: CtSlice) -> bool:
     is_mixed = _MIXED_FAT_SHARES[0] < (levels < _FAT_HU).mean() < _MIXED_FAT_SHARES[1]
     if ripple > 2.5 + 1.5 * noise or (is_mixed and ripple > _FLAT_RIPPLE_HU):
         return False
-    bone_share = (ct_slice.coarse[ct_slice.body] > middle(levels) + _BONE_CONTRAST_HU).mean()
+    dense = ct_slice.body & (ct_slice.coarse > middle(levels) + _BONE_CONTRAST_HU)
+    bone_share = dense.sum() / ct_slice.body.sum()
     surface = surface_of(ct_slice)
-    if is_turned(surface, _TURNED_SHARE_WITH_BONE if bone_share > _MOST_ROD_SHARE else TURNED_SHARE):
+    needed = _TURNED_SHARE_WITH_BONE if bone_share > _MOST_ROD_SHARE else TURNED_SHARE
+    if surface and surface.fitting >= needed:
         return True
-    # Without a turned surface, the material alone must leave no doubt.
-    if ct_slice.lung.any() or is_mixed or ripple > 1 + 1.15 * noise:
+    # A short arc of skin fits some ellipse by chance, so from here on the material must leave no doubt.
+    if is_mixed or ripple > 1 + 1.15 * noise:
         return False
-    if surface is None:
-        return bool(bone_share < _MOST_ROD_SHARE and _spread(levels, 0.5) < 2 + 0.35 * noise)
-    return bool(bone_share < _MOST_BONE_SHARE and _spread(levels, 0.75) < 3 + 0.7 * noise)
+    has_rods = _count_rods(dense, ct_slice.cell_mm) >= 2
+    if ct_slice.lung.any() and not has_rods:
+        return False
+    if surface and not surface.is_turned and not has_rods:
+        return bool(bone_share < _MOST_BONE_SHARE and _spread(levels, 0.75) < 3 + 0.7 * noise)
+    is_small = len(levels) * ct_slice.cell_mm**2 < _SMALL_FIELD_MM2 and not has_rods
+    most_spread = 1 + 0.22 * noise if is_small else 2 + 0.35 * noise
+    return bool((has_rods or bone_share < _MOST_ROD_SHARE) and _spread(levels, 0.5) < most_spread)
 
 
-def is_turned(surface: Ellipse | None, least_share: float = TURNED_SHARE) -> bool:
-    return surface is not None and surface.share >= least_share
+def _count_rods(dense: Mask, cell_mm: float) -> int:
+    """The number of solid round pieces that are wider than a vessel's plaque, or 0 if most of the mask is not those."""
+    _, _, boxes, _ = cv2.connectedComponentsWithStats(dense.view(np.uint8))
+    width, height, area = boxes[1:, 2:].T
+    is_rod = (np.abs(width - height) <= 1) & (area > 0.7 * width * height) & (width * cell_mm > 15)
+    return int(is_rod.sum()) if area[is_rod].sum() > 0.7 * area.sum() else 0
 
 
 def material_of(coarse: Image, region: Mask) -> Material | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from reconiq.measures.ct.slices import CtSlice
 from reconiq.measures.phantom.ct_outline import surface_of
-from reconiq.measures.phantom.ct_recognition import eroded, hollow_contents, is_turned, material_of, middle
+from reconiq.measures.phantom.ct_recognition import eroded, hollow_contents, material_of, middle
 from reconiq.measures.phantom.ct_spots import (
     LARGEST_POINT_MM,
     STRONG_CONTRAST_HU,
@@ -28,6 +28,9 @@ _LEAST_NOISE_REACH_MM = 60
 _SAME_MATERIAL_HU = 25
 _WALL_HU = 35  # A wall or a housing differs from the base material by this much, all the way round.
 _CATPHAN_MM, _CATPHAN_MODULE_MM = 100, 75  # These are the radii of a Catphan's housing and of its modules.
+_MOST_HOUSING_STEP_HU = (
+    105  # A thick wall of acrylic round water makes a larger step than a Catphan's housing.
+)
 _EDGE_MM = 4  # Nothing is looked for this near to the wall.
 _RIM = 0.85  # An air bubble or a marker beyond this share of the radius does not change a module's kind.
 _LEAST_CONTRAST_HU = 12
@@ -84,7 +87,7 @@ def section_of(ct_slice: CtSlice) -> Section | None:
         return Section(ct_slice, ModuleKind.OTHER, level, centre, plain, is_hollow=True)
 
     radii_mm = inner_mm = None
-    if (surface := surface_of(ct_slice)) and is_turned(surface):
+    if (surface := surface_of(ct_slice)) and surface.is_turned:
         centre, radii_mm = surface.centre, surface.radii_mm
     offsets_mm = cell_offsets_mm(ct_slice, centre)
     reach_mm = np.abs(offsets_mm[region]).max(axis=0) + 1 if radii_mm is None else radii_mm
@@ -169,20 +172,18 @@ def _has_catphan_housing(ct_slice: CtSlice, centre: FloatArray, radii_mm: FloatA
     """Whether a phantom of a Catphan's size has a step, or a thin gap of air, where its module would end."""
     if np.abs(radii_mm - _CATPHAN_MM).max() > 2.5:
         return False
-    angles, along_mm = (
-        np.linspace(0, 2 * np.pi, 120, endpoint=False),
-        _CATPHAN_MODULE_MM + np.linspace(-12, 12, 49),
-    )
+    angles, along_mm = np.linspace(0, 2 * np.pi, 120, endpoint=False), np.arange(45, 89, 0.5)
     rows, columns = (
         (at + turn(angles)[:, None] * along_mm / side_mm).astype(np.float32)
         for at, turn, side_mm in zip(centre, (np.sin, np.cos), ct_slice.pixel_mm, strict=True)
     )
     rays = cv2.remap(ct_slice.hu, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    deep, within, beyond, far = (np.median(rays[:, first : first + 8]) for first in (0, 11, 30, 41))
-    # Cupping changes the level as much on either side of the joint as across it.
-    step = beyond - within - 19 / 22 * (within - deep + far - beyond)
+    # The bands are wide, so that their medians look past a ring artefact.
+    deep, within, beyond = (np.median(rays.mean(axis=0)[np.abs(along_mm - at) < 6]) for at in (51, 67, 83))
+    # Cupping grows as the square of the radius, and so adds this much to the step at the joint.
+    step = beyond - within - (83**2 - 67**2) / (67**2 - 51**2) * (within - deep)
     arcs = rays.reshape(24, 5, -1).mean(axis=1)
-    dips = (within + beyond) / 2 - arcs[:, 20:29].min(axis=1)
-    noise = np.std(arcs[:, 11:19] - within)
+    dips = (within + beyond) / 2 - arcs[:, np.abs(along_mm - _CATPHAN_MODULE_MM) <= 2].min(axis=1)
+    noise = np.median(arcs[:, np.abs(along_mm - 67) < 6].std(axis=0))
     has_gap = np.sort(dips)[-4] > 30 + 4 * noise and np.ptp(dips) > 30
-    return bool(has_gap or abs(step) > 8 + noise)
+    return bool(has_gap or 8 + 0.5 * noise < abs(step) < _MOST_HOUSING_STEP_HU)

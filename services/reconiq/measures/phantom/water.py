@@ -13,7 +13,7 @@ from reconiq.measures.phantom.ct_modules import plainest, sections_of
 from reconiq.measures.phantom.ct_section import Section
 from reconiq.measures.phantom.ct_spots import STRONG_CONTRAST_HU
 from reconiq.measures.phantom.outline import circle
-from reconiq.report import Evidence, Finding, Measure, ModuleKind, Site, Verdict
+from reconiq.report import Evidence, Finding, Measure, ModuleKind, Outcome, Site, Verdict
 from reconiq.tolerances import PUBLISHED
 from reconiq.volume import FloatArray
 
@@ -26,6 +26,10 @@ _FEWEST_PIXELS = 20
 _SOLID_WATER_HU, _LIQUID_WATER_HU = 30, 80
 _WATER_PHANTOM_MM = (140, 260)  # The limits are meant for phantoms of about a head's size.
 _NOT_WATER = Verdict.not_assessed("a Catphan's uniform module is a plastic that only resembles water")
+_MOST_CATPHAN_HU = 20
+_UNKNOWN_MAKE = Verdict.not_assessed(
+    "without its edge in view, the phantom may be a Catphan, which reads this high"
+)
 _OTHER_SIZE = Verdict.not_assessed("the published limit is for a round phantom of about 200 mm")
 
 
@@ -51,8 +55,15 @@ def water_hu(scan: CtScan) -> Finding:
         profiles={"water_hu": profile([each.ct_slice for each in regions.sections], along)},
         sites={"uniformity": regions.sites},
     )
-    is_catphan = any(each.is_catphan for each in sections_of(scan))
-    verdict = _NOT_WATER if is_catphan else PUBLISHED["water_hu"].verdict(value)
+    verdict = PUBLISHED["water_hu"].verdict(value)
+    if any(each.is_catphan for each in sections_of(scan)):
+        verdict = _NOT_WATER
+    elif (
+        verdict.outcome is Outcome.FAIL
+        and 0 < value < _MOST_CATPHAN_HU
+        and all(each.radii_mm is None for each in sections)
+    ):
+        verdict = _UNKNOWN_MAKE
     return Finding(Measure(value, value - margin, value + margin), evidence, verdict=verdict)
 
 
