@@ -2,6 +2,8 @@
 
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -56,9 +58,8 @@ def main(data):
     mistaken, costs_ms = 0, []
     for scan in (each for folder in PATIENTS for each in scans(data / folder) if not each.is_reformat):
         mistaken += scan.anatomy is Anatomy.PHANTOM
-        slices, start = scan.slices, time.thread_time()
-        is_phantom(slices)
-        costs_ms.append(1000 * (time.thread_time() - start))
+        runs = timeit.repeat(partial(is_phantom, scan.slices), timer=time.thread_time, repeat=3, number=1)
+        costs_ms.append(1000 * np.median(runs))
     print(f"{mistaken} of {len(costs_ms)} other series are taken for phantoms.")
     print(
         f"Recognition takes {np.median(costs_ms):.2f} ms at the median, and {max(costs_ms):.2f} ms at most."

@@ -28,6 +28,11 @@ def figures(evidence: Evidence) -> list[tuple[str, str]]:
         for name, (title, *axes) in CURVE_AXES.items()
         if name in evidence.curves
     ]
+    charts += [
+        (f"Transfer function, insert: {name[4:].replace('_', ' ')}", curve_svg(curve, "cycles/mm", "TTF"))
+        for name, curve in evidence.curves.items()
+        if name.startswith("ttf_")
+    ]
     for name, profile in evidence.profiles.items():
         label, unit = definition(name).label, definition(name).unit.symbol
         if len(profile.x) > 1:

@@ -73,11 +73,16 @@ class ReportPage:
 
 
 def _columns(scored: list[Report]) -> dict[str | None, list[str]]:
-    """The measures that were taken on any series of each modality."""
+    """The measures that were taken on any series of each modality. A phantom's inserts are too many to list."""
+    listed = [
+        name
+        for name, entry in MEASURES.items()
+        if not any(each.if_present for each in entry.methods.values())
+    ]
     taken: dict[str | None, set[str]] = {}
     for report in scored:
         taken.setdefault(report.modality, set()).update(report.measures)
-    return {modality: [name for name in MEASURES if name in names] for modality, names in taken.items()}
+    return {modality: [name for name in listed if name in names] for modality, names in taken.items()}
 
 
 def _details_of(report: Report, volume: Volume) -> _Details:

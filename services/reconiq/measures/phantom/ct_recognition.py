@@ -1,6 +1,6 @@
 """Telling a CT phantom from a patient, by its turned surface and its featureless material.
 
-The thresholds are empirical. docs/methods/ct-phantoms.md gives the results on real scans.
+The thresholds are empirical. docs/validation/ct-phantoms.md gives the results on real scans.
 """
 
 from typing import NamedTuple
