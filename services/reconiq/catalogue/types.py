@@ -44,6 +44,7 @@ class Method:
     needs: what a series must have, in words for the manual.
     bundle: the model bundle that it uses. Its version is then part of the measure's own.
     phantoms_only: a patient's report does not mention the measure at all.
+    patients_only: a phantom's report does not mention it.
     if_present: it is of a part that only some phantoms have. If its function raises `Absent`, the report does
         not mention it.
     arguments: these are given to the function last, so that one function may serve several measures.
@@ -55,11 +56,12 @@ class Method:
     needs: str
     bundle: str | None = None
     phantoms_only: bool = False
+    patients_only: bool = False
     if_present: bool = False
     arguments: tuple[str, ...] = ()
 
     def applies_to(self, anatomy: Anatomy | None) -> bool:
-        return anatomy is Anatomy.PHANTOM or not self.phantoms_only
+        return not (self.patients_only if anatomy is Anatomy.PHANTOM else self.phantoms_only)
 
 
 @dataclass(frozen=True)

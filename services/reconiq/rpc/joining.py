@@ -48,8 +48,7 @@ def _reasons(report: Report) -> dict[str, str]:
 
 def _only(families: Collection[str], report: Report) -> Report:
     """The report without the measures and models that another address answers for."""
-    # A phantom has every measure of its modality.
-    every = methods_for(report.modality, Anatomy.PHANTOM)
+    every = [*methods_for(report.modality, None), *methods_for(report.modality, Anatomy.PHANTOM)]
     others = {entry.name for entry, method in every if method.family not in families}
     return replace(
         report,
