@@ -17,7 +17,7 @@ from reconiq.presentation.csv_table import report_row
 from reconiq.report import Anatomy, Module, ModuleKind, Outcome, Report
 from reconiq.rpc.reports import report_from_proto, report_to_proto
 from reconiq.scoring.assessor import BundledScorer
-from reconiq.synthetic.chest import KERNEL_F50_PER_MM, kernel_mtf
+from reconiq.synthetic.chest import KERNEL_F50_PER_MM, chest_volume, kernel_mtf
 from reconiq.synthetic.phantom import (
     ACR_INSERTS,
     ACR_UNIFORM,
@@ -148,6 +148,18 @@ def test_the_edges_in_a_hollow_phantom_are_not_noise(diameter_mm):
     phantom = scan([hollow] * 4, pixels=384, field_mm=200, noise_hu=1.5)
     assert phantom.anatomy is Anatomy.PHANTOM
     assert noise_in_any_plane(phantom).measure.value == approx(np.hypot(1.5, 12**-0.5), rel=0.1)
+
+
+@pytest.mark.parametrize("lungs", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_synthetic_trunk_is_no_phantom(seed, lungs):
+    trunk = chest_volume(slices=3, pixels=256, width_mm=260, lungs=lungs, dose=30, step_mm=15, seed=seed)
+    assert CtScan(trunk).anatomy is not Anatomy.PHANTOM
+
+
+def test_a_blank_field_is_no_phantom():
+    volume = phantom_volume([WATER], pixels=64)
+    assert CtScan(replace(volume, slices=np.zeros((1, 64, 64)))).anatomy is not Anatomy.PHANTOM
 
 
 def test_flips_change_nothing():

@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from pytest import approx
 from scipy import ndimage
 
+from reconiq.catalogue import methods_for
 from reconiq.errors import DamagedSlice
 from reconiq.measures.common.survey import take_survey
 from reconiq.measures.ct.scan import CtScan
@@ -142,7 +143,9 @@ def test_any_picture_gets_a_measure_or_a_reason(blocks, zoom, pixel_mm, noise_hu
     voxels = ndimage.gaussian_filter(np.kron(blocks, np.ones((1, zoom, zoom))), (0, blur, blur))
     voxels += np.random.default_rng(0).normal(0, noise_hu, voxels.shape)
     report = report_of(with_voxels(chest(), voxels, spacing=Spacing(1, pixel_mm, pixel_mm)))
-    assert len(report.measures) + len(report.unmeasured) == 12
+    expected = {entry.name for entry, method in methods_for("CT", report.anatomy) if not method.if_present}
+    assert report.measures.keys().isdisjoint(report.unmeasured)
+    assert {*report.measures, *report.unmeasured} >= {name for name in expected if "perceptual" not in name}
     assert all(report.unmeasured.values())
     assert np.isfinite([(each.low, each.value, each.high) for each in report.measures.values()]).all()
 

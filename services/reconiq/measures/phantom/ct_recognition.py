@@ -16,6 +16,7 @@ _VOTERS = 5  # So many slices decide, by a majority.
 BLOCK = np.ones((3, 3), np.uint8)
 _SOFT_HU = 300  # Water and the plastics of a phantom's body lie within this of 0 HU.
 _FEWEST_CELLS = 12
+_LEAST_NOISE_HU = 0.01  # A field with less is blank, and is no scan of anything.
 # A patient is a mixture of fat and lean tissue, so the share of fat lies in this range. A phantom may have such a
 # share only if its ripple is below this, which no patient's is.
 _FAT_HU, _MIXED_FAT_SHARES, _FLAT_RIPPLE_HU = -45, (0.08, 0.9), 4
@@ -68,14 +69,16 @@ def shows_phantom(ct_slice: CtSlice) -> bool:
         return False
     dense = ct_slice.body & (ct_slice.coarse > middle(levels) + _BONE_CONTRAST_HU)
     bone_share = dense.sum() / ct_slice.body.sum()
+    has_rods = _count_rods(dense, ct_slice.cell_mm) >= 2
+    if (is_mixed or ct_slice.lung.any()) and bone_share > _MOST_BONE_SHARE and not has_rods:
+        return False  # A skeleton with fat or lung is anatomy, however smooth its outline is.
     surface = surface_of(ct_slice)
     needed = _TURNED_SHARE_WITH_BONE if bone_share > _MOST_ROD_SHARE else TURNED_SHARE
     if surface and surface.fitting >= needed:
         return True
     # A short arc of skin fits some ellipse by chance, so from here on the material must leave no doubt.
-    if is_mixed or ripple > 1 + 1.15 * noise:
+    if is_mixed or ripple > 1 + 1.15 * noise or noise < _LEAST_NOISE_HU:
         return False
-    has_rods = _count_rods(dense, ct_slice.cell_mm) >= 2
     if ct_slice.lung.any() and not has_rods:
         return False
     if surface and not surface.is_turned and not has_rods:
