@@ -152,6 +152,12 @@ def test_a_pin_a_pair_of_beads_and_a_ramp_are_no_points(things):
     assert not find_points(0, slices[0], pixel_mm)
 
 
+def test_a_dot_at_the_centre_of_rotation_is_not_taken_for_a_wire():
+    report = scored(phantom_volume([WATER] * 2, ring=(0, 200), pixels=384))
+    assert report.measures["f50_per_mm"].value == pytest.approx(KERNEL_F50_PER_MM["standard"], rel=0.05)
+    assert "no thin wire" in report.unmeasured["f10_per_mm"]
+
+
 def test_a_clipped_wire_is_refused():
     slices, pixel_mm = arrays(phantom_volume([(*WATER, Disc(0.2, 4e5))], field_mm=80))
     with pytest.raises(Unmeasurable, match="clipped"):

@@ -14,6 +14,8 @@ from reconiq.report import Evidence, Finding, Site
 # These limits are our choice.
 _HIGH_CONTRAST_HU = 500
 _LEAST_SHARE_OF_EDGE = 0.85  # A point whose f50 is further below an edge's has a width of its own.
+_LEAST_SHARE_OF_WALL = 0.7  # A wall's f50 is less sure, because its layers can make it look sharper.
+_MOST_CYCLES_PER_PIXEL = 0.4  # A wall that seems sharper than this may be a mask, and judges nothing.
 
 
 class _Source(NamedTuple):
@@ -36,12 +38,24 @@ def f10_per_mm(scan: CtScan) -> Finding:
 def _source(scan: CtScan) -> _Source:
     edge = _of_strongest_insert(scan)
     if edge is None:
-        return _of_points(scan)
+        return _unless_wider_than_wall(scan, _of_points(scan))
     with suppress(Unmeasurable):
         point = _of_points(scan)
         if point.mtf.falls_to(0.5).value > _LEAST_SHARE_OF_EDGE * edge.mtf.falls_to(0.5).value:
             return point
     return edge
+
+
+def _unless_wider_than_wall(scan: CtScan, point: _Source) -> _Source:
+    """A speck in the water, or a faulty detector's dot at the centre of rotation, can pass for a wire."""
+    try:
+        wall_per_mm = scan.own_resolution.f50_per_mm.value
+    except Unmeasurable:
+        return point
+    is_resolved = wall_per_mm * max(scan.pixel_mm) <= _MOST_CYCLES_PER_PIXEL
+    if is_resolved and point.mtf.falls_to(0.5).value < _LEAST_SHARE_OF_WALL * wall_per_mm:
+        raise Unmeasurable("the spot is more blurred than the phantom's wall, so it is no thin wire or bead")
+    return point
 
 
 def _of_points(scan: CtScan) -> _Source:
