@@ -26,9 +26,10 @@ _GENTLE_ORDER, _HARD_ORDER = 7, 14
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _KURTOSIS_PATCHES, _KURTOSIS_PIXELS = 200, 9
 _KURTOSIS_LESION_PIXELS = 2  # Where pixels are coarse, places are chosen for a lesion this many across.
-# Noise gives 2.7 to 3.1, and median, bilateral and non-local filters give 3.3 or more. So can fine structure, or
-# an image that was resampled.
-_MOST_KURTOSIS = 3.2
+# Noise has a kurtosis of 2.7 to 3.1, fine structure and resampling raise it to 3.6, and nonlinear filters to 3.3 or
+# more. Between these limits, an image counts as denoised only if its flat places are also unusually smooth.
+_DOUBTFUL_KURTOSIS, _MOST_KURTOSIS = 3.2, 3.7
+_MOST_TILT, _MOST_RISE = 3.3, 8.5  # These are the most that 58 real scans gave, as `Noise` defines them.
 _ONE_SCAN = "and one scan cannot show how much of a faint lesion is left"
 _METHOD_ERROR = assumed(0.08)  # of the logarithm, against lesions inserted in k-space
 
@@ -48,7 +49,9 @@ def even_tissue_of(scan: MrScan) -> Setting:
     """The setting for spheres in a scan. This raises `Unmeasurable` if the scan does not show it."""
     mtf, noise_sd = faint_mtf(scan), _noise_floor(scan)
     setting = even_tissue(scan.slices, scan.pixel_mm, mtf, scan.thickness_mm, noise_sd)
-    if _kurtosis(scan, setting) > _MOST_KURTOSIS:
+    noise = checked_noise(scan)
+    is_smooth = noise.tilt > _MOST_TILT or noise.rise > _MOST_RISE
+    if _kurtosis(scan, setting) > (_DOUBTFUL_KURTOSIS if is_smooth else _MOST_KURTOSIS):
         raise Unmeasurable(
             f"the finest detail is not plain noise, as when an image is denoised or resampled, {_ONE_SCAN}"
         )
