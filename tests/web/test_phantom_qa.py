@@ -17,7 +17,12 @@ from reconiq.fleet.result import Origin
 from reconiq.measures.phantom.acr import PARTLY_SEEN
 from reconiq.report import Anatomy, Measure, Verdict
 from reconiq.tolerances import PUBLISHED
-from tests.fleet.drift.exams import series, when
+from tests.fleet.drift.exams import Fleet, series, when
+
+
+@pytest.fixture
+def fleet(database):
+    return Fleet(database)
 
 
 def water(exam, hu, **options):
@@ -56,11 +61,10 @@ def test_the_first_failure_alerts_and_only_a_pass_under_the_same_setup_ends_it(f
     assert [each.since for each in fleet.read(alerts.latest)] == [when(7)]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_an_alert_is_open_if_the_latest_scan_fails_in_any_order_of_arrival(fleet, seed):
-    rng = np.random.default_rng(seed)
-    readings, seen = rng.uniform(-14, 14, 6), []
-    for exam in rng.permutation(6).tolist():
+def test_an_alert_is_open_if_the_latest_scan_fails_in_any_order_of_arrival(fleet):
+    rng = np.random.default_rng(0)
+    readings, seen = rng.uniform(-14, 14, 12), []
+    for exam in np.argsort(np.arange(12) + rng.normal(0, 2, 12)).tolist():
         fleet.store.save(water(exam, readings[exam], origin=Origin.BACKFILL))
         seen.append(exam)
         assert [each.live for each in fleet.read(alerts.latest)] == [False] * int(

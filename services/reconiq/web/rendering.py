@@ -11,6 +11,7 @@ import numpy as np
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from reconiq.catalogue import definition
 from reconiq.fleet.drift import ewma
 from reconiq.fleet.drift.headers import day
 from reconiq.fleet.drift.overview import ChartSummary
@@ -18,6 +19,8 @@ from reconiq.fleet.drift.scales import CHARTED, DOSE, FOLLOWED, followed_among
 from reconiq.fleet.drift.usual import Usual
 from reconiq.presentation import labels
 from reconiq.rpc.people import Right
+from reconiq.tolerances import PUBLISHED
+from reconiq.volume import Modality
 from reconiq.web.access import person_of
 
 PLOTLY_URL = f"/static/plotly-{version('plotly')}.js"
@@ -53,7 +56,13 @@ def exam_address(study_uid: str) -> str:
 def charted_among(charts: Iterable[ChartSummary]) -> list[str]:
     """The quantities that any of these charts follows: the measures, and then dose."""
     present = {name for chart in charts for name in (*chart.versions, *chart.levels)}
-    return [name for name in CHARTED if name in present]
+    return _in_tables(name for name in CHARTED if name in present)
+
+
+def _in_tables(names: Iterable[str]) -> list[str]:
+    """A CT phantom may have dozens of measures. The QA page lists them all, and other tables only the chief ones."""
+    methods = ((name, definition(name).methods.get(Modality.CT)) for name in names)
+    return [name for name, method in methods if name in PUBLISHED or not (method and method.phantoms_only)]
 
 
 def when(time: datetime | None) -> str:
@@ -125,7 +134,7 @@ _templates.globals |= {
     "FOLLOWED": FOLLOWED,
     "CHARTED": CHARTED,
     "charted_among": charted_among,
-    "followed_among": followed_among,
+    "followed_among": lambda rows: _in_tables(followed_among(rows)),
     "MIN_BASELINE": ewma.MIN_BASELINE,
     "NONE": NONE,
     "zip": zip,

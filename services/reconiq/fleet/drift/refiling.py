@@ -24,7 +24,7 @@ def refile(connection: sa.Connection, result_ids: Sequence[int]) -> None:
     """Call this in the transaction that changes these results' cohorts. Each point keeps its time and its values."""
     update = Update(connection, DriftSettings())  # Nothing arrives here, so the settings decide nothing.
     query = CHARTED_POINTS.add_columns(*results.c["modality", "cohort", "anatomy"])
-    moved = []
+    moved: list[sa.Row[Any]] = []
     for start in range(0, len(result_ids), _AT_ONCE):
         ids = result_ids[start : start + _AT_ONCE]
         points = connection.execute(query.where(_points.result_id.in_(ids))).all()

@@ -59,7 +59,7 @@ def _judge(connection: sa.Connection, site: Tolerances, scanner_id: int, protoco
     failing = [
         (run, failures)
         for run in runs
-        if (failures := [each for each in run.failures if each.at > (closed_at or datetime.min)])
+        if (failures := [each for each in run.failures if closed_at is None or each.at > closed_at])
     ]
     if not failing:
         if row:

@@ -113,7 +113,7 @@ def _filed_under(connection: sa.Connection, fingerprint: str) -> int:
 def _refile_results(connection: sa.Connection, subject: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
     """Give each current result its cohort, and each exam that of its main series. Returns the results that moved."""
     site = Labels.load(connection)
-    query = sa.select(
+    query: sa.Select[Any] = sa.select(
         *results.c["id", "study_uid", "series_uid", "protocol_id", "modality", "cohort", "anatomy"],
         *(results.c.acquisition[tag].as_string().label(tag) for tag in ("protocol", "body_part")),
         results.c.acquisition["quality_control"].as_boolean().label("quality_control"),

@@ -23,7 +23,11 @@ UNLIMITED = Verdict.not_assessed(NO_LIMIT)
 _NO_RING = Limit("a phantom should show no ring", most=0)  # A scan reads 1 if it shows one.
 
 PHANTOMS = (results.c.cohort == Cohort.PHANTOM) & results.c.current.is_(sa.true())
-SCORED = (results.c.status == Status.SCORED).is_(sa.true())  # IS TRUE keeps the planner from this index.
+# A backfilled scan without a believable date may be of any age, so it neither ends an alert nor counts as recent.
+_IS_DATED = (results.c.origin == Origin.RECEIVED) | (results.c.acquired_at == results.c.dated_at)
+SCORED = ((results.c.status == Status.SCORED) & _IS_DATED).is_(
+    sa.true()
+)  # IS TRUE keeps the planner from these.
 # Nobody sends a phantom as a prior, so one that came by C-STORE from the site's own scanner is news at any age.
 _IS_LIVE = chart_points.c.live | (
     (results.c.origin == Origin.RECEIVED) & sa.exists().where(arrivals.c.exam == chart_points.c.exam)

@@ -77,8 +77,10 @@ def set_interval(
     """`scope` is a modality, or the id of one scanner."""
     scanner = None if scope in MODALITIES else store.scanners.get(int(scope))
     _, most = entering.limits_from(INTERVAL, "", days)
-    where = (scanner.modality, INTERVAL, scanner.id) if scanner else (scope, INTERVAL, None)
-    entering.enter(store, Tolerance(*where, most=most), by=by)
+    tolerance = Tolerance(
+        scanner.modality if scanner else scope, INTERVAL, scanner.id if scanner else None, most=most
+    )
+    entering.enter(store, tolerance, by=by)
     return see("/qa/tolerances")
 
 
