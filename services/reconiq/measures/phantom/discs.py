@@ -81,7 +81,7 @@ def find_discs(image: Image, pixel_mm: tuple[float, float]) -> list[Disc]:
         image[: rows * factors[0], : columns * factors[1]], (columns, rows), None, 0, 0, cv2.INTER_AREA
     )
     cell_mm, corner_mm = factors * pixel_mm, (factors - 1) / 2 * pixel_mm
-    smooth = cv2.GaussianBlur(cells, (0, 0), sigmaX=1 / cell_mm[1], sigmaY=1 / cell_mm[0])
+    smooth = cv2.GaussianBlur(cells, (0, 0), sigmaX=1 / cell_mm[1], sigmaY=1 / cell_mm[0]).astype(np.float32)
     if (body_hu := _body_hu(smooth, cell_mm)) is None:
         return []
     found: list[Disc] = []
