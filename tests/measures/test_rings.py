@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pydicom
 import pytest
@@ -137,3 +138,10 @@ def test_clipped_or_masked_air_and_absent_fat_are_withheld():
             air_hu(scan_of(array(spoiled)))
     with pytest.raises(Unmeasurable, match="fat"):
         fat_hu(scan_of(array(hu)))
+
+
+@pytest.mark.parametrize("name", ["007", "010", "031", "038"])
+def test_blurred_anatomy_is_no_ring(data, name):
+    volume = read_volume(data / f"ct/chest-slices/{name}.dcm")
+    blurred = cv2.GaussianBlur(volume.image(0).clip(-1024), (0, 0), 2)
+    assert radii_in(replace(volume, slices=blurred[None])) == ()

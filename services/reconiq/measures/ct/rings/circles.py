@@ -11,6 +11,7 @@ _SLOPE_WEIGHT = 0.1  # A steep slope leaks through the filter, so it counts as n
 _NEIGHBOURHOOD = (3, 13)  # the sectors and steps of radius over which noise and anatomy are judged
 _CHANCE_STEPS = 11  # The scatter among the sectors is averaged over so many steps of radius.
 _INDEPENDENT_MM = 32  # On a smaller circle, neighbouring sectors are so close that they share their noise.
+_BLOCK_SECTORS, _USUAL_SHARING = 8, 1.6  # In an ordinary image, up to this many sectors vote as one.
 
 # (arc, sector): the whole circle, then halves and quarters of it that start at every eighth sector.
 ARCS = np.array(
@@ -64,3 +65,13 @@ def scores(summed: Image, radii_mm: FloatArray, arcs: Image = ARCS) -> FloatArra
         chance = (near / near.sum(axis=1, keepdims=True)) @ squares
     independent = np.sqrt(np.clip(radii_mm / _INDEPENDENT_MM, 0, 1))
     return (summed @ arcs.T) / np.sqrt(abs(chance) + 1e-9) * independent[:, None]
+
+
+def smoothness(summed: Image, radius_mm: float) -> float:
+    """By what factor scores are too high where these (radius, sector) votes run on from one sector to the next.
+
+    That is so in a blurred or denoised image, whose neighbouring sectors see the same anatomy.
+    """
+    blocks = summed.reshape(len(summed), -1, _BLOCK_SECTORS).sum(axis=2)
+    sharing = (blocks * blocks).sum() / ((summed * summed).sum() + 1e-9)
+    return float(np.sqrt(max(1, sharing * min(1, radius_mm / _INDEPENDENT_MM) / _USUAL_SHARING)))

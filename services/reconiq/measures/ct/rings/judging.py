@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reconiq.measures.ct.rings.circles import ARCS, scores, votes
+from reconiq.measures.ct.rings.circles import ARCS, scores, smoothness, votes
 from reconiq.measures.ct.rings.polar import SECTORS, STEP_MM, TO_SECTORS, Polar
 from reconiq.measures.ct.slices import CtSlice
 from reconiq.volume import FloatArray, Image
 
 _BAND_MM = 9  # So much is unrolled on each side of the circle.
+_ECHO_MM = 3.5  # The filter spreads a ring this far.
 _MIDDLE = round(_BAND_MM / STEP_MM)
 _NEAR = np.arange(-8, 9)  # the steps of radius whose votes are moved with the centre
 _FLANK_STEPS, _BESIDE_STEPS = 5, 12
@@ -62,7 +63,9 @@ def examined(slices: list[CtSlice], centre: FloatArray, radius_mm: float, choice
     """Measure the line on a circle. `choice` is its arc, or else the score that each arc needs to be chosen."""
     polar = Polar.of(slices, centre, radius_mm - _BAND_MM, radius_mm + _BAND_MM)
     cast = votes(polar)
-    found = scores(cast.sum(axis=0), polar.radii_mm)[_MIDDLE]
+    summed = cast.sum(axis=0)
+    beside = summed[abs(polar.radii_mm - radius_mm) > _ECHO_MM]
+    found = scores(summed, polar.radii_mm)[_MIDDLE] / smoothness(beside, radius_mm)
     arc = choice if isinstance(choice, int) else int((abs(found) / choice).argmax())
     sign = np.sign(found[arc])
     by_slice = sign * scores(cast, polar.radii_mm, ARCS[arc : arc + 1])[:, _MIDDLE, 0]
