@@ -39,7 +39,7 @@ class _Spectra(NamedTuple):
 
 def nps_mean_per_mm(scan: CtScan) -> Finding:
     """The mean frequency of the radial NPS, weighted by its power."""
-    return Finding(_of_spectrum(scan, lambda frequency, nps: frequency @ nps / nps.sum()))
+    return Finding(_of_spectrum(scan, lambda frequency, nps: float(frequency @ nps / nps.sum())))
 
 
 def nps_peak_per_mm(scan: CtScan) -> Finding:

@@ -106,4 +106,4 @@ def _surface_points(ct_slice: CtSlice) -> tuple[FloatArray, np.ndarray]:
 
 def _sampled(image: np.ndarray, places: FloatArray, interpolation: int) -> np.ndarray:
     """An image's values at (ray, step, 2) rows and columns. They are 0 beyond its border."""
-    return np.asarray(cv2.remap(image, places[..., ::-1].astype(np.float32), None, interpolation))  # type: ignore[call-overload]
+    return np.asarray(cv2.remap(image, places[..., ::-1].astype(np.float32), None, interpolation))

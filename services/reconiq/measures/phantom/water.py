@@ -93,8 +93,9 @@ def _uniform(scan: CtScan) -> list[Section]:
 
 def _is_water(sections: list[Section]) -> bool:
     one = sections[len(sections) // 2]
+    outer_mm, inner_mm = one.radii_mm, one.inner_mm
     has_wall = (
-        one.radii_mm is not None and not one.is_catphan and not np.array_equal(one.inner_mm, one.radii_mm)
+        outer_mm is not None and inner_mm is not None and inner_mm[0] < outer_mm[0] and not one.is_catphan
     )
     return abs(one.background_hu) <= (_LIQUID_WATER_HU if has_wall else _SOLID_WATER_HU)
 
