@@ -50,7 +50,9 @@ def nps_peak_per_mm(scan: CtScan) -> Finding:
 def noise_in_small_parts(scan: CtScan) -> Finding:
     """The noise's standard deviation in a phantom whose solid parts are too small for the usual regions."""
     spectra = _spectra(scan, _SD_SIDES_MM)
-    measure = _estimated(spectra, lambda _, nps: np.sqrt(nps @ spectra.plan.ring_area), model_error=0.04)
+    measure = _estimated(
+        spectra, lambda _, nps: float(np.sqrt(nps @ spectra.plan.ring_area)), model_error=0.04
+    )
     return Finding(measure, Evidence(sites={"noise": spectra.sites}))
 
 
