@@ -158,7 +158,10 @@ def _matches(layout: Layout, discs: list[Disc]) -> list[Match]:
     for hand, first, second in itertools.product(
         (1, -1), np.flatnonzero(alike[air]), np.flatnonzero(alike[dense])
     ):
-        drawn = layout.circle_mm * np.exp(1j * hand * np.radians([slot.angle_deg for slot in layout.slots]))
+        drawn = np.asarray(
+            layout.circle_mm * np.exp(1j * hand * np.radians([slot.angle_deg for slot in layout.slots])),
+            np.complex128,
+        )
         places = _posed(drawn, drawn[[air, dense]], seen[[first, second]])
         # Two inserts that lie close together fix the rotation only roughly, so it is fitted again to all.
         slots, held = np.nonzero(alike & (abs(places[:, None] - seen) < 2 * _NEAR_MM))
