@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from reconiq.measures.mr.scan import MrScan
 from reconiq.measures.scans import scan_of
 from reconiq.measures.thresholds.ct import soft_tissue
 from reconiq.measures.thresholds.mr import even_tissue, faint_mtf
-from reconiq.measures.thresholds.patches import Mtf, Resampler
+from reconiq.measures.thresholds.patches import Mtf, Resampler, clutter_of
 from reconiq.measures.thresholds.sphere import usual_contrast
 from reconiq.report import Task
 from reconiq.volume import FloatArray, Image, Spacing, Volume
@@ -26,6 +27,10 @@ Sites = NDArray[np.intp]
 
 _MOST_PLACES = 3000
 _GAP_MM = 8.0  # Each lesion has to itself a square whose side is twice its diameter and this much more.
+# A method that keeps edges keeps a lesion beside one too, and so would look safer than it is. So a place is left out
+# if the smoothed image ranges more widely round it than noise alone explains, by this factor over the first decile.
+_WIDEST_RANGE, _SMOOTHING_DIAMETERS = 1.6, 0.4
+_LEAST_KEPT_SHARE = 0.3
 # Noise with the ramp of back-projection and a Gaussian MTF has its mean frequency at this share of the f50.
 _MEAN_FREQUENCY_PER_F50 = 0.958
 
@@ -69,7 +74,7 @@ class Tissue:
         scan = scan_of(volume)
         assert isinstance(scan, CtScan | MrScan)
         self._pose, self._shape = scan.survey.pose, (volume.rows, volume.columns)
-        self._slices = scan.survey.occupied
+        self._slices, self._volume = scan.survey.occupied, volume
         upright_mm, self.thickness_mm = scan.pixel_mm, scan.thickness_mm
         spacing = cast(Spacing, volume.spacing)
         self.pixel_mm = spacing.row_mm, spacing.column_mm
@@ -105,18 +110,31 @@ class Tissue:
         return _sharp
 
     def places(self, diameter_mm: float) -> Places:
-        """The places where the thresholds of a report would put this lesion. It may raise `Unmeasurable`."""
+        """The evenest of the places where a report's threshold would put this lesion. It may raise `Unmeasurable`."""
         patches, sphere = self._setting.trial(diameter_mm, _MOST_PLACES)
         stored = np.array([site[1:] for site in self._pose.sites(0, patches.centres, self._shape)], np.intp)
+        sites = np.c_[np.take(self._slices, patches.source_slices), stored]
         reach = np.rint((diameter_mm + _GAP_MM / 2) / np.array(self.pixel_mm)).astype(int)
-        roomy = ((stored >= reach) & (stored < self._shape - reach)).all(axis=1)
-        return Places(
-            np.c_[np.take(self._slices, patches.source_slices), stored][roomy],
-            patches.clusters[roomy],
-            (2 * int(reach[0]) + 1, 2 * int(reach[1]) + 1),
-            Resampler(self.pixel_mm, diameter_mm),
-            usual_contrast(sphere) * patches.clutter,
-        )
+        window = 2 * int(reach[0]) + 1, 2 * int(reach[1]) + 1
+        kept = np.flatnonzero(((stored >= reach) & (stored < self._shape - reach)).all(axis=1))
+        if not len(kept):
+            raise Unmeasurable(f"the images are too small for a lesion of {diameter_mm:g} mm")
+        ranges = self._ranges(sites, diameter_mm, window)[kept]
+        ranges /= patches.levels[kept] if self.is_relative else 1
+        lowest, usual = np.quantile(ranges, [0.1, _LEAST_KEPT_SHARE])
+        kept = kept[ranges <= max(_WIDEST_RANGE * lowest, usual)]
+        faintest = usual_contrast(sphere) * clutter_of(patches.values[kept])
+        return Places(sites[kept], patches.clusters[kept], window, Resampler(self.pixel_mm, diameter_mm), faintest)
+
+    def _ranges(self, sites: Sites, diameter_mm: float, window: tuple[int, int]) -> FloatArray:
+        """The range of the smoothed image in the window round each site."""
+        down, across = (_SMOOTHING_DIAMETERS * diameter_mm / size for size in self.pixel_mm)
+        ranges = np.zeros(len(sites))
+        for index in np.unique(sites[:, 0]):
+            smooth = cv2.GaussianBlur(self._volume.image(index), (0, 0), sigmaX=across, sigmaY=down)
+            here = sites[:, 0] == index
+            ranges[here] = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones(window, np.uint8))[*sites[here, 1:].T]
+        return ranges
 
     def lesion(self, diameter_mm: float, window: tuple[int, int], offset_mm: float) -> Image:
         """A sphere of unit contrast, in a slice whose middle is `offset_mm` from the sphere's."""
