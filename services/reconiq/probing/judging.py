@@ -140,19 +140,18 @@ def _task_result(trial: Trial, task: Task, before: _View, after: _View) -> TaskR
 
 
 def _merit(tasks: list[TaskResult]) -> Measure | None:
-    """The mean over the tasks of the ratio of d′, times the contrast kept up to 1.
+    """The ratio of d′ times the square of the contrast kept, which counts up to 1, for the task that fares worst.
 
-    d′ alone would reward a method that dims lesion and noise alike, although a reader's eye has noise of its own.
-    The tasks share their places, so their errors are taken to go together.
+    d′ alone would reward a method that dims the noise a little more than the lesion, although a reader's eye has
+    noise of its own. A mean over the tasks would let large lesions make up for the loss of small ones.
     """
     merits = []
     for each in tasks:
-        if each.contrast_kept and each.dprime_ratio:
-            kept, ratio = each.contrast_kept, each.dprime_ratio
+        if (kept := each.contrast_kept) and (ratio := each.dprime_ratio):
             share = float(np.clip(kept.value, 0, 1))
-            margin = np.hypot(share * (ratio.high - ratio.value), ratio.value * (kept.high - kept.value))
-            merits.append((share * ratio.value, margin))
-    if not merits:
-        return None
-    value, margin = np.mean(merits, axis=0)
-    return Measure(value, max(value - margin, 0), value + margin)
+            value = share**2 * ratio.value
+            margin = share * np.hypot(
+                share * (ratio.high - ratio.value), 2 * ratio.value * (kept.high - kept.value)
+            )
+            merits.append(Measure(value, max(value - margin, 0), value + margin))
+    return min(merits, key=lambda each: each.value, default=None)

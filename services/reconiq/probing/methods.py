@@ -17,7 +17,8 @@ _LEAST_RANDOM_SHARE = (
 )
 _COARSE_BLUR_PIXELS = 3.0
 _LEAST_CORRELATION = 0.5
-_HU_SLOPES = (0.2, 5.0)  # Output that follows HU more weakly or strongly than this is in some other unit.
+_HU_SLOPES = (0.02, 5.0)  # Output that follows HU more weakly or strongly than this is in some other unit.
+_AIR_HU = -500
 _FURTHEST_SHIFT_PIXELS = 1.5
 
 
@@ -73,6 +74,10 @@ def check_same_picture(name: str, output: Image, original: Image, modality: Moda
     slope = likeness * float(after.std() / before.std())
     if modality is Modality.CT and not _HU_SLOPES[0] < slope < _HU_SLOPES[1]:
         raise InvalidInput(f"{name} must return HU, but its output changes by {slope:.2g} for each HU")
+    if modality is Modality.CT and original.min() < _AIR_HU and output.min() >= 0 and output.max() <= 255:
+        raise InvalidInput(
+            f"{name} must return HU, but its output lies between 0 and 255, as a display's does"
+        )
     if (shift := _shift_pixels(output, original)) > _FURTHEST_SHIFT_PIXELS:
         raise InvalidInput(f"{name} moved the images by {shift:.0f} pixels; they must lie as the input does")
 

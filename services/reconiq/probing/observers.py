@@ -14,7 +14,7 @@ from reconiq.measures.common.frequencies import radial_per_mm
 from reconiq.measures.common.intervals import clustered, half_width
 from reconiq.measures.ct.dprime import eye_filter
 from reconiq.measures.thresholds.patches import clutter_of, levelled
-from reconiq.measures.thresholds.search import find_threshold
+from reconiq.measures.thresholds.search import SEEN_AUC, find_threshold
 from reconiq.measures.thresholds.sphere import Decide
 from reconiq.probing.planting import Layout
 from reconiq.probing.tissue import Sites, local_signal, windows_at
@@ -158,7 +158,7 @@ def threshold(sightings: list[Sighting], depths: list[float], decide: Decide, un
         return find_threshold(at, clusters, depths[0], depths[-1])
     except Unmeasurable:
         raise Unmeasurable(
-            f"even the darkest lesions planted, of {depths[-1]:g} {unit}, are not seen"
+            f"no lesion planted, down to -{depths[-1]:g} {unit}, reaches an AUC of {SEEN_AUC}"
         ) from None
 
 

@@ -25,7 +25,8 @@ _CONTRASTS = {Modality.CT: (-20.0, -50.0), Modality.MR: (-10.0, -30.0)}
 # A nonlinear method treats each contrast differently. So for the threshold, lesions are also planted at these
 # multiples of the faintest that can be seen without the method.
 _RUNGS = (0.8, 1.6, 4.0)
-_MOST_ROUNDS = 4  # Lesions that do not fit into one copy of a scan are spread over at most this many.
+# Lesions that do not fit into one copy of a scan are spread over several, and over more if they are still very few.
+_USUAL_ROUNDS, _MOST_ROUNDS, _SCANT_SHARE = 4, 10, 0.3
 _ENOUGH_SHARE = 0.8  # No further copy is made for the sake of the last few lesions.
 _FEWEST_PER_SCAN, _FEWEST_ASKED, _MOST_ASKED = 8, 20, 10_000
 
@@ -172,7 +173,9 @@ def _layout(tissue: Tissue, diameter_mm: float, count: int, seed: int) -> Layout
     waiting = np.random.default_rng(seed).permutation(len(centres))
     rounds: list[NDArray[np.intp]] = []
     total = 0
-    while len(waiting) and len(rounds) < _MOST_ROUNDS and total < _ENOUGH_SHARE * count:
+    while len(waiting) and len(rounds) < _MOST_ROUNDS:
+        if total >= count * (_ENOUGH_SHARE if len(rounds) < _USUAL_ROUNDS else _SCANT_SHARE):
+            break
         free, taken = waiting, list[int]()
         while len(free) and total + len(taken) < count:
             taken.append(free[0])

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from reconiq.errors import InvalidInput, Unmeasurable
+from reconiq.errors import InvalidInput, LimitExceeded, Unmeasurable
 from reconiq.measures.ct.slices import FLOOR_HU
 from reconiq.probing.methods import called, checked_images
 from reconiq.probing.raw import Array, RawScan
@@ -19,6 +19,7 @@ from reconiq.volume import Image, Modality, Volume
 
 Scans = Source | Volume | RawScan | Iterable[Source | Volume | RawScan]
 MOST_SLICES = 32
+_MOST_VOXELS = 2**28  # All the scans stay in memory, with each method's output for them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,8 @@ def subjects_of(
             subjects.append(_subject(f"scan {number}", found, raw, slices, f50_per_mm))
         except (*BAD_INPUT, Unmeasurable) as reason:
             skipped.append(f"scan {number} was left out: {reason}")
+        if sum(each.images.size for each in subjects) > _MOST_VOXELS:
+            raise LimitExceeded(f"a probe takes at most {_MOST_VOXELS:,} voxels; give fewer scans or slices")
     if not subjects:
         raise InvalidInput("; ".join(["there is no scan to probe", *skipped[:3]]))
     if len({each.modality for each in subjects}) > 1:

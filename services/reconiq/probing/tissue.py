@@ -124,7 +124,9 @@ class Tissue:
         lowest, usual = np.quantile(ranges, [0.1, _LEAST_KEPT_SHARE])
         kept = kept[ranges <= max(_WIDEST_RANGE * lowest, usual)]
         faintest = usual_contrast(sphere) * clutter_of(patches.values[kept])
-        return Places(sites[kept], patches.clusters[kept], window, Resampler(self.pixel_mm, diameter_mm), faintest)
+        return Places(
+            sites[kept], patches.clusters[kept], window, Resampler(self.pixel_mm, diameter_mm), faintest
+        )
 
     def _ranges(self, sites: Sites, diameter_mm: float, window: tuple[int, int]) -> FloatArray:
         """The range of the smoothed image in the window round each site."""
@@ -133,7 +135,9 @@ class Tissue:
         for index in np.unique(sites[:, 0]):
             smooth = cv2.GaussianBlur(self._volume.image(index), (0, 0), sigmaX=across, sigmaY=down)
             here = sites[:, 0] == index
-            ranges[here] = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones(window, np.uint8))[*sites[here, 1:].T]
+            ranges[here] = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones(window, np.uint8))[
+                *sites[here, 1:].T
+            ]
         return ranges
 
     def lesion(self, diameter_mm: float, window: tuple[int, int], offset_mm: float) -> Image:

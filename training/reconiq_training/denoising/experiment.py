@@ -1,6 +1,6 @@
 """The true d′ after a denoiser, from what one scan lacks: lesions put in before it, and a second draw of noise.
 
-None of the estimators under test is used for the truth. Only the task and the eye filter are shared.
+None of the estimators under test is used for the truth. Only the task and the observer are shared.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from scipy import fft
 from reconiq.errors import Unmeasurable
 from reconiq.measures.common.frequencies import radial_per_mm
 from reconiq.measures.common.sphere import sphere_in_slice
-from reconiq.measures.ct.dprime import eye_filter
+from reconiq.probing.observers import npwe_template, share_kept
 from reconiq.report import Task
 from reconiq.volume import FloatArray, Image
 
@@ -85,13 +85,12 @@ class Experiment:
         first, marked, second = denoise(self.first, 0), denoise(self.with_lesions, 0), denoise(self.second, 1)
         response = self._patches(marked - first).mean(axis=0)
         side = len(response)
-        eye = eye_filter(radial_per_mm((side, side), (self.pixel_mm, self.pixel_mm)))
-        template = fft.irfft2(fft.rfft2(response) * eye**2)
+        template = npwe_template(response, (self.pixel_mm, self.pixel_mm))
         # The observer's response to noise is sampled at every position in the middle of each patch.
         scatter = np.array([cv2.filter2D(each, -1, template) for each in first - second])
         middle = np.s_[:, side // 4 : -side // 4, side // 4 : -side // 4]
         noise_sd = np.sqrt(np.mean(self._patches(scatter)[middle] ** 2) / 2)
-        kept = np.vdot(response, self.lesion) / np.vdot(self.lesion, self.lesion)
+        kept = share_kept(response, self.lesion)
         return first, Truth(float(np.vdot(template, response) / noise_sd), float(kept))
 
     def _patches(self, scan: Image) -> Image:
