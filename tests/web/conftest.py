@@ -62,10 +62,16 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def device():
+    """The browser's screen and inputs. A test or module overrides this to be on a phone."""
+    return {"viewport": {"width": 1440, "height": 900}}
+
+
+@pytest.fixture
+def page(browser, device):
     """A tab that fails its test on a script error, a breach of the security policy or an outside request."""
     faults = []
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+    with browser.new_context(**device) as context:
         context.set_default_timeout(90_000)
         page = context.new_page()
         page.on("pageerror", faults.append)

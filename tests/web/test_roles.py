@@ -37,6 +37,7 @@ nrvpa POST /login
 nrvpa POST /logout
 -r-pa GET /rank
 -r-pa POST /rank/ballots
+-r-pa POST /rank/progress
 -r-pa PUT /rank/votes/{ballot}
 -r-pa DELETE /rank/votes/{ballot}
 -r-pa GET /rank/images/{image}.png

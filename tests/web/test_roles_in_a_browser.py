@@ -18,6 +18,7 @@ def test_a_rater_only_ranks_and_then_a_physicist_retries_at_the_same_browser(pag
     quarantine(fleet, "1.2.3")
     client = serve(tokens_file=people)
 
+    page.clock.install()
     log_in(page, client, "rater")
     expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["reconiq", "Rank"])
     expect(page.get_by_label("Your name")).to_have_count(0)

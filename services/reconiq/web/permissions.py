@@ -20,6 +20,7 @@ RIGHTS: dict[str, Right | None] = {
     "POST /logout": None,
     "GET /rank": Right.RATE,
     "POST /rank/ballots": Right.RATE,
+    "POST /rank/progress": Right.RATE,
     "PUT /rank/votes/{ballot}": Right.RATE,
     "DELETE /rank/votes/{ballot}": Right.RATE,
     "GET /rank/images/{image}.png": Right.RATE,

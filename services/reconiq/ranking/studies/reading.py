@@ -10,7 +10,7 @@ from reconiq.errors import InvalidInput, NotFound
 from reconiq.ranking.sampling import Ballot
 from reconiq.ranking.store import LOCK, RankingStore, insert_new
 from reconiq.ranking.studies.tables import ballots, contests, raters, studies
-from reconiq.ranking.tables import pairs, votes
+from reconiq.ranking.tables import pairs, votes, withdrawals
 from reconiq.ranking.vote import Vote
 from reconiq.rpc.people import Forbidden
 
@@ -89,14 +89,19 @@ def study_ballots(
     ]
 
 
-def cast_shown(store: RankingStore, vote: Vote) -> None:
-    """Store a vote from the ranking page, in a study or not. A vote that is sent again counts once."""
+def cast_shown(store: RankingStore, vote: Vote, stamp: str | None = None) -> None:
+    """Store a vote from the ranking page, in a study or not. A vote that is sent again counts once.
+
+    `stamp` is a random id that the page gives the vote. It keeps out a vote that arrives after its own undoing.
+    """
     planned = (
         sa.select(raters.c.name, contests.c.pair_id, studies.c.closed_at)
         .select_from(studies.join(raters).join(ballots).join(contests, contests.c.id == ballots.c.contest_id))
         .where(ballots.c.ballot == vote.ballot)
     )
     with store.database.write(lock=LOCK) as connection:
+        if stamp and connection.scalar(sa.select(sa.exists().where(withdrawals.c.id == stamp))):
+            return
         if not connection.scalar(sa.select(sa.exists().where(pairs.c.id == vote.pair_id))):
             raise NotFound("there is no such pair")
         plan = connection.execute(planned).first()
@@ -106,16 +111,23 @@ def cast_shown(store: RankingStore, vote: Vote) -> None:
             raise InvalidInput("the vote is not on the pair that was dealt")
         if insert_new(connection, votes, [vars(vote)]) and plan and plan.closed_at:
             raise StudyClosed(_CLOSED)  # This rolls the new vote back.
+        if connection.scalar(sa.select(votes.c.choice).where(votes.c.ballot == vote.ballot)) != vote.choice:
+            raise InvalidInput("you have already voted otherwise on this pair, and that vote stands")
 
 
-def undo(store: RankingStore, rater: str, ballot: str) -> None:
-    """Withdraw a rater's own vote. A study then offers its ballot again."""
+def undo(store: RankingStore, rater: str, ballot: str, stamp: str | None = None) -> None:
+    """Withdraw a rater's own vote. A study then offers its ballot again.
+
+    `stamp` is that of the vote. It is withdrawn only once, so that a late copy of an undo spares the next vote.
+    """
     closed = (
         sa.select(studies.c.closed_at)
         .select_from(studies.join(raters).join(ballots))
         .where(ballots.c.ballot == ballot)
     )
-    with store.database.read() as connection:
+    with store.database.write(lock=LOCK) as connection:
+        if stamp and not insert_new(connection, withdrawals, [{"id": stamp}]):
+            return
         if connection.scalar(closed):
             raise StudyClosed(_CLOSED)
-    store.withdraw(rater, ballot)
+        connection.execute(votes.delete().where(votes.c.rater == rater, votes.c.ballot == ballot))

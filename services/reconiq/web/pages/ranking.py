@@ -1,17 +1,18 @@
-"""The ranking app: its pages, and the calls that `rank.js` makes."""
+"""The ranking app: its pages, and the calls that their scripts make."""
 
 import io
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, BackgroundTasks, Depends, Request, Response
 from pydantic import BaseModel, Field
 
 from reconiq.database.schema import now
-from reconiq.errors import InvalidInput
+from reconiq.errors import InvalidInput, NotFound
 from reconiq.ranking.agreement import summarise
 from reconiq.ranking.exchange import write_votes
 from reconiq.ranking.sampling import Ballot, next_ballots
 from reconiq.ranking.store import RankingStore
+from reconiq.ranking.studies import reading
 from reconiq.ranking.vote import Choice, Vote, rater_name
 from reconiq.rpc.people import Forbidden
 from reconiq.volume import Modality
@@ -33,13 +34,27 @@ class ByRater(BaseModel):
     rater: str = ""
 
 
-class Wanted(ByRater):
-    modality: Modality
+class Task(ByRater):
+    """What a rater is voting on: a study, or else any pairs of one modality."""
+
+    study: int | None = None
+    modality: Modality | None = None
+
+
+class Wanted(Task):
     count: int = Field(ge=1, le=20)
     waiting: list[Digest] = Field([], max_length=500)
 
 
-class Cast(ByRater):
+class Held(Task):
+    pairs: list[Digest] = Field(max_length=500)
+
+
+class Undo(ByRater):
+    stamp: Digest | None = None
+
+
+class Cast(Undo):
     pair: Digest
     left: Digest
     choice: Choice
@@ -52,35 +67,75 @@ def rank(
     tasks: BackgroundTasks,
     rater: str = "",
     modality: Modality | None = None,
+    study: int | None = None,
 ) -> Response:
-    rater = _own_name(request) or rater
-    if rater and modality:
-        name = rater_name(rater)
-        return render(request, "rank.html", rater=name, modality=modality, votes=ranking.vote_count(name))
+    """The voting page, or the start page for as long as it is not known who votes on what."""
+    own = _own_name(request)
+    typed = own or rater
+    values: dict[str, Any] = {"typed": typed, "logged_in": rater_name(own) if own else ""}
+    name, problem, status = None, None, 200
+    try:
+        name = rater_name(typed) if typed else None
+        if name and (study is not None or modality):
+            entered = None if study is None else reading.invitation(ranking, study, name)
+            wanted = {"rater": name, "study": study, "modality": modality}
+            progress = _progress(ranking, name, study)
+            return render(request, "rank.html", study=entered, wanted=wanted, progress=progress, **values)
+    # The start page says what is wrong, so that a mistyped name can be put right where it was typed.
+    except (InvalidInput, Forbidden, NotFound) as error:
+        problem = str(error)
+        status = 403 if isinstance(error, Forbidden) else 404 if isinstance(error, NotFound) else 400
     pairs = ranking.pair_counts()
     _score_later(request, tasks, *map(Modality, pairs))
-    return render(request, "rank_start.html", pairs=pairs)
+    return render(
+        request,
+        "rank_start.html",
+        status=status,
+        problem=problem,
+        pairs=pairs,
+        name=name,
+        # Another name cannot help someone who is logged in, or whose study is closed or missing.
+        study=study if not own and (name is None or status == 403) else None,
+        studying=reading.has_open_studies(ranking),
+        invitations=reading.invitations(ranking, name) if name else [],
+        **values,
+    )
 
 
 @router.post("/ballots")
 def ballots(request: Request, ranking: Ranking, tasks: BackgroundTasks, wanted: Wanted) -> list[Ballot]:
+    rater = _rater(request, wanted)
+    if wanted.study is not None:
+        return reading.study_ballots(ranking, wanted.study, rater, wanted.count, wanted.waiting)
+    if wanted.modality is None:
+        raise InvalidInput("name a study or a modality")
     _score_later(request, tasks, wanted.modality)
     with ranking.database.read() as connection:
-        rater = _rater(request, wanted)
         return next_ballots(connection, rater, wanted.modality, wanted.count, waiting=wanted.waiting)
 
 
+@router.post("/progress")
+def progress(request: Request, ranking: Ranking, held: Held) -> dict[str, Any]:
+    """How far a rater has come, and which of the pairs that their page holds it must stop showing."""
+    removed = set(held.pairs) - ranking.present(held.pairs)
+    return {"removed": sorted(removed), **_progress(ranking, _rater(request, held), held.study)}
+
+
 @router.put("/votes/{ballot}")
-def vote(request: Request, ranking: Ranking, ballot: Digest, cast: Cast) -> None:
-    pair = ranking.pair(cast.pair)
+def vote(request: Request, ranking: Ranking, ballot: Digest, cast: Cast) -> dict[str, str]:
+    """The answer is a receipt. The page takes nothing else, such as a proxy's own page, to mean that it is saved."""
+    rater, pair = _rater(request, cast), ranking.pair(cast.pair)
     if cast.left not in (pair.first, pair.second):
         raise InvalidInput("the left image is not one of this pair's")
-    ranking.cast([Vote(ballot, pair.id, _rater(request, cast), cast.left == pair.second, cast.choice, now())])
+    shown = Vote(ballot, pair.id, rater, cast.left == pair.second, cast.choice, now())
+    reading.cast_shown(ranking, shown, cast.stamp)
+    return {"ballot": ballot}
 
 
 @router.delete("/votes/{ballot}")
-def undo(request: Request, ranking: Ranking, ballot: Digest, by: ByRater) -> None:
-    ranking.withdraw(_rater(request, by), ballot)
+def undo(request: Request, ranking: Ranking, ballot: Digest, by: Undo) -> dict[str, str]:
+    reading.undo(ranking, _rater(request, by), ballot, by.stamp)
+    return {"ballot": ballot}
 
 
 @router.get("/images/{image}.png")
@@ -100,6 +155,13 @@ def votes_csv(ranking: Ranking) -> Response:
     write_votes(ranking, stream)
     headers = {"content-disposition": 'attachment; filename="votes.csv"'}
     return Response(stream.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
+
+
+def _progress(ranking: RankingStore, rater: str, study: int | None) -> dict[str, int | None]:
+    if study is None:
+        return {"done": ranking.vote_count(rater), "total": None}
+    invitation = reading.invitation(ranking, study, rater)
+    return {"done": invitation.done, "total": invitation.total}
 
 
 def _own_name(request: Request) -> str | None:

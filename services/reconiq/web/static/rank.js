@@ -1,125 +1,104 @@
-// The voting loop. The rater never waits for the server: pairs are fetched and decoded ahead of time, and votes are
-// sent in the background, in order, and retried until the server has them.
-import { LinkedViewer, loadImage } from "./viewer.js";
+// The voting page: what it shows, and what its buttons and keys do. The rater never waits for the node, because
+// pairs are loaded ahead and votes are sent in the background.
+import { Ballots } from "./rank_ballots.js";
+import { Outbox, say } from "./rank_outbox.js";
+import { Look } from "./rank_seen.js";
+import { LinkedViewer } from "./viewer.js";
 
-const AHEAD = 6; // ballots fetched at a time
-const RETRY_MS = 2000;
-const UNDO_DEPTH = 30; // votes that can be taken back
-const KEYS = { arrowleft: "left", a: "left", arrowright: "right", d: "right", arrowdown: "tie", s: "tie", u: "undo", z: "undo", backspace: "undo", r: "reference", 0: "reset" };
+const CHOICES = ["left", "tie", "right"];
+const LETTERS = { a: "left", s: "tie", d: "right", u: "undo", z: "undo", backspace: "undo", r: "reference", w: "window", 0: "reset" };
+// The arrows point at the images. On an upright screen the left image is on top, as rank.css lays them out.
+const ARROWS = { arrowleft: "left", arrowdown: "tie", arrowright: "right" };
+const UPRIGHT_ARROWS = { arrowup: "left", arrowdown: "right" };
+const upright = matchMedia("(orientation: portrait)");
 
 const element = (id) => document.getElementById(id);
 const panes = element("panes");
-const { rater, modality } = panes.dataset;
+const buttons = document.querySelectorAll("[data-action]");
+const { wanted, progress } = JSON.parse(panes.dataset.task);
 const viewer = new LinkedViewer(["left", "right", "reference"].map((side) => element(`${side}-image`)));
-const waiting = []; // ballots that await a vote, of which the first is on the screen
-const voted = []; // the latest ballots that were voted on, kept for undo
-const unsent = []; // votes and undos that the server has not yet confirmed
-let count = Number(element("count").textContent);
-let [filling, exhausted, wantsReference, shown] = [false, false, false, null];
-
-async function call(method, path, body) {
-  const response = await fetch(path, { method, headers: { "content-type": "application/json" }, body: JSON.stringify({ rater, ...body }) });
-  if (response.status === 404 && method === "PUT") return null; // the pair has been removed
-  if (response.status === 403) throw new Error((await response.json().catch(() => ({}))).error ?? "the server refused");
-  if (!response.ok) throw new Error(response.status === 401 ? "log in again in another tab" : `the server answered ${response.status}`);
-  return response.json();
-}
-
-// Repeats `attempt` until it succeeds, and meanwhile shows the error in the element whose id is `trouble`.
-async function persist(attempt, trouble) {
-  for (;;) {
-    try {
-      const result = await attempt();
-      element(trouble).hidden = true;
-      return result;
-    } catch (error) {
-      element(trouble).hidden = false;
-      element(trouble).querySelector("span").textContent = error.message;
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-    }
-  }
-}
-
-// Fetches more ballots, with their images, when few are left waiting.
-async function fill() {
-  if (filling) return;
-  filling = true;
-  while (waiting.length <= AHEAD / 2 && !exhausted) {
-    // The server must not offer these pairs again. It accepts a list of at most 500.
-    const held = [...waiting, ...unsent.map(({ ballot }) => ballot)].map(({ pair }) => pair).slice(0, 500);
-    const ballots = await persist(() => call("POST", "/rank/ballots", { modality, count: AHEAD, waiting: held }), "unloaded");
-    const withImages = async (ballot) => {
-      const ids = [ballot.left, ballot.right, ballot.reference];
-      const load = () => Promise.all(ids.map((id) => id && loadImage(`/rank/images/${id}.png`)));
-      return { ...ballot, images: await persist(load, "unloaded") };
-    };
-    for (const loading of ballots.map(withImages)) {
-      const ballot = await loading;
-      if (ballot.images[0] && ballot.images[1]) waiting.push(ballot);
-      render();
-    }
-    exhausted = ballots.length === 0;
-  }
-  filling = false;
+const look = new Look(render);
+const outbox = new Outbox((state) => {
+  say("saved", state);
   render();
-}
+});
+const ballots = new Ballots(wanted, progress, outbox, render);
+let [wantsReference, shown] = [false, null];
 
-async function send(request) {
-  if (unsent.push(request) > 1) return; // an earlier call is still working through the queue
-  while (unsent.length) {
-    const [{ method, ballot, body }] = unsent;
-    await persist(() => call(method, `/rank/votes/${ballot.id}`, body), "unsaved");
-    unsent.shift();
-  }
-  render();
+// Why there is no pair on the screen.
+function standby() {
+  if (ballots.refusal) return `Voting has stopped: ${ballots.refusal}.`;
+  if (!ballots.trusted) return "The images are hidden until the server answers again.";
+  if (ballots.trouble) return `The next pair cannot be loaded (${ballots.trouble}). Trying again.`;
+  return ballots.finished ? "No pairs are left, but not all your votes are saved yet." : "Loading the next pair…";
 }
 
 function render() {
-  const [ballot] = waiting;
-  const finished = !ballot && exhausted;
-  panes.hidden = finished;
+  const ballot = (ballots.trusted && ballots.waiting[0]) || null;
+  if (ballot !== shown) {
+    shown = ballot;
+    viewer.show(ballot?.images ?? []);
+    // Two pairs may look much alike, so a short fade tells the rater that this is another.
+    panes.animate({ opacity: [0, 1] }, 150);
+    return look.show(ballot); // This renders again.
+  }
+  const finished = ballots.finished && !outbox.entries.length;
+  element("booth").hidden = finished;
   element("finished").hidden = !finished;
   element("reference-pane").hidden = !(wantsReference && ballot?.reference);
-  element("count").textContent = count;
-  element("pair").textContent = ballot?.pair ?? "";
-  element("saved").textContent = unsent.length ? "saving" : "saved";
-  for (const button of document.querySelectorAll("[data-action]")) {
-    const { action } = button.dataset;
-    button.disabled = !(action === "undo" ? voted.length : action === "reference" ? ballot?.reference : ballot);
-    if (action === "reference") button.setAttribute("aria-pressed", wantsReference);
+  say("standby", ballot ? "" : standby());
+  say("count", `${ballots.done}`);
+  if (wanted.study) {
+    say("total", `${ballots.total}`);
+    Object.assign(element("progress"), { max: ballots.total, value: ballots.done });
   }
-  if (ballot !== shown) viewer.show(ballot?.images ?? []);
-  shown = ballot;
-  panes.dataset.ballot = ballot?.id ?? "";
+  element("pair").textContent = ballot?.pair ?? "";
+  const usable = { undo: ballots.voted.length, reference: ballot?.reference };
+  const pressed = { reference: wantsReference, window: viewer.dragWindows };
+  for (const button of buttons) {
+    const { action } = button.dataset;
+    // `disabled` would take the focus from someone who uses the keyboard, and hide a premature press from `act`.
+    button.setAttribute("aria-disabled", !(CHOICES.includes(action) ? look.seen : action in usable ? usable[action] : ballot));
+    if (action in pressed) button.setAttribute("aria-pressed", pressed[action]);
+  }
+  panes.dataset.shown = ballot?.id ?? "";
+  panes.dataset.ballot = look.seen?.id ?? "";
 }
 
-function act(action) {
+// `seen` is the ballot that could be voted on when the press began.
+function act(action, seen) {
+  render(); // The device may have slept since the images were last confirmed.
   if (action === "reset") viewer.reset();
+  else if (action === "window") viewer.dragWindows = !viewer.dragWindows;
   else if (action === "reference") wantsReference = !wantsReference;
-  else if (action === "undo") {
-    if (!voted.length) return;
-    waiting.unshift(voted.pop());
-    send({ method: "DELETE", ballot: waiting[0] });
-    count -= 1;
-  } else if (waiting.length) {
-    const ballot = waiting.shift();
-    if (voted.push(ballot) > UNDO_DEPTH) voted.shift();
-    send({ method: "PUT", ballot, body: { pair: ballot.pair, left: ballot.left, choice: action } });
-    count += 1;
-    fill();
-  }
+  else if (action === "undo") ballots.undo();
+  else if (seen && seen === look.seen) ballots.vote(action);
+  else look.restart(); // A run of quick presses then casts one vote, however long it lasts.
   render();
 }
 
+let seenAtPress; // It is undefined for a screen reader's click, which has no press before it.
+document.addEventListener("pointerdown", () => (seenAtPress = look.seen));
 document.addEventListener("keydown", (event) => {
-  const action = KEYS[event.key.toLowerCase()];
-  // A key that is held down would vote on pairs that nobody has looked at.
-  if (!action || event.repeat || event.altKey || ((event.ctrlKey || event.metaKey) && action !== "undo")) return;
+  const key = event.key?.toLowerCase();
+  const action = LETTERS[key] ?? (upright.matches ? UPRIGHT_ARROWS : ARROWS)[key];
+  // A key that is held down repeats, and Enter would then click the button that has the focus again and again.
+  if (event.repeat) return void ((action || key === "enter") && event.preventDefault());
+  seenAtPress = look.seen;
+  if (!action || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
   event.preventDefault();
-  act(action);
+  act(action, look.seen);
 });
-for (const button of document.querySelectorAll("[data-action]")) {
-  button.addEventListener("click", () => act(button.dataset.action));
+for (const button of buttons) {
+  button.addEventListener("click", ({ detail: clicks }) => {
+    // A clicked button must not keep the focus, or Space would press it again. A key's click has no count.
+    if (clicks) button.blur();
+    // The system may be set to count even a slow second click as a double click.
+    act(button.dataset.action, clicks > 1 ? null : seenAtPress === undefined ? look.seen : seenAtPress);
+    seenAtPress = undefined;
+  });
 }
-window.addEventListener("beforeunload", (event) => unsent.length && event.preventDefault());
-fill();
+upright.addEventListener("change", () => look.restart());
+setInterval(render, 1000); // This hides the images when they have gone unconfirmed for too long.
+outbox.send();
+ballots.start();
