@@ -15,6 +15,7 @@ from reconiq.startup import starting
 BUILT_IN = {
     "score": "Score CT and MR series from files, folders and zips.",
     "compare": "Compare two reconstructions or protocols, and say what the difference is worth in dose.",
+    "probe": "Put lesions into scans before a method, and measure what it keeps, invents and removes.",
     "observe": "Run model observers on signal-present and signal-absent stacks.",
     "serve": "Run the node: DICOM receiver, scoring services and web pages.",
     "results": "Print the stored reports.",

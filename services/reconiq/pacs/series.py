@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from reconiq.acquisition.altered import is_altered
 from reconiq.fleet.lending.standing import Member, Standing, Whose
 from reconiq.fleet.result import Origin, Result, Stack
 from reconiq.pacs.borrowing import BorrowingScorer
@@ -55,6 +56,10 @@ def score_series(
     entries = _folded(read_files(blobs, (census := Census()).read_header))
     identifiers, tags = Identifiers.of(census.people_in(blobs)), census.first_tags
     study_uid = tags.uid("StudyInstanceUID")
+    if is_altered(tags):  # Its headers are dropped too, so that it is listed under no scanner.
+        refusal = NotAnImage("test images that `reconiq probe` has altered, not a scan")
+        entries = [Found.refused(None, refusal, series_uid=series_uid, modality=modality_of(tags))]
+        tags = Tags()
 
     def stack_of(found: Found) -> Stack:
         standing = task = None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import cv2
 import jinja2
+import numpy as np
+from numpy.typing import NDArray
 
 from reconiq.acquisition.coils import coil_title
 from reconiq.catalogue import MEASURES, in_order
@@ -52,12 +54,9 @@ class ReportPage:
             self._subtitles.append(self._subtitle_of(report, volume))
         self._reports.append(report)
 
-    def html(self, template: str = "report.html", **extra: object) -> str:
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
-        )
+    def html(self, name: str = "report.html", **extra: object) -> str:
         scored = [report for report in self._reports if report.status is Status.SCORED]
-        return environment.get_template(template).render(
+        return template(name).render(
             details=self._details,
             scored=scored,
             subtitles=self._subtitles,
@@ -70,6 +69,11 @@ class ReportPage:
             meanings=SITE_MEANINGS,
             **extra,
         )
+
+
+def template(name: str) -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__, ".")
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(name)
 
 
 def _columns(scored: list[Report]) -> dict[str | None, list[str]]:
@@ -96,7 +100,7 @@ def _details_of(report: Report, volume: Volume) -> _Details:
     ]
     measured = key, _picture(volume, key, measure_sites(report))
     return _Details(
-        report, _facts(volume), measured, shown, _contrast_detail(report) + figures(evidence), artefacts
+        report, facts(volume), measured, shown, _contrast_detail(report) + figures(evidence), artefacts
     )
 
 
@@ -111,15 +115,18 @@ def _contrast_detail(report: Report) -> list[tuple[str, str]]:
 def _picture(volume: Volume, index: int, sites: dict[str, list[Site]] | None) -> str | None:
     """A slice as a WebP data URL, with these sites marked, or None if it cannot be shown."""
     picture = overlay(volume, index, sites)
-    if picture is None:
-        return None
+    return None if picture is None else data_url(picture)
+
+
+def data_url(picture: NDArray[np.uint8]) -> str:
+    """A (row, column, RGB) picture as WebP."""
     encoded = cv2.imencode(".webp", picture[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, 92])[1]
     return f"data:image/webp;base64,{base64.b64encode(encoded.tobytes()).decode()}"
 
 
-def _facts(volume: Volume) -> list[str]:
+def facts(volume: Volume) -> list[str]:
     made, spacing = volume.acquisition, volume.spacing
-    facts = [
+    stated = [
         " ".join(filter(None, [made.manufacturer, made.model])),
         made.kernel and f"kernel {made.kernel}",
         made.kvp and f"{made.kvp:g} kV",
@@ -133,4 +140,4 @@ def _facts(volume: Volume) -> list[str]:
         spacing and f"{spacing.row_mm:.3g} × {spacing.column_mm:.3g} mm pixels",
         volume.thickness_mm and f"{volume.thickness_mm:.3g} mm thick",
     ]
-    return [str(fact) for fact in facts if fact]
+    return [str(fact) for fact in stated if fact]
