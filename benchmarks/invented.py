@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from benchmarks import sfrc
 from reconiq.probing.structure import Change, find_structure
-from reconiq.reading import read_volume
+from reconiq.reading import read
 from reconiq.volume import Modality
 
 
@@ -31,27 +31,45 @@ def scans(data: Path, *, tuning: bool) -> Iterator[Scan]:
     chests, limbs = sorted(data.glob("ct/chest-slices/*.dcm")), sorted(data.glob("ct/one-scanner/*"))
     spines, brains = sorted(data.glob("mr/spine/*/1.png")), sorted(data.glob("mr/brain/patient*"))
     if tuning:
-        ct = [*sorted(data.glob("ct/chest/lidc-*")), data / "ct/chest/philips-sharp", data / "ct/abdomen", *limbs[:3]]
+        ct = [
+            *sorted(data.glob("ct/chest/lidc-*")),
+            data / "ct/chest/philips-sharp",
+            data / "ct/abdomen",
+            *limbs[:3],
+        ]
         mr = [*spines[:5], *brains[:3]]
     else:
-        ct = [*chests[::3], data / "ct/head", data / "ct/odd/abdomen", data / "ct/odd/toshiba-axial", *limbs[3::3]]
+        ct = [
+            *chests[::3],
+            data / "ct/head",
+            data / "ct/odd/abdomen",
+            data / "ct/odd/toshiba-axial",
+            *limbs[3::3],
+        ]
         mr = [*spines[5::4], *brains[3:], data / "mr/dicom/philips-t1"]
     for path in ct + mr:
         spacing = 0.6875 if path.suffix == ".png" else None
-        volume = read_volume(path, modality="CT" if path in ct else "MR", spacing=spacing)
+        found = read(path, modality="CT" if path in ct else "MR", spacing=spacing)
+        volume = next(each.volume for each in found if each.volume)
         yield Scan(volume.image(len(volume) // 2), volume.modality, volume.spacing.row_mm)
 
 
 def noise_of(scan: Scan) -> float:
     """The SD of the fine detail in soft tissue."""
-    return 1.4826 * float(np.median(abs(scan.image - ndimage.gaussian_filter(scan.image, 2))[even_tissue(scan)]))
+    return 1.4826 * float(
+        np.median(abs(scan.image - ndimage.gaussian_filter(scan.image, 2))[even_tissue(scan)])
+    )
 
 
 def even_tissue(scan: Scan) -> np.ndarray:
     """The evener half of the soft tissue, where a lesion could be mistaken for a real one."""
     smooth = ndimage.gaussian_filter(scan.image, 1.5)
     low, high = ndimage.minimum_filter(smooth, 13), ndimage.maximum_filter(smooth, 13)
-    tissue = (low > -150) & (high < 250) if scan.modality is Modality.CT else low > 0.15 * np.percentile(smooth, 99)
+    tissue = (
+        (low > -150) & (high < 250)
+        if scan.modality is Modality.CT
+        else low > 0.15 * np.percentile(smooth, 99)
+    )
     tissue[:16] = tissue[-16:] = tissue[:, :16] = tissue[:, -16:] = False
     return tissue & (high - low <= np.median((high - low)[tissue]))
 
@@ -84,14 +102,19 @@ DENOISERS: dict[str, Method] = {
 SHAPES = ("spot", "vessel", "copied anatomy", "erased spot")
 
 
-def planted(scan: Scan, shape: str, noise: float, random: np.random.Generator) -> tuple[np.ndarray, tuple[int, int]]:
+def planted(
+    scan: Scan, shape: str, noise: float, random: np.random.Generator
+) -> tuple[np.ndarray, tuple[int, int]]:
     """A structure in even tissue, and its centre. Its contrast is 2 to 4 times the noise, and of either sign."""
     sites = np.argwhere(even_tissue(scan))
     row, column = sites[random.integers(len(sites))]
     down, across = (np.indices(scan.image.shape) - np.reshape([row, column], (2, 1, 1))) * scan.pixel_mm
     if shape == "vessel":
         angle = random.uniform(0, np.pi)
-        along, aside = down * np.cos(angle) + across * np.sin(angle), across * np.cos(angle) - down * np.sin(angle)
+        along, aside = (
+            down * np.cos(angle) + across * np.sin(angle),
+            across * np.cos(angle) - down * np.sin(angle),
+        )
         form = (abs(along) < random.uniform(5, 10)) & (abs(aside - 0.03 * along**2) < random.uniform(1, 1.5))
     else:
         form = np.hypot(down, across) < (6 if shape == "copied anatomy" else random.uniform(2, 5))
@@ -126,14 +149,20 @@ def main() -> None:
         outputs = {name: method(image, noise) for name, method in (LINEAR | DENOISERS).items()}
         for name, output in outputs.items():
             places, tiles = judged(image, output)
-            cases[modality, "linear" if name in LINEAR else "denoiser", name].append((bool(places), tiles.min()))
+            cases[modality, "linear" if name in LINEAR else "denoiser", name].append(
+                (bool(places), tiles.min())
+            )
         for base in ("Gaussian, 0.7 pixels", random.choice([*DENOISERS])):
             for shape in SHAPES:
                 structure, (row, column) = planted(scan, shape, noise, random)
                 is_erased = shape == "erased spot"
-                places, tiles = judged(image + structure * is_erased, outputs[base] + structure * (not is_erased))
+                places, tiles = judged(
+                    image + structure * is_erased, outputs[base] + structure * (not is_erased)
+                )
                 reach = (10 if shape == "vessel" else 6) / pixel_mm
-                hits = [place for place in places if np.hypot(place.row - row, place.column - column) <= reach]
+                hits = [
+                    place for place in places if np.hypot(place.row - row, place.column - column) <= reach
+                ]
                 tile = tiles[row // sfrc.TILE_PIXELS[modality], column // sfrc.TILE_PIXELS[modality]]
                 group = "planted after a " + ("blur" if base in LINEAR else "denoiser")
                 cases[modality, group, shape].append((bool(hits), tile))
@@ -150,8 +179,14 @@ def _print(cases: dict[tuple[str, str, str], list[tuple[bool, float]]]) -> None:
     for (modality, group, name), outcomes in sorted(cases.items()):
         flagged, crossings = np.transpose(outcomes)
         fitted = np.quantile([each for _, each in cases[modality, "linear", "~all"]], 0.05, method="lower")
-        rates = flagged.mean(), np.mean(crossings <= sfrc.PUBLISHED_LIMIT[modality]), np.mean(crossings < fitted)
-        print(f"{modality} {group:28}{name.strip('~'):27}{len(outcomes):5}", *(f"{rate:6.1%}" for rate in rates))
+        rates = (
+            flagged.mean(),
+            np.mean(crossings <= sfrc.PUBLISHED_LIMIT[modality]),
+            np.mean(crossings < fitted),
+        )
+        print(
+            f"{modality} {group:28}{name.strip('~'):27}{len(outcomes):5}", *(f"{rate:6.1%}" for rate in rates)
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reconiq.errors import ReconiqError
+    from reconiq.presentation.probe_page import probe_html
     from reconiq.probing.api import probe
     from reconiq.probing.raw import RawScan
     from reconiq.report import ContrastDetail, Measure, Report, Task
@@ -22,6 +23,7 @@ __all__ = [
     "Task",
     "compare",
     "probe",
+    "probe_html",
     "score",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "Task": "report",
     "compare": "scoring.compare",
     "probe": "probing.api",
+    "probe_html": "presentation.probe_page",
     "score": "scoring.api",
 }
 

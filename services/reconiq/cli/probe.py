@@ -41,12 +41,16 @@ Functions = Annotated[
 Tasks = Annotated[
     list[str] | None,
     typer.Option(
-        "--task", help="A diameter, and a contrast in HU or for MR in %, as in 5:-20. Repeat it.", metavar="MM:CONTRAST"
+        "--task",
+        help="A diameter, and a contrast in HU or for MR in %, as in 5:-20. Repeat it.",
+        metavar="MM:CONTRAST",
     ),
 ]
 Lesions = Annotated[int, typer.Option(help="About how many to plant for each task.")]
 Slices = Annotated[int, typer.Option(help="How many of each scan's middle slices to use.")]
-Thresholds = Annotated[bool, typer.Option(help="Find the faintest lesion that is seen, which needs more copies.")]
+Thresholds = Annotated[
+    bool, typer.Option(help="Find the faintest lesion that is seen, which needs more copies.")
+]
 Seed = Annotated[int, typer.Option(help="Chooses the lesions' places.")]
 F50 = Annotated[float | None, typer.Option(help="The scanner's f50, in place of what the scans show.")]
 Kind = Annotated[str | None, typer.Option(help="For files that name none.", metavar="CT|MR")]
@@ -55,7 +59,8 @@ Spacing = Annotated[
 ]
 HuOffset = Annotated[float | None, typer.Option(help="What was added to HU to make the values.")]
 Html = Annotated[
-    Path | None, typer.Option(help="Also write an illustrated report here.", dir_okay=False, callback=_html_file)
+    Path | None,
+    typer.Option(help="Also write an illustrated report here.", dir_okay=False, callback=_html_file),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 _LESIONS, _SLICES = 200, 32  # as for `reconiq.probe`, which is not imported merely to show the help
@@ -79,7 +84,9 @@ def run(
 ) -> None:
     """Probe Python functions, each of which takes and returns a (slice, row, column) array."""
     if not functions:
-        raise typer.BadParameter("name a function with --method; for other methods, see `reconiq probe write`")
+        raise typer.BadParameter(
+            "name a function with --method; for other methods, see `reconiq probe write`"
+        )
     from reconiq.probing.api import probe
 
     comparison = probe(
@@ -116,19 +123,28 @@ def write(
     from reconiq.probing.kit import IMAGES, Kit, Options
     from reconiq.probing.subjects import subjects_of
 
-    options = Options(tasks=_tasks(tasks), seed=seed, lesions=lesions, thresholds=thresholds, f50_per_mm=f50_per_mm)
+    options = Options(
+        tasks=_tasks(tasks), seed=seed, lesions=lesions, thresholds=thresholds, f50_per_mm=f50_per_mm
+    )
     subjects, skipped = subjects_of(scans, spacing_numbers(spacing), modality, hu_offset, slices, f50_per_mm)
     kit = Kit.write(subjects, to, options, skipped)
     images = sum(len(each.positions_mm) for each in kit.series.values())
-    print(*kit.trial.notes, f"Wrote {len(kit.series)} series, of {images} images in all, to {to / IMAGES}.", sep="\n")
-    print("They are altered, and not for diagnosis. Process every series with the same settings, and then run:")
+    print(
+        *kit.trial.notes,
+        f"Wrote {len(kit.series)} series, of {images} images in all, to {to / IMAGES}.",
+        sep="\n",
+    )
+    print(
+        "They are altered, and not for diagnosis. Process every series with the same settings, and then run:"
+    )
     print(f"  reconiq probe read {shlex.quote(str(to))} NAME=OUTPUTS --html report.html")
 
 
 @app.command()
 def read(
     kit: Annotated[
-        Path, typer.Argument(help="The folder that `write` made.", exists=True, file_okay=False, metavar="KIT")
+        Path,
+        typer.Argument(help="The folder that `write` made.", exists=True, file_okay=False, metavar="KIT"),
     ],
     outputs: Annotated[
         list[str], typer.Argument(help="A folder or zip for each method.", metavar="[NAME=]OUTPUTS...")
@@ -142,7 +158,10 @@ def read(
     from reconiq.probing.kit import Kit
     from reconiq.probing.returned import judge_returned
 
-    folders, named = _named(outputs, lambda text: Path(text).resolve().name), _named(functions or [], _function_name)
+    folders, named = (
+        _named(outputs, lambda text: Path(text).resolve().name),
+        _named(functions or [], _function_name),
+    )
     if twice := folders.keys() & named.keys():
         raise typer.BadParameter(f"two methods are called {min(twice)}; name each with NAME=")
     for name, folder in folders.items():

@@ -73,7 +73,9 @@ class ReportPage:
 
 def template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader(__package__, ".")
-    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(name)
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
+        name
+    )
 
 
 def _columns(scored: list[Report]) -> dict[str | None, list[str]]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from reconiq.presentation.page import data_url, facts, template
 from reconiq.presentation.overlay import ARTEFACT_COLOUR, overlay
+from reconiq.presentation.page import data_url, facts, template
 from reconiq.probing.judging import compared
 from reconiq.probing.results import NO_PROCESSING, Comparison, Probe, TaskResult
 from reconiq.probing.structure import PICTURED, Place
@@ -28,6 +28,7 @@ class _Shown:
 
 
 def probe_html(result: Probe | Comparison) -> str:
+    """The report of what `reconiq.probe` returned, as the text of an HTML file."""
     comparison = compared(result.trial, [result]) if isinstance(result, Probe) else result
     methods, plain = list(comparison.methods.values()), comparison[NO_PROCESSING]
     order = sorted(range(len(plain.tasks)), key=lambda k: (plain.tasks[k].task.diameter_mm, k))
@@ -78,24 +79,36 @@ def _shown(place: Place, subject: Subject) -> _Shown:
     where = f"{subject.name}, {subject.volume.label(index).name}, row {place.row}, column {place.column}"
     contrast = f"{place.contrast:+.0f} HU"
     if subject.modality is Modality.MR:
-        contrast = f"{place.contrast / np.percentile(subject.images[place.slice], 99):+.0%} of the brightest tissue"
+        contrast = (
+            f"{place.contrast / np.percentile(subject.images[place.slice], 99):+.0%} of the brightest tissue"
+        )
     whole = overlay(subject.volume, index, side_pixels=_SIDE_PIXELS)
-    if place.pictures is None or whole is None:  # There is no picture of a slice that may show burned-in text.
+    if (
+        place.pictures is None or whole is None
+    ):  # There is no picture of a slice that may show burned-in text.
         return _Shown(place, where, contrast, [])
     before, after, change = place.pictures
     scale = np.divide(whole.shape[:2], subject.images.shape[1:])
-    corners = [((np.add((place.row, place.column), side * len(before) / 2)) * scale)[::-1] for side in (-1, 1)]
+    corners = [
+        ((np.add((place.row, place.column), side * len(before) / 2)) * scale)[::-1] for side in (-1, 1)
+    ]
     cv2.rectangle(whole, *np.rint(corners).astype(int).tolist(), ARTEFACT_COLOUR, 1)
     # The window is fitted to the middle of the cut-out, so that a faint structure shows beside bone or air.
     middle = np.s_[:2, *[slice(len(before) * 3 // 8, len(before) * 5 // 8 + 1)] * 2]
     low, high = np.percentile(place.pictures[middle], [1, 99])
     margin, reach = 0.4 * (high - low), float(abs(change[middle[1:]]).max())
     window, tall = (low - margin, high + margin), subject.pixel_mm[0] / subject.pixel_mm[1]
-    close = [_picture(before, *window, tall), _picture(after, *window, tall), _picture(change, -reach, reach, tall)]
+    close = [
+        _picture(before, *window, tall),
+        _picture(after, *window, tall),
+        _picture(change, -reach, reach, tall),
+    ]
     return _Shown(place, where, contrast, [data_url(whole), *close])
 
 
-def _picture(values: FloatArray, black: float, white: float, tall: float = 1, side: int = _SIDE_PIXELS) -> str:
+def _picture(
+    values: FloatArray, black: float, white: float, tall: float = 1, side: int = _SIDE_PIXELS
+) -> str:
     """`tall` is the height of a pixel over its width."""
     enlarged = cv2.resize(np.float32(values), (side, round(side * tall)), interpolation=cv2.INTER_CUBIC)
     grey = np.interp(enlarged, [black, white], [0, 255]).round().astype(np.uint8)

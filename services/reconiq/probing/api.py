@@ -1,6 +1,7 @@
 """`reconiq.probe`: run methods on scans with and without lesions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, overload
 
 from reconiq.errors import InvalidInput
@@ -64,13 +65,18 @@ def probe(  # type: ignore[misc]  # The overloads say only which result goes wit
     trial = plant(subjects, tasks, seed, lesions, thresholds)
     trial.notes.extend(skipped)
     if not isinstance(function, Mapping):
-        return _run(trial, *methods.popitem())
+        return run_on(trial, *methods.popitem())
+    return ranked(trial, {name: partial(run_on, trial, name, method) for name, method in methods.items()})
+
+
+def ranked(trial: Trial, ways: Mapping[str, Callable[[], Probe]]) -> Comparison:
+    """Judge each method in its own way. One that fails is set aside, unless they all do."""
     probes, failed = [], {}
-    for name, method in methods.items():
+    for name, way in ways.items():
         try:
-            probes.append(_run(trial, name, method))
+            probes.append(way())
         except InvalidInput as error:
-            if len(failed) == len(methods) - 1:
+            if len(failed) == len(ways) - 1:
                 raise InvalidInput("; ".join([*failed.values(), str(error)])) from error
             failed[name] = str(error)
     return compared(trial, probes, failed)
@@ -81,7 +87,7 @@ def _name_of(function: Method) -> str:
     return "the method" if name in ("<lambda>", "partial") else name
 
 
-def _run(trial: Trial, name: str, method: Method) -> Probe:
+def run_on(trial: Trial, name: str, method: Method) -> Probe:
     def run(copy: Copy) -> Any:
         return called(name, method, trial.given(copy))
 

@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +14,7 @@ from reconiq.probing.methods import check_same_picture, checked_images
 from reconiq.probing.observers import Sighting, contrast_kept, dprime, threshold
 from reconiq.probing.planting import Copy, Trial
 from reconiq.probing.results import FIGURES, NO_PROCESSING, UNITS, Comparison, Probe, TaskResult
+from reconiq.probing.structure import Structure, find_structure
 from reconiq.report import Measure, Task
 from reconiq.runtime.bundle import Bundle
 from reconiq.scoring.observer import LearnedObserver
@@ -88,7 +91,19 @@ def judge(
             check_same_picture(name, output, subject.images, subject.modality)
         return output
 
-    return _probe(trial, _View(trial, checked, RANDOM_DRAWS if is_random else 1), name, is_random)
+    result = _probe(trial, _View(trial, checked, RANDOM_DRAWS if is_random else 1), name, is_random)
+    return replace(result, structure=_structure(trial, result.outputs))
+
+
+def _structure(trial: Trial, outputs: list[Image]) -> Structure | None:
+    found = Structure()
+    for scan, (subject, output) in enumerate(zip(trial.subjects, outputs, strict=True)):
+        pixel_mm = float(np.sqrt(np.prod(subject.pixel_mm)))
+        with suppress(Unmeasurable):
+            found += find_structure(
+                subject.images, output, modality=subject.modality, pixel_mm=pixel_mm, scan=scan
+            )
+    return found if found.slices else None
 
 
 def compared(trial: Trial, probes: Iterable[Probe], failed: dict[str, str] | None = None) -> Comparison:

@@ -64,7 +64,9 @@ class Kit:
         if folder.exists() and any(folder.iterdir()):
             raise InvalidInput("the kit's folder is not empty; name a new one, so that two kits do not mix")
         if any(each.volume.acquisition.burned_in_text for each in subjects):
-            raise InvalidInput("a scan has burned-in text, which could pass an altered copy off as the patient's")
+            raise InvalidInput(
+                "a scan has burned-in text, which could pass an altered copy off as the patient's"
+            )
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".reconiq-kit-", dir=folder.parent) as draft:
             kit = cls(*_written(subjects, Path(draft), options, notes))
@@ -99,15 +101,22 @@ def _written(
     subjects: list[Subject], folder: Path, options: Options, notes: list[str]
 ) -> tuple[Trial, dict[str, Series]]:
     # The start is random, so that the outputs of another kit of the same scans do not fit this one.
-    study_uid, next_mm, series = generate_uid(None), random.SystemRandom().uniform(1, 500), dict[str, Series]()
+    study_uid, next_mm, series = (
+        generate_uid(None),
+        random.SystemRandom().randrange(8, 4000) / 8,
+        dict[str, Series](),
+    )
 
     def write(name: str, subject: Subject, images: Image) -> None:
         nonlocal next_mm
         offsets_mm = subject.tissue.positions_mm - subject.tissue.positions_mm[0]
-        positions_mm = (round(next_mm, 3) + abs(offsets_mm)).round(3).tolist()
+        positions_mm = (next_mm + abs(offsets_mm)).round(3).tolist()
         where = folder / IMAGES / name
         uid = write_copy(subject, images, positions_mm, where, study_uid=study_uid, number=len(series) + 1)
-        series[name], next_mm = Series(uid=uid, positions_mm=positions_mm), positions_mm[-1] + _GAP_MM
+        series[name], next_mm = (
+            Series(uid=uid, positions_mm=positions_mm),
+            next_mm + round(abs(offsets_mm[-1])) + _GAP_MM,
+        )
 
     plains = [f"scan{number}-plain" for number in range(1, len(subjects) + 1)]
     for name, subject in zip(plains, subjects, strict=True):
@@ -117,7 +126,9 @@ def _written(
     for copy in trial.copies:
         if copy.task:
             write(copy.name, subjects[copy.subject], trial.given(copy))
-    manifest = Manifest(options=options, plains=plains, series=series, fingerprint=trial.fingerprint, notes=notes)
+    manifest = Manifest(
+        options=options, plains=plains, series=series, fingerprint=trial.fingerprint, notes=notes
+    )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     trial.notes.extend(notes)
     return trial, series
@@ -134,4 +145,6 @@ def _planted(folder: Path, plains: list[str], options: Options) -> Trial:
     for name in plains:
         subjects += subjects_of(folder / IMAGES / name, slices=2**31, f50_per_mm=options.f50_per_mm)[0]
     subjects = [replace(each, name=f"scan {number}") for number, each in enumerate(subjects, 1)]
-    return plant(subjects, options.tasks, options.seed, options.lesions, options.thresholds, whole_numbers=True)
+    return plant(
+        subjects, options.tasks, options.seed, options.lesions, options.thresholds, whole_numbers=True
+    )

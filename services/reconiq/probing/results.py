@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from reconiq.probing.planting import Trial
+from reconiq.probing.structure import Structure
 from reconiq.report import Measure, Task
 from reconiq.volume import FloatArray, Image, Modality
 
@@ -50,6 +51,7 @@ class Probe:
 
     merit: the figure that methods are ranked by. It is 1 for no processing, and None if no task gave one.
     outputs: the method's images of each of the trial's subjects, without lesions.
+    structure: what it invented or removed in those. It is None for no processing, or if they hold too little anatomy.
     """
 
     name: str
@@ -59,6 +61,7 @@ class Probe:
     notes: list[str]
     trial: Trial = field(repr=False, compare=False)
     outputs: list[Image] = field(repr=False, compare=False)
+    structure: Structure | None = None
 
     @property
     def modality(self) -> Modality:
@@ -77,6 +80,7 @@ class Probe:
             "merit": self.merit and asdict(self.merit),
             "is_random": self.is_random,
             "tasks": [each.to_dict() for each in self.tasks],
+            "structure": self.structure and self.structure.to_dict(),
             "notes": self.notes,
         }
 
@@ -91,8 +95,9 @@ class Probe:
             lesion = f"{size}, {each.task.contrast_hu:g} {self.unit}"
             rows.append([lesion, str(each.lesions), *(in_words(getattr(each, name)) for name in shown)])
             reasons += [f"{size}: {each.withheld[name]}" for name in shown if name in each.withheld]
+        structure = [str(self.structure)] if self.structure else []
         heading = f"{self.name}: merit {in_words(self.merit)}"
-        return "\n".join([heading, *_aligned(rows), *dict.fromkeys(reasons), *self.notes])
+        return "\n".join([heading, *_aligned(rows), *dict.fromkeys(reasons), *structure, *self.notes])
 
 
 @dataclass(frozen=True)

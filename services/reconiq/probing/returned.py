@@ -10,7 +10,7 @@ import numpy as np
 from reconiq.errors import InvalidInput
 from reconiq.probing.judging import judge
 from reconiq.probing.kit import Kit
-from reconiq.probing.planting import Copy, Trial
+from reconiq.probing.planting import Copy
 from reconiq.probing.results import Probe
 from reconiq.probing.tissue import windows_at
 from reconiq.reading import Source, read
@@ -58,7 +58,10 @@ class _Outputs:
 
     def of(self, copy: Copy) -> Image:
         given = self._trial.given(copy)
-        output = np.stack([self._image(copy, index, image) for index, image in enumerate(given)])
+        images = [self._image(copy, index, image) for index, image in enumerate(given)]
+        if all(image is None for image in images):
+            raise InvalidInput(f"the files for {copy.name} are the kit's own, and have not been processed")
+        output = np.stack([own if image is None else image for image, own in zip(images, given, strict=True)])
         is_mr = self._trial.subjects[0].modality is Modality.MR
         if copy.task is None:
             output = _rescaled(output, _coarse(output), _coarse(given)) if is_mr else output
@@ -68,30 +71,30 @@ class _Outputs:
         if is_mr:  # MR has no fixed scale, and a workstation may choose one for each series.
             output = _rescaled(output, output[far], self._plain[far])
         # The complaint waits until the end, because what `judge` says of a turned or moved image is more telling.
-        self.complaint = self.complaint or self._mix_up(copy, output, far)
+        self.complaint = self.complaint or self._mix_up(copy, output, given, far)
         return output
 
-    def _image(self, copy: Copy, index: int, given: Image) -> Image:
-        """The one output for a slice. The kit's own images may lie beside the outputs, and are passed over."""
+    def _image(self, copy: Copy, index: int, given: Image) -> Image | None:
+        """The one output for a slice, if there is any but the kit's own image, which may lie beside it."""
         images: list[Image] = []
         for volume, number in self._slices[copy.name, index]:
             image = volume.image(number)
             if image.shape != given.shape:
                 raise InvalidInput(
-                    "the images came back as {} × {} pixels, and must stay {} × {}".format(*image.shape, *given.shape)
+                    "the images came back as {} × {} pixels, and must stay {} × {}".format(
+                        *image.shape, *given.shape
+                    )
                 )
             is_input = volume.series_uid in self._own and np.array_equal(image, given)
             if not is_input and not any(np.array_equal(image, other) for other in images):
                 images.append(image)
-        if not images:
-            raise InvalidInput(f"the files for {copy.name} are the kit's own, and have not been processed")
         if len(images) > 1:
             raise InvalidInput(
                 f"there are {len(images)} different outputs for {copy.name}; give each method a folder of its own"
             )
-        return images[0]
+        return images[0] if images else None
 
-    def _mix_up(self, copy: Copy, output: Image, far: Mask) -> str:
+    def _mix_up(self, copy: Copy, output: Image, given: Image, far: Mask) -> str:
         """What shows that this is not the same method's output for this copy, or else an empty string."""
         changes = [float(abs(each[far] - self._plain_given[far]).mean()) for each in (output, self._plain)]
         rounding = 0.5 if self._trial.subjects[0].modality is Modality.CT else 1.5
@@ -100,7 +103,14 @@ class _Outputs:
                 f"{copy.name} was not processed as scan{copy.subject + 1}-plain was: away from the lesions its pixels "
                 "changed by {:.3g} on average, and those of the other by {:.3g}".format(*changes)
             )
-        if other := _likelier_copy(self._trial, copy, output - self._plain):
+        change = output - self._plain
+        depth, planted = _depth(change, copy), _depth(given - self._plain_given, copy)
+        least = max(2 * float(np.median(abs(change[:, ::4, ::4]))), 2)  # Less may be chance or rounding.
+        if -depth * np.sign(planted) > max(abs(planted) / 2, least):
+            return f"the lesions of {copy.name} came back inverted, as if it had changed places with the plain copy"
+        others = [each for each in self._trial.copies if each.subject == copy.subject and each.task]
+        other = max(others, key=lambda each: abs(_depth(change, each)))
+        if abs(_depth(change, other)) > max(4 * abs(depth), least):
             return f"the output at the position of {copy.name} holds the lesions of {other.name}"
         return ""
 
@@ -111,7 +121,9 @@ def _sorted_by_position(kit: Kit, source: Source, notes: list[str]) -> dict[tupl
     if not any(each.volume for each in found):
         raise no_image(found)
     if any(each.passed_over for each in found):
-        raise InvalidInput("one series holds many images at each position; keep the position that each input has")
+        raise InvalidInput(
+            "one series holds many images at each position; keep the position that each input has"
+        )
     slots = [(name, index) for name, each in kit.series.items() for index in range(len(each.positions_mm))]
     slots_mm = np.concatenate([each.positions_mm for each in kit.series.values()])
     slices, strangers = defaultdict(list), 0
@@ -123,7 +135,9 @@ def _sorted_by_position(kit: Kit, source: Source, notes: list[str]) -> dict[tupl
                 slices[slots[nearest]].append(_Slice(volume, number))
                 strangers -= 1
         if volume.acquisition.lossy and not kit.trial.subjects[0].volume.acquisition.lossy:
-            notes[:] = ["the outputs have been through lossy compression, which is judged as part of the method"]
+            notes[:] = [
+                "the outputs have been through lossy compression, which is judged as part of the method"
+            ]
     if strangers > len(slices) < len(slots):
         raise InvalidInput(
             f"{strangers} images do not lie at this kit's table positions: they come from another kit or other scans, "
@@ -157,13 +171,6 @@ def _far_from_lesions(lesions: Mask) -> Mask:
     return np.stack([cv2.dilate(each.view(np.uint8), square) == 0 for each in lesions])
 
 
-def _likelier_copy(trial: Trial, copy: Copy, change: Image) -> Copy | None:
-    """Another copy of the scan whose lesions are plain to see in this output, while the copy's own are not."""
-
-    def depth(sites: np.ndarray) -> float:
-        return abs(float(np.median(windows_at(change, sites, (3, 3)).mean(axis=(1, 2)))))
-
-    own, scatter = depth(copy.sites), float(np.median(abs(change[:, ::4, ::4])))
-    others = [each for each in trial.copies if each.subject == copy.subject and each.task]
-    likeliest = max(others, key=lambda each: depth(each.sites))
-    return likeliest if depth(likeliest.sites) > max(4 * own, 2 * scatter, 2) else None
+def _depth(change: Image, copy: Copy) -> float:
+    """The usual change at the centres of a copy's lesions."""
+    return float(np.median(windows_at(change, copy.sites, (3, 3)).mean(axis=(1, 2))))

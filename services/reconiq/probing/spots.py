@@ -18,7 +18,13 @@ _LEAST_SPREAD = 0.12  # of the input's noise: a change that is much fainter than
 _MOST_SPREAD = 2.0  # of the input's noise: a method that changes much everywhere is not excused by that
 _EDGE_SHARE = 0.015  # of the anatomy's contrast nearby, by which a method may miss an edge
 _REAL_FROM = 4.0  # what is removed must have stood this many SDs above the noise, or it may have been noise
-_BANDS = ((0, 1.0), (0, 1.6), (1, 1.25), (1, 2.0), (2, 1.6))  # halvings of the image, and then an SD in its pixels
+_BANDS = (
+    (0, 1.0),
+    (0, 1.6),
+    (1, 1.25),
+    (1, 2.0),
+    (2, 1.6),
+)  # halvings of the image, and then an SD in its pixels
 _SURROUND = 2.0  # a band is a Gaussian less another that is this many times as wide
 _MOST_CANDIDATES = 300  # in each band of a slice
 
@@ -100,7 +106,9 @@ def _distinct(candidates: list[Spot]) -> list[Spot]:
     """One candidate for each structure: the strongest, since a band also answers beside a spot and at other sizes."""
 
     def belongs_to(weaker: Spot, stronger: Spot) -> bool:
-        reach = (weaker.sd_pixels + stronger.sd_pixels) * (2.2 if stronger.response > 1.5 * weaker.response else 1)
+        reach = (weaker.sd_pixels + stronger.sd_pixels) * (
+            2.2 if stronger.response > 1.5 * weaker.response else 1
+        )
         return math.dist((weaker.row, weaker.column), (stronger.row, stronger.column)) <= reach
 
     kept: list[Spot] = []

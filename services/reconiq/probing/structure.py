@@ -21,7 +21,10 @@ _MARGIN = 8  # pixels beside the border or padding, where each method has a rule
 _LEAST_PIXELS = 1500  # of anatomy in a slice, for the linear fit
 _LEAST_LIKENESS = 0.7  # the correlation of the coarse anatomy before and after
 _SKIN_HU = -500
-PICTURED, PICTURE_PIXELS = 6, 64  # how many of the worst places keep their pixels, and the side of each cut-out
+PICTURED, PICTURE_PIXELS = (
+    6,
+    64,
+)  # how many of the worst places keep their pixels, and the side of each cut-out
 
 
 class Change(StrEnum):
@@ -71,7 +74,9 @@ class Structure:
 
     def __add__(self, other: "Structure") -> "Structure":
         places = sorted(self.places + other.places, key=lambda place: -place.score)
-        places[PICTURED:] = [each if each.pictures is None else replace(each, pictures=None) for each in places[PICTURED:]]
+        places[PICTURED:] = [
+            each if each.pictures is None else replace(each, pictures=None) for each in places[PICTURED:]
+        ]
         return Structure(tuple(places), self.slices + other.slices)
 
     def __str__(self) -> str:
@@ -99,7 +104,9 @@ def find_structure(
 
     found = Structure()
     for index in range(len(before)):
-        near = {k: ingredients(k) for k in range(len(before))[max(index - NEIGHBOURS, 0) : index + NEIGHBOURS + 1]}
+        near = {
+            k: ingredients(k) for k in range(len(before))[max(index - NEIGHBOURS, 0) : index + NEIGHBOURS + 1]
+        }
         own = near.pop(index)
         inside = _anatomy(own, modality)
         if inside.sum() < _LEAST_PIXELS:
