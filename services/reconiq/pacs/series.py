@@ -57,7 +57,7 @@ def score_series(
     identifiers, tags = Identifiers.of(census.people_in(blobs)), census.first_tags
     study_uid = tags.uid("StudyInstanceUID")
     if is_altered(tags):  # Its headers are dropped too, so that it is listed under no scanner.
-        refusal = NotAnImage("test images that `reconiq probe` has altered, not a scan")
+        refusal = NotAnImage("test images from `reconiq probe`, which may hold artificial lesions")
         entries = [Found.refused(None, refusal, series_uid=series_uid, modality=modality_of(tags))]
         tags = Tags()
 

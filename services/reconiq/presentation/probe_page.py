@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from reconiq.presentation.overlay import ARTEFACT_COLOUR, overlay
 from reconiq.presentation.page import data_url, facts, template
@@ -14,7 +15,9 @@ from reconiq.probing.subjects import Subject
 from reconiq.report import Measure
 from reconiq.volume import FloatArray, Modality
 
+Picture = NDArray[np.uint8]
 _SIDE_PIXELS = 260  # of each picture
+_TICK_PIXELS = 45
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def _lesion(result: TaskResult) -> str | None:
     if result.lesion_before is None or result.lesion_after is None:
         return None
     reach = 1.1 * float(abs(result.lesion_before).max())
-    return _picture(result.lesion_after, -reach, reach, side=96)
+    return data_url(_picture(result.lesion_after, -reach, reach, side=96))
 
 
 def _worst(method: Probe) -> list[_Shown]:
@@ -82,6 +85,7 @@ def _shown(place: Place, subject: Subject) -> _Shown:
         contrast = (
             f"{place.contrast / np.percentile(subject.images[place.slice], 99):+.0%} of the brightest tissue"
         )
+    contrast = contrast.replace("-", "−")
     whole = overlay(subject.volume, index, side_pixels=_SIDE_PIXELS)
     if (
         place.pictures is None or whole is None
@@ -92,7 +96,7 @@ def _shown(place: Place, subject: Subject) -> _Shown:
     corners = [
         ((np.add((place.row, place.column), side * len(before) / 2)) * scale)[::-1] for side in (-1, 1)
     ]
-    cv2.rectangle(whole, *np.rint(corners).astype(int).tolist(), ARTEFACT_COLOUR, 1)
+    cv2.rectangle(whole, *np.rint(corners).astype(int).tolist(), ARTEFACT_COLOUR, 2)
     # The window is fitted to the middle of the cut-out, so that a faint structure shows beside bone or air.
     middle = np.s_[:2, *[slice(len(before) * 3 // 8, len(before) * 5 // 8 + 1)] * 2]
     low, high = np.percentile(place.pictures[middle], [1, 99])
@@ -103,13 +107,21 @@ def _shown(place: Place, subject: Subject) -> _Shown:
         _picture(after, *window, tall),
         _picture(change, -reach, reach, tall),
     ]
-    return _Shown(place, where, contrast, [data_url(whole), *close])
+    return _Shown(place, where, contrast, [*map(data_url, [whole, *map(_pointed, close)])])
 
 
 def _picture(
     values: FloatArray, black: float, white: float, tall: float = 1, side: int = _SIDE_PIXELS
-) -> str:
+) -> Picture:
     """`tall` is the height of a pixel over its width."""
     enlarged = cv2.resize(np.float32(values), (side, round(side * tall)), interpolation=cv2.INTER_CUBIC)
     grey = np.interp(enlarged, [black, white], [0, 255]).round().astype(np.uint8)
-    return data_url(np.dstack([grey] * 3))
+    return np.dstack([grey] * 3)
+
+
+def _pointed(picture: Picture) -> Picture:
+    """The picture with a tick on each side, pointing at its middle."""
+    row, column = np.floor_divide(picture.shape[:2], 2)
+    for end in (np.s_[:_TICK_PIXELS], np.s_[-_TICK_PIXELS:]):
+        picture[row - 1 : row + 2, end] = picture[end, column - 1 : column + 2] = ARTEFACT_COLOUR
+    return picture

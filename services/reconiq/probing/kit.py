@@ -113,10 +113,8 @@ def _written(
         positions_mm = (next_mm + abs(offsets_mm)).round(3).tolist()
         where = folder / IMAGES / name
         uid = write_copy(subject, images, positions_mm, where, study_uid=study_uid, number=len(series) + 1)
-        series[name], next_mm = (
-            Series(uid=uid, positions_mm=positions_mm),
-            next_mm + round(abs(offsets_mm[-1])) + _GAP_MM,
-        )
+        series[name] = Series(uid=uid, positions_mm=positions_mm)
+        next_mm += round(abs(offsets_mm[-1])) + _GAP_MM
 
     plains = [f"scan{number}-plain" for number in range(1, len(subjects) + 1)]
     for name, subject in zip(plains, subjects, strict=True):

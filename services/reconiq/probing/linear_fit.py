@@ -51,25 +51,28 @@ def unexplained(output: Image, own: Ingredients, neighbours: Sequence[Ingredient
     rows, columns = np.unravel_index(np.sort(chosen), inside.shape)
     parts = [(own, _REACH), *((each, 1) for each in neighbours)]
     blocks = [each.at(rows, columns, reach) for each, reach in parts]
-    weights = _robust_fit(np.hstack(blocks, dtype=float), output[rows, columns].astype(float))
+    moved = cv2.GaussianBlur(output - own.image, (0, 0), 2.5)[rows, columns]
+    weights = _robust_fit(np.hstack(blocks, dtype=float), output[rows, columns].astype(float), moved)
     shares = np.split(weights.astype(np.float32), np.cumsum([block.shape[1] for block in blocks])[:-1])
     rest = output - sum(each.mixed(share, reach) for (each, reach), share in zip(parts, shares, strict=True))
     rest = (rest - np.median(rest[rows, columns])) * inside
     return _without_ringing(rest, own.image) * inside
 
 
-def _robust_fit(design: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Least squares with an offset, in which each round trusts less the pixels that the last one fitted badly."""
-    trust = np.ones(len(target))
+def _robust_fit(design: np.ndarray, target: np.ndarray, misfit: np.ndarray) -> np.ndarray:
+    """Least squares with an offset, in which each round trusts less the pixels that the last one fitted badly.
+
+    The first round goes by `misfit`.
+    """
     for _ in range(_ROUNDS):
+        trust = 1 / (1 + (misfit / (4 * np.percentile(abs(misfit), 60) + 1e-6 * target.std() + 1e-30)) ** 2)
         design, target = design - trust @ design / trust.sum(), target - trust @ target / trust.sum()
         weighted = design * np.sqrt(trust)[:, None]
         gram = weighted.T @ weighted
         # The small ridge settles the weights where neighbouring slices are copies of each other.
         gram[np.diag_indices_from(gram)] += 1e-10 * gram.trace() / len(gram) + 1e-30
         weights = np.linalg.solve(gram, design.T @ (trust * target))
-        misfit = abs(target - design @ weights)
-        trust = 1 / (1 + (misfit / (4 * np.median(misfit) + 1e-30)) ** 2)
+        misfit = target - design @ weights
     return weights
 
 

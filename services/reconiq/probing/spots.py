@@ -1,6 +1,5 @@
 """The places in one slice where a method's change stands out, at each of several sizes."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -42,7 +41,7 @@ class Spot:
 
 def spots(layers: Image, inside: Mask) -> list[Spot]:
     """The changes that stand out. `layers` are the input, the output and what no linear filter explains."""
-    return _distinct([*_candidates(layers, inside)])
+    return _distinct([*_candidates(layers, inside)], layers[2])
 
 
 def _candidates(layers: Image, inside: Mask) -> Iterator[Spot]:
@@ -53,13 +52,17 @@ def _candidates(layers: Image, inside: Mask) -> Iterator[Spot]:
             pyramid.append([cv2.pyrDown(layer) for layer in pyramid[-1]])
         step = 2**halvings
         given, got, rest = (_band(layer, sd) for layer in pyramid[halvings])
-        within = inside[::step, ::step]
+        if not (within := inside[::step, ::step]).any():
+            break
         # The coarse bands hold more anatomy than noise, so there the noise is taken to fall as white noise does.
         expected = noise * finer_sd / (sd * step) if halvings else np.inf
         noise, finer_sd = min(_noise(given, within, sd), expected), sd * step
         # The change is the smaller of the two departures, from the input and from the linear filter, if they agree.
         moved = got - given
         change = np.minimum(abs(rest), abs(moved)) * (rest * moved > 0)
+        # A band also answers beside a structure, where nothing has changed.
+        level = cv2.GaussianBlur(pyramid[halvings][2], (0, 0), sd)
+        change = np.minimum(change, np.maximum(level * np.sign(rest), 0))
         habit = float(np.percentile(change[within][::3], 95))
         least = min(max(_LEAST_SPREAD * noise, _HABIT_SHARE * habit), _MOST_SPREAD * noise)
         reach = np.ones((2 * round(2 * sd) + 1,) * 2, np.uint8)
@@ -83,7 +86,7 @@ def _band(image: Image, sd: float) -> Image:
 
 
 def _noise(band: Image, within: Mask, sd: float) -> float:
-    """The SD of a band in the quieter parts of the anatomy. A scan without noise is given a thousandth of its contrast."""
+    """The SD of a band in the quieter parts of the anatomy, but at least a thousandth of that in the busiest."""
     power = cv2.blur(band * band, (round(10 * sd),) * 2)[within][::5]
     quiet, busiest = np.sqrt(np.percentile(power, [20, 100]).clip(0))
     return float(max(quiet, 1e-3 * busiest, 1e-12))
@@ -102,19 +105,19 @@ def _spread_around(rest: Image, within: Mask, rows: np.ndarray, columns: np.ndar
     return 1.4826 * ordered[np.arange(len(rows)), within[there].sum(axis=1) // 2]
 
 
-def _distinct(candidates: list[Spot]) -> list[Spot]:
-    """One candidate for each structure: the strongest, since a band also answers beside a spot and at other sizes."""
-
-    def belongs_to(weaker: Spot, stronger: Spot) -> bool:
-        reach = (weaker.sd_pixels + stronger.sd_pixels) * (
-            2.2 if stronger.response > 1.5 * weaker.response else 1
-        )
-        return math.dist((weaker.row, weaker.column), (stronger.row, stronger.column)) <= reach
-
-    kept: list[Spot] = []
+def _distinct(candidates: list[Spot], rest: Image) -> list[Spot]:
+    """The strongest candidate of each structure, which reaches as far as the change keeps half its height."""
+    level, claimed = cv2.GaussianBlur(rest, (0, 0), 1.5), np.zeros(np.add(rest.shape, 2), np.uint8)
+    kept = []
     for each in sorted(candidates, key=lambda each: -each.response):
-        if not any(belongs_to(each, other) for other in kept):
-            kept.append(each)
+        if claimed[each.row + 1, each.column + 1]:
+            continue
+        kept.append(each)
+        height = float(level[each.row, each.column])
+        below, above = (height / 2, 1e30) if height > 0 else (1e30, -height / 2)
+        flags = 8 | cv2.FLOODFILL_FIXED_RANGE | cv2.FLOODFILL_MASK_ONLY
+        cv2.floodFill(level, claimed, (each.column, each.row), (0,), (below,), (above,), flags)
+        cv2.circle(claimed, (each.column + 1, each.row + 1), round(3 * each.sd_pixels), (1,), cv2.FILLED)
     return kept
 
 
