@@ -85,6 +85,24 @@ def nonlinear(data: Path) -> None:
             )
 
 
+def mr_thresholds(data: Path) -> None:
+    """The probe adds lesions to one magnitude image. The truth takes them from the object, in many scans."""
+    from benchmarks import thresholds  # It imports the simulator, which the tests of the probe do not need.
+
+    sequence = thresholds.Sequence(band=0.75, tapered=0, snr=12)
+    for _, subject in thresholds.mr_subjects(data, spines=0):
+        noise_sd = thresholds.signal(subject.voxels()) / sequence.snr
+        scan = thresholds.like(subject, thresholds.acquired(subject.voxels(), sequence, noise_sd, 999), 4)
+        smoothers = thresholds.smoothers(subject.spacing.row_mm, noise_sd)
+        before, changes = thresholds.true_percent(subject, sequence), []
+        for name in ("Gaussian 0.8 mm", "median 5 × 5", "bilateral"):
+            found = reconiq.probe(smoothers[name], scan, Task(5, -10)).tasks[0]
+            truth = thresholds.true_percent(subject, sequence, smoothers[name]) / before
+            change = found.threshold_after.value / found.threshold_before.value
+            changes.append(f"{name} × {change:.2f} (true {truth:.2f})")
+        print(f"MR threshold before {found.threshold_before.value / before - 1:+.0%};", ", ".join(changes))
+
+
 def coverage(data: Path, scans: int = 30) -> None:
     """How often an interval holds the mean over many scans of one synthetic patient."""
     found = [
@@ -112,5 +130,5 @@ def own_time(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in (own_time, linear, coverage, nonlinear):
+    for part in (own_time, linear, coverage, nonlinear, mr_thresholds):
         part(Path(sys.argv[1]))
