@@ -55,7 +55,7 @@ def test_without_processing_the_figures_are_the_closed_form_and_a_reports(disc):
     assert dark.threshold_after == dark.threshold_before
     assert dark.threshold_before.low < values(disc)["threshold_hu"] < dark.threshold_before.high
     assert result.merit.value == pytest.approx(1) and not result.is_random
-    assert json.loads(json.dumps(result.to_dict()))["tasks"][1]["task"]["contrast_hu"] == 40
+    assert json.loads(json.dumps(result.to_json()))["tasks"][1]["task"]["contrast_hu"] == 40
 
 
 def test_erasers_rank_below_no_processing_and_a_broken_method_is_set_aside(disc):

@@ -230,7 +230,7 @@ def _tasks(texts: list[str] | None) -> list[Task] | None:
 
 def _show(comparison: "Comparison", html: Path | None, as_json: bool) -> None:
     """Print the result. The exit status is 1 if a method could not be judged."""
-    print(json.dumps(comparison.to_dict()) if as_json else comparison)
+    print(json.dumps(comparison.to_json()) if as_json else comparison)
     if html:
         from reconiq.presentation.probe_page import probe_html
 

@@ -40,7 +40,7 @@ class TaskResult:
     lesion_before: FloatArray | None = field(default=None, repr=False, compare=False)
     lesion_after: FloatArray | None = field(default=None, repr=False, compare=False)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         figures = {name: asdict(each) for name in FIGURES if (each := getattr(self, name))}
         return {"task": asdict(self.task), "lesions": self.lesions, **figures, "withheld": self.withheld}
 
@@ -72,15 +72,15 @@ class Probe:
         """The unit of the contrasts and thresholds."""
         return UNITS[self.modality]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "modality": self.modality.value,
             "unit": self.unit,
             "merit": self.merit and asdict(self.merit),
             "is_random": self.is_random,
-            "tasks": [each.to_dict() for each in self.tasks],
-            "structure": self.structure and self.structure.to_dict(),
+            "tasks": [each.to_json() for each in self.tasks],
+            "structure": self.structure and self.structure.to_json(),
             "notes": self.notes,
         }
 
@@ -114,8 +114,8 @@ class Comparison:
     def __getitem__(self, name: str) -> Probe:
         return self.methods[name]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"methods": [each.to_dict() for each in self.methods.values()], "failed": self.failed}
+    def to_json(self) -> dict[str, Any]:
+        return {"methods": [each.to_json() for each in self.methods.values()], "failed": self.failed}
 
     def __str__(self) -> str:
         rows = [[name, in_words(each.merit)] for name, each in self.methods.items()]

@@ -53,7 +53,7 @@ class Place:
     scan: int = 0
     pictures: Image | None = field(default=None, repr=False, compare=False)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "pictures"}
 
 
@@ -82,9 +82,9 @@ class Structure:
     def __str__(self) -> str:
         return f"structures invented: {len(self.invented)}, removed: {len(self.removed)}, in {self.slices} slice(s)"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         counts = {"slices": self.slices, "invented": len(self.invented), "removed": len(self.removed)}
-        return counts | {"places": [place.to_dict() for place in self.places]}
+        return counts | {"places": [place.to_json() for place in self.places]}
 
 
 def find_structure(
