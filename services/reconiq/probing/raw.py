@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class RawScan:
         *,
         mask: Array | None = None,
         crop: tuple[int, int] | None = None,
-    ) -> "RawScan":
+    ) -> Self:
         """Cartesian k-space of (slice, row, column) or (slice, coil, row, column), with its origin in the middle.
 
         The conventional image is the root sum of squares of the coils' images, and `crop` keeps so many of its
