@@ -189,6 +189,11 @@ def test_lesions_go_into_the_k_space_of_each_coil():
     assert result.tasks[0].contrast_kept.value == pytest.approx(
         power[:, central].sum() / power.sum(), rel=0.04
     )
+    cropped = RawScan.from_kspace(kspace, (10, 1, 1), crop=(112, 104))
+    assert np.allclose(
+        cropped.conventional(kspace), np.linalg.norm(centred(np.fft.ifft2, kspace), axis=1)[:, 8:-8, 12:-12]
+    )
+    assert quick(cropped.conventional, cropped, Task(5, -10)).tasks[0].contrast_kept.value == pytest.approx(1)
     assert result.unit == "%" and result.tasks[0].lesion_before.min() == pytest.approx(-10 * 5 / 10, rel=0.1)
 
 

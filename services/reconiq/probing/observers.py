@@ -123,7 +123,7 @@ def _dprime_samples(sighting: Sighting, contrast: float) -> tuple[FloatArray, Fl
     noise = backgrounds @ template
     noise -= noise.mean()
     if (sd := noise.std()) <= _LEAST_NOISE_SHARE * np.linalg.norm(template) * np.abs(backgrounds).mean():
-        raise Unmeasurable("the images hold no noise, so any lesion in them would be seen")
+        raise Unmeasurable("the even tissue holds no noise to judge a lesion against")
     return signal / sd, noise / sd
 
 
@@ -166,7 +166,7 @@ def _decisions(sighting: Sighting, depths: list[float], decide: Decide) -> Image
     """(depth, lesion), with the same places without lesions first."""
     absent = sighting.resampled(sighting.plain, sighting.layout.places.sites)
     if not (clutter := clutter_of(absent)) > 1e-3:
-        raise Unmeasurable("the images hold no noise, so any lesion in them would be seen")
+        raise Unmeasurable("the even tissue holds no noise to judge a lesion against")
     patches = [absent[sighting.layout.chosen], *(np.concatenate(sighting.patches[-each]) for each in depths)]
     return np.array([decide(each / np.float32(clutter)) for each in patches])
 

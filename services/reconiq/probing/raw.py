@@ -56,7 +56,8 @@ class RawScan:
                 "k-space must be finite complex numbers of (slice, row, column) or (slice, coil, row, column)"
             )
         by_coil = (len(data), -1, *data.shape[-2:])
-        kept = np.s_[..., *map(_middle, data.shape[-2:], crop or data.shape[-2:])]
+        rows, columns = map(_middle, data.shape[-2:], crop or data.shape[-2:])
+        kept = np.s_[..., rows, columns]
         sampled = _checked_mask(mask, data.shape)
         measured = (data != 0).reshape(by_coil).any(axis=1, keepdims=True)
         smooth = ndimage.gaussian_filter(
@@ -86,7 +87,8 @@ def _middle(side: int, kept: int) -> slice:
 
 
 def _checked_mask(mask: Array | None, shape: tuple[int, ...]) -> Array:
+    sampled = np.asarray(True if mask is None else mask, bool)
     try:
-        return np.broadcast_to(True if mask is None else np.asarray(mask, bool), shape)
+        return np.broadcast_to(sampled, shape)
     except ValueError:
-        raise InvalidInput(f"a mask of shape {np.shape(mask)} does not fit k-space of {shape}") from None
+        raise InvalidInput(f"a mask of shape {sampled.shape} does not fit k-space of {shape}") from None
