@@ -56,7 +56,11 @@ class Panel(NamedTuple):
             + rng.normal(0, self.rater_sd, (self.raters, 1, len(self.scores)))
             + rng.normal(0, self.case_sd, (self.cases, len(self.scores)))
         )
-        felt = liking[rater, case, left] - liking[rater, case, right] + rng.logistic(self.left_bias, 1, len(case))
+        felt = (
+            liking[rater, case, left]
+            - liking[rater, case, right]
+            + rng.logistic(self.left_bias, 1, len(case))
+        )
         won = np.where(np.abs(felt) < self.tie, 0.5, felt > 0)
         return Outcomes(rater, case, left, right, won, np.ones(len(won)))
 
@@ -92,7 +96,9 @@ def rates(panel: Panel, studies: int, seed: int = 0) -> Rates:
         scores = [fit.score(method) for method in methods]
         design = np.eye(len(truth))[outcomes.first] - np.eye(len(truth))[outcomes.second]
         expected = expit(design @ fit.scores)
-        naive_sd = np.sqrt(np.diag(np.linalg.pinv((design.T * expected * (1 - expected)) @ design, rcond=1e-10)))
+        naive_sd = np.sqrt(
+            np.diag(np.linalg.pinv((design.T * expected * (1 - expected)) @ design, rcond=1e-10))
+        )
         found.append([
             np.array_equal(np.argsort(fit.scores), np.argsort(truth)),
             np.mean([(each.low or 0) <= true <= (each.high or 0) for each, true in zip(scores, truth, strict=True)]),

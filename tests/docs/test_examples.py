@@ -37,6 +37,7 @@ def write_inputs(folder):
     exam = {"StudyInstanceUID": uid.generate_uid(), "FrameOfReferenceUID": uid.generate_uid()}
     for name, dose in {"scans/chest": 1, "scans/low": 0.5, "full-dose": 4, "denoised": 2}.items():
         write_series(chest_volume(slices=2, pixels=256, dose=dose), folder / name, **exam)
+    shutil.copytree(folder / "scans/low", folder / "low-dose")
     shutil.make_archive(folder / "export", "zip", folder / "denoised")
     nibabel.Nifti1Image(HEAD.T, np.diag([-0.9, -0.9, 5, 1])).to_filename(folder / "head.nii.gz")
 

@@ -12,8 +12,9 @@ from reconiq.perception.corruptions import CORRUPTIONS, corrupt
 from reconiq.perception.outlines import slice_outline
 from reconiq.perception.reference import check_content
 from reconiq.perception.view import Presentation, view_of
+from reconiq.ranking.exams import Series
 from reconiq.ranking.making import reconstruction_pairs
-from reconiq.reading import read_volume
+from reconiq.reading import Found, read_volume
 from reconiq.scoring.compare import SAME_ANATOMY
 from reconiq.scoring.likeness import anatomy_match
 from tests.perceptual.images import head, with_voxels
@@ -61,10 +62,13 @@ def test_another_patient_or_a_flipped_slice_is_no_reference(chests):
             check(first, first[::-1].copy())
 
 
-def test_two_kernels_make_ranking_pairs_and_slices_that_are_two_apart_do_not(chests):
-    assert len(list(reconstruction_pairs([chests["philips-soft"], chests["philips-sharp"]], "a", 8))) == 8
+def ranking_pairs(*volumes):
+    return list(reconstruction_pairs([Series(Found(None), each) for each in volumes], "a", 8, print))
+
+
+def test_two_kernels_make_ranking_pairs_and_slices_that_are_apart_do_not(chests):
+    assert len(ranking_pairs(chests["philips-soft"], chests["philips-sharp"])) == 8
     scan = chests["lidc-0001"]
     voxels = scan.voxels()
-    assert not list(
-        reconstruction_pairs([with_voxels(scan, voxels[2:]), with_voxels(scan, voxels[:-2])], "a", 8)
-    )
+    for apart in (1, 2, 4):
+        assert not ranking_pairs(with_voxels(scan, voxels[apart:]), with_voxels(scan, voxels[:-apart]))

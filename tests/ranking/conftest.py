@@ -1,5 +1,7 @@
 import pytest
+from typer.testing import CliRunner
 
+from reconiq.cli.votes import app
 from reconiq.database.engine import Database
 from reconiq.database.migrate import migrate
 from reconiq.ranking.store import RankingStore
@@ -18,3 +20,14 @@ def new_store(tmp_path):
 @pytest.fixture
 def store(new_store):
     return new_store("votes")
+
+
+@pytest.fixture
+def votes(tmp_path, store):
+    """Runs `reconiq votes` on the store named "reconiq"."""
+
+    def run(*arguments, input=None):
+        line = [*map(str, arguments), "--data-dir", str(tmp_path)]
+        return CliRunner().invoke(app, line, input=input, catch_exceptions=False)
+
+    return run

@@ -6,6 +6,7 @@ from itertools import combinations
 import pytest
 
 from reconiq.errors import InvalidInput, NotFound
+from reconiq.ranking.removal import of_patient, remove
 from reconiq.ranking.sampling import next_ballots
 from reconiq.ranking.studies.design import Contest, deal
 from reconiq.ranking.studies.organising import invite, set_closed, uninvite
@@ -83,7 +84,7 @@ def test_only_invited_raters_see_an_open_study_and_a_closed_one_cannot_change(st
 def test_a_removed_patient_leaves_the_study(store):
     study = add_study(store)
     (ballot,) = study_ballots(store, study, "ann", 1)
-    store.remove_subject(ballot.pair)
+    remove(store, of_patient(store, ballot.pair))
     assert invitation(store, study, "ann").total == 9 and store.present([ballot.pair]) == set()
     with pytest.raises(NotFound):
         cast_shown(store, vote_on(ballot, "ann", "left"))

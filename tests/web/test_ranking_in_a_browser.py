@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from reconiq.ranking.pictures import Pair, Picture
+from reconiq.ranking.removal import of_patient, remove
 from reconiq.ranking.store import RankingStore
 from reconiq.volume import Modality
 from tests.ranking.pairs import add_pairs
@@ -61,7 +62,7 @@ def test_an_open_page_drops_a_removed_patients_images_and_hides_any_that_it_cann
     page.keyboard.press("u")
     removed = ballot(page)
     shown = ranking.pair(page.locator("#pair").inner_text())
-    ranking.remove_subject(shown.id)
+    remove(ranking, of_patient(ranking, shown.id))
     skip(page, 3, page.locator(f"#panes:not([data-shown={removed}])"))
 
     page.context.set_offline(True)

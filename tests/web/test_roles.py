@@ -43,6 +43,9 @@ nrvpa POST /logout
 -r-pa GET /rank/images/{image}.png
 --vpa GET /rank/agreement
 --vpa GET /rank/votes.csv
+--vpa GET /studies
+--vpa GET /studies/{study_id}
+--vpa GET /studies/{study_id}/votes.csv
 --vpa GET /
 --vpa GET /metrics
 --vpa GET /alerts

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from reconiq.ranking.removal import of_patient, remove
 from reconiq.ranking.store import RankingStore
 from reconiq.ranking.studies.organising import set_closed
 from reconiq.web.server import WebServer
@@ -99,7 +100,11 @@ def test_a_vote_is_saved_only_when_the_node_says_so(page, client, ranking):
     ballot(page)
     page.route("**/rank/progress", lambda route: route.abort())
     page.route(
-        VOTES, lambda route: (ranking.remove_subject(route.request.post_data_json["pair"]), route.continue_())
+        VOTES,
+        lambda route: (
+            remove(ranking, of_patient(ranking, route.request.post_data_json["pair"])),
+            route.continue_(),
+        ),
     )
     page.keyboard.press("ArrowDown")
     expect(page.locator("#refused")).to_contain_text("1 vote is not saved: there is no such pair")

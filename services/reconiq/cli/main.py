@@ -23,7 +23,7 @@ BUILT_IN = {
     "review": "Review dose beside quality for each protocol, as a document and a spreadsheet.",
     "limits": "Enter and print reference levels for dose and floors for quality.",
     "ingest": "Backfill results from disk or from a PACS.",
-    "votes": "Import and export the ranking app's votes.",
+    "votes": "Run reader studies, and import and export the ranking app's votes.",
     "models": "List, verify, promote and roll back model bundles.",
     "migrate": "Bring the database up to this release's schema.",
     "purge": "Remove hidden typed words, such as names, from the database's files.",

@@ -1,32 +1,34 @@
-"""`reconiq votes`: give the ranking app pairs, and move its votes in and out."""
+"""`reconiq votes`: run reader studies, give the ranking app pairs, and move its votes in and out."""
 
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from reconiq.cli import votes_study
 from reconiq.cli.node_options import Config, DataDir
+from reconiq.cli.votes_options import (
+    Kind,
+    References,
+    TextFree,
+    Yes,
+    confirm_deletion,
+    counted,
+    leave_out,
+    open_ranking,
+)
+from reconiq.cli.votes_results import results
 from reconiq.errors import InvalidInput
-from reconiq.volume import Modality, Volume
-
-if TYPE_CHECKING:
-    from reconiq.ranking.store import RankingStore
-    from reconiq.reading import Found
 
 app = typer.Typer(
-    help="Give the ranking app pairs, and move its votes in and out.",
+    help="Run reader studies, give the ranking app pairs, and move its votes in and out.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 Scans = Annotated[list[Path], typer.Argument(help="Files, folders or zips of scans.", exists=True)]
-Kind = Annotated[Modality | None, typer.Option(case_sensitive=False, help="For files that do not say.")]
-TextFree = Annotated[
-    bool, typer.Option("--text-free", help="You have checked that no PNG among them shows any text.")
-]
+app.add_typer(votes_study.app, name="study")
+app.command()(results)
 
 
 @app.command()
@@ -40,15 +42,17 @@ def add(
     data_dir: DataDir = None,
 ) -> None:
     """Pair randomly corrupted copies of slices, with the clean slice as their reference."""
+    from reconiq.ranking.exams import identity
+    from reconiq.ranking.gathering import Gatherer
     from reconiq.ranking.making import corrupted_pairs
 
-    store, added = _store(config, data_dir), []
-    for found, volume in _showable(scans, modality, text_free):
+    store, added = open_ranking(config, data_dir), []
+    for series in Gatherer(modality, text_free, leave_out).series(scans):
         try:
-            subject = store.subject(_identity(found, volume))
-            added += [store.add(pair) for pair in corrupted_pairs(volume, subject, pairs, seed)]
+            subject = store.subject(identity([series]))
+            added += [store.add(pair) for pair in corrupted_pairs(series.volume, subject, pairs, seed)]
         except InvalidInput as error:
-            _leave_out(found.source, error)
+            leave_out(series.source, error)
     _tell(added, "none of these scans could be used")
 
 
@@ -56,42 +60,53 @@ def add(
 def pair(
     scans: Scans,
     pairs: Annotated[int, typer.Option(min=1, max=10_000, help="How many to make of each two series.")] = 10,
-    reference: Annotated[Path | None, typer.Option(exists=True, help="The scan shown on request.")] = None,
+    references: References = None,
     modality: Kind = None,
     text_free: TextFree = False,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Pair the reconstructions of each exam, slice by slice. Files that name no study count as one exam."""
-    from reconiq.ranking.making import check_showable, reconstruction_pairs
-    from reconiq.reading import read_volume
+    """Pair the reconstructions of each exam, slice by slice. To learn which method wins, make a study instead."""
+    from reconiq.ranking.exams import exams_among, identity
+    from reconiq.ranking.gathering import Gatherer, besides
+    from reconiq.ranking.making import reconstruction_pairs
 
-    store, added = _store(config, data_dir), []
-    clean = read_volume(reference, modality=modality) if reference else None
-    if clean:
-        check_showable(clean, text_free=text_free)
-    exams = defaultdict(list)
-    for found, volume in _showable(scans, modality, text_free):
-        exams[found.study_uid].append((found, volume))
-    for series in exams.values():
-        (found, *_), volumes = zip(*series, strict=True)
+    store, added = open_ranking(config, data_dir), []
+    gatherer = Gatherer(modality, text_free, leave_out)
+    clean = gatherer.references(references or [])
+    for exam in exams_among([*gatherer.distinct(besides(clean, gatherer.series(scans))), *clean]):
         try:
-            subject = store.subject(_identity(found, clean or volumes[0]))
-            added += [store.add(pair) for pair in reconstruction_pairs(volumes, subject, pairs, clean)]
+            subject = store.subject(identity(exam))
+            made = reconstruction_pairs(exam, subject, pairs, leave_out, needs_reference=bool(clean))
+            added += [store.add(pair, refile=True) for pair in made]
         except InvalidInput as error:
-            _leave_out(f"the exam of {found.source}", error)
+            leave_out(f"the exam of {exam[0].source}", error)
     _tell(added, "no two series of one exam show the same slice with the same matrix and pixel size")
 
 
 @app.command()
 def remove(
     pair_id: Annotated[str, typer.Argument(help="As shown under the images in the ranking app.")],
+    slice_only: Annotated[
+        bool, typer.Option("--slice-only", help="Keep the patient's other slices.")
+    ] = False,
+    yes: Yes = False,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
     """Delete a pair and all others of its patient, with their images and votes, such as when one shows text."""
-    pairs, votes = _store(config, data_dir, create=False).remove_subject(pair_id.strip().lower())
-    print(f"Pairs removed: {pairs}. Votes removed with them: {votes}.")
+    from reconiq.ranking import removal
+
+    store = open_ranking(config, data_dir, create=False)
+    doomed = removal.of_patient(store, pair_id.strip().lower(), slice_only=slice_only)
+    lost = f"{len(doomed.pairs):,} of the {counted(store.pair_total(), 'pair')}"
+    studies = f", and changes the result of {' and '.join(doomed.studies)}" if doomed.studies else ""
+    confirm_deletion(f"{lost} with {counted(doomed.votes, 'vote')}{studies}", yes=yes)
+    removal.remove(store, doomed)
+    print(f"Pairs removed: {len(doomed.pairs)}. Votes removed with them: {doomed.votes}.")
+    typer.echo(
+        "Earlier exports and backups still hold the images. Export to the same folder to clear it.", err=True
+    )
 
 
 @app.command("export")
@@ -103,7 +118,7 @@ def export(
     """Write every vote, with the images that were voted on, for `reconiq train perceptual --votes`."""
     from reconiq.ranking.exchange import export_votes
 
-    count = export_votes(_store(config, data_dir, create=False), folder)
+    count = export_votes(open_ranking(config, data_dir, create=False), folder)
     print(f"Votes written to {folder / 'votes.csv'}: {count}.")
 
 
@@ -119,47 +134,8 @@ def import_(
     from reconiq.ranking.exchange import import_votes
 
     path = table / "votes.csv" if table.is_dir() else table
-    total, new = import_votes(_store(config, data_dir), path, modality=modality, text_free=text_free)
+    total, new = import_votes(open_ranking(config, data_dir), path, modality=modality, text_free=text_free)
     print(f"Votes added: {new}. Already there: {total - new}.")
-
-
-def _store(config: Path | None, data_dir: Path | None, *, create: bool = True) -> "RankingStore":
-    from reconiq.node.configuration import load_settings
-    from reconiq.node.stores import open_database, open_store
-    from reconiq.ranking.store import RankingStore
-
-    settings = load_settings(config, {"data_dir": data_dir})
-    return RankingStore(open_store(settings, open_database(settings, create=create)).database)
-
-
-def _showable(
-    scans: list[Path], modality: Modality | None, text_free: bool
-) -> Iterator[tuple["Found", Volume]]:
-    """Each series that raters may be shown. The others are reported on standard error with the reason."""
-    from reconiq.ranking.making import check_showable
-    from reconiq.reading import read
-
-    for found in read(scans, modality=modality):
-        if found.volume is None:
-            _leave_out(found.source, found.report and found.report.reason)
-            continue
-        try:
-            check_showable(found.volume, text_free=text_free)
-        except InvalidInput as error:
-            _leave_out(found.source, error)
-        else:
-            yield found, found.volume
-
-
-def _identity(found: "Found", volume: Volume) -> str:
-    """The best clue to whose scan this is: the Patient ID's digest, else the study's UID, else a hash of a slice."""
-    from reconiq.ranking.pictures import digest
-
-    return found.patient or found.study_uid or digest("c", volume.image(len(volume) // 2).tobytes())
-
-
-def _leave_out(source: str | None, reason: object) -> None:
-    print(f"Left out {source}: {reason}", file=sys.stderr)
 
 
 def _tell(added: list[bool], if_none: str) -> None:

@@ -1,5 +1,6 @@
 """Moving votes between the database and a folder."""
 
+import io
 import re
 from collections import Counter
 from dataclasses import replace
@@ -43,13 +44,20 @@ def write_votes(store: RankingStore, stream: TextIO) -> tuple[int, set[str]]:
 
 
 def export_votes(store: RankingStore, folder: Path) -> int:
-    """Write `votes.csv` and `images/` into the folder, and return the number of votes."""
+    """Write `votes.csv` and `images/` into the folder, and return the number of votes.
+
+    Images that an earlier export left there and that no vote names, such as a removed patient's, are deleted.
+    """
+    table = io.StringIO(newline="")
+    count, named = write_votes(store, table)
     try:
         (folder / "images").mkdir(parents=True, exist_ok=True)
-        with (folder / "votes.csv").open("w", encoding="utf-8-sig", newline="") as stream:
-            count, named = write_votes(store, stream)
         for image in named:
             (folder / "images" / f"{image}.png").write_bytes(store.png(image))
+        (folder / "votes.csv").write_bytes(table.getvalue().encode("utf-8-sig"))
+        for file in list((folder / "images").glob("*.png")):
+            if _is_ours("i", file.stem) and file.stem not in named:
+                file.unlink()
     except OSError as error:
         raise InvalidInput(f"the folder cannot be written: {error.strerror}") from error
     return count

@@ -1,8 +1,7 @@
 """Pairs from scans: two corruptions of a slice, or two reconstructions of it."""
 
 import zlib
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -13,14 +12,11 @@ from reconiq.errors import InvalidInput
 from reconiq.measures.scans import scan_of
 from reconiq.perception.corruptions import corrupt, random_recipe
 from reconiq.perception.display import Window, window_of
-from reconiq.perception.outlines import slice_outline
+from reconiq.ranking.exams import LeaveOut, Series, same_slices, why_unmatched
 from reconiq.ranking.pictures import Pair, Picture
+from reconiq.report import Anatomy
 from reconiq.volume import Image, Modality, Plane, Spacing, Units, Volume
 
-# The correlation of outlines that makes two reconstructions the same slice. It was set on real pairs: two CT
-# kernels and twelve denoisers give over 0.98, and chest slices that are two apart give under 0.95.
-_SAME_SLICE = 0.97
-_AIR_HU = -1000  # padding lies below this, and would draw an outline of its own
 _FEWEST_TO_REFORMAT = 64  # slices
 
 
@@ -56,52 +52,46 @@ def corrupted_pairs(volume: Volume, subject: str, count: int, seed: int = 0) -> 
 
 
 def reconstruction_pairs(
-    volumes: Sequence[Volume], subject: str, count: int, reference: Volume | None = None
+    exam: Sequence[Series], subject: str, count: int, leave_out: LeaveOut, *, needs_reference: bool = False
 ) -> Iterator[Pair]:
-    """For every two volumes of one exam, up to `count` pairs of slices that show the same anatomy."""
-    for volume, other in combinations(volumes, 2):
-        if not _alike(volume, other):
-            continue
-        scan = scan_of(volume)
+    """For every two series of one exam, up to `count` pairs of slices that show the same anatomy.
+
+    Each series that is in no pair is passed to `leave_out`, with the reason.
+    """
+    rivals = [each for each in exam if not each.is_reference]
+    reasons = {each: why_unmatched(each, rivals) for each in rivals}
+    paired, shown_references = set(), set()
+    for place, series in enumerate(rivals[:-1]):
+        scan = scan_of(series.volume)
         for index in scan.survey.sample(count):
-            image = volume.image(index)
-            twin = _same_slice(other, volume, index)
-            clean = _same_slice(reference, volume, index) if reference else None
-            if twin is None or (reference and clean is None):
-                continue
-            # Each image gets its own window, or a difference in MR scale would tell a reader its source.
-            shown = [
-                _picture(each, window_of(each, volume.units, scan.anatomy), volume.spacing)
-                for each in (image, twin, clean)
-                if each is not None
-            ]
-            if shown[0].id != shown[1].id:
-                yield Pair(shown[0], shown[1], shown[2] if reference else None, volume.modality, subject)
+            twins = same_slices(series, index, exam)
+            shown = shown_alike(twins, series.volume, scan.anatomy)
+            references = [each for each in twins if each.is_reference]
+            reference = references[0] if len(references) == 1 else None
+            for other in filter(twins.__contains__, rivals[place + 1 :]):
+                if needs_reference and not reference:
+                    reasons |= dict.fromkeys(
+                        (series, other), f"{len(references)} references show its slices, not one"
+                    )
+                elif shown[series].id == shown[other].id:
+                    reasons |= dict.fromkeys((series, other), "its pictures are those of another series")
+                else:
+                    paired |= {series, other}
+                    shown_references.add(reference)
+                    clean = shown[reference] if reference else None
+                    yield Pair(shown[series], shown[other], clean, series.volume.modality, subject)
+    for each in exam:
+        if each not in paired | shown_references:
+            leave_out(each.source, reasons.get(each, "it is a reference, and no pair needed it"))
 
 
-def _alike(a: Volume, b: Volume) -> bool:
-    sizes = [(each.spacing.row_mm, each.spacing.column_mm) for each in (a, b) if each.spacing]
-    return (a.modality, a.units, a.shape[1:]) == (b.modality, b.units, b.shape[1:]) and (
-        len(sizes) < 2 or np.allclose(sizes[0], sizes[1], rtol=0.005)
-    )
-
-
-def _same_slice(source: Volume, like: Volume, index: int) -> Image | None:
-    """The slice of `source` that lies where slice `index` of `like` does, if it shows the same anatomy."""
-    if not _alike(source, like):
-        return None
-    if source.positions_mm and like.positions_mm:
-        gaps_mm = np.abs(np.subtract(source.positions_mm, like.positions_mm[index]))
-        nearest = int(gaps_mm.argmin())
-        if gaps_mm[nearest] > min(source.thickness_mm or 1, like.thickness_mm or 1) / 2:
-            return None
-    elif len(source) == len(like):
-        nearest = index
-    else:
-        return None
-    image = source.image(nearest)
-    theirs, ours = (slice_outline(np.maximum(each, _AIR_HU)) for each in (image, like.image(index)))
-    return image if np.vdot(theirs, ours) >= _SAME_SLICE else None
+def shown_alike(twins: Mapping[Series, Image], like: Volume, anatomy: Anatomy) -> dict[Series, Picture]:
+    """Versions of one slice as raters see them."""
+    # Each image gets its own window, or a difference in MR scale would tell a reader its source.
+    return {
+        series: _picture(image, window_of(image, like.units, anatomy), like.spacing)
+        for series, image in twins.items()
+    }
 
 
 def _is_isotropic_mr(volume: Volume) -> bool:

@@ -12,7 +12,7 @@ from reconiq.database.engine import Database, upsert
 from reconiq.database.secrets import secret
 from reconiq.errors import NotFound
 from reconiq.ranking.pictures import Pair, digest
-from reconiq.ranking.studies.tables import ballots, contests, reserved_pairs, versions
+from reconiq.ranking.studies.tables import reserved_pairs
 from reconiq.ranking.tables import images, pairs, votes
 from reconiq.ranking.vote import Vote
 
@@ -31,33 +31,17 @@ class RankingStore:
     def _key(self) -> bytes:
         return secret(self.database, "ranking subjects")
 
-    def add(self, pair: Pair) -> bool:
-        """Store a pair with its images, and return whether the pair is new."""
+    def add(self, pair: Pair, *, refile: bool = False) -> bool:
+        """Store a pair with its images, and return whether it is new. `refile` gives an old one this subject."""
         with self.database.write() as connection:
+            if refile:
+                connection.execute(pairs.update().where(pairs.c.id == pair.id).values(subject=pair.subject))
             return bool(insert_pairs(connection, [pair]))
 
     def cast(self, cast: Iterable[Vote]) -> int:
         """Store the votes in one transaction, and return how many were new. A ballot counts only once."""
         with self.database.write() as connection:
             return insert_new(connection, votes, [vars(vote) for vote in cast])
-
-    def withdraw(self, rater: str, ballot: str) -> None:
-        with self.database.write() as connection:
-            connection.execute(votes.delete().where(votes.c.rater == rater, votes.c.ballot == ballot))
-
-    def remove_subject(self, pair_id: str) -> tuple[int, int]:
-        """Delete every pair that has this pair's subject, with its votes and images.
-
-        Returns the numbers of pairs and of votes that were deleted.
-        """
-        doomed = pairs.c.subject == self.pair(pair_id).subject
-        with self.database.write(lock=LOCK) as connection:
-            ids = sa.select(pairs.c.id).where(doomed)
-            drop_slices(connection, contests.c.pair_id.in_(ids))
-            lost_votes = connection.execute(votes.delete().where(votes.c.pair_id.in_(ids))).rowcount
-            lost_pairs = connection.execute(pairs.delete().where(doomed)).rowcount
-            drop_unused_images(connection)
-        return lost_pairs, lost_votes
 
     def png(self, image_id: str) -> bytes:
         with self.database.read() as connection:
@@ -90,6 +74,10 @@ class RankingStore:
         with self.database.read() as connection:
             return dict(connection.execute(query.order_by(pairs.c.modality)).all())
 
+    def pair_total(self) -> int:
+        with self.database.read() as connection:
+            return connection.execute(sa.select(sa.func.count(pairs.c.id))).scalar_one()
+
     def votes(self) -> list[Vote]:
         """Every vote, in the order in which they were stored."""
         query = sa.select(*(votes.c[field.name] for field in fields(Vote))).order_by(votes.c.id)
@@ -99,24 +87,6 @@ class RankingStore:
     def vote_count(self, rater: str) -> int:
         with self.database.read() as connection:
             return connection.execute(sa.select(sa.func.count()).where(votes.c.rater == rater)).scalar_one()
-
-
-def drop_slices(connection: sa.Connection, of_contests: sa.ColumnElement[bool]) -> None:
-    """Take out of their studies the slices that these contests show, for all methods alike."""
-    found = connection.execute(sa.select(contests.c.study_id, contests.c.slice).where(of_contests).distinct())
-    for study, number in found.all():
-        on_slice = (contests.c.study_id == study, contests.c.slice == number)
-        connection.execute(
-            ballots.delete().where(ballots.c.contest_id.in_(sa.select(contests.c.id).where(*on_slice)))
-        )
-        connection.execute(contests.delete().where(*on_slice))
-        connection.execute(versions.delete().where(versions.c.study_id == study, versions.c.slice == number))
-
-
-def drop_unused_images(connection: sa.Connection) -> None:
-    sides = (pairs.c.first, pairs.c.second, pairs.c.reference)
-    shown = sa.union(*(sa.select(side).where(side.is_not(None)) for side in sides))
-    connection.execute(images.delete().where(images.c.id.not_in(shown)))
 
 
 def insert_pairs(connection: sa.Connection, new: list[Pair]) -> int:

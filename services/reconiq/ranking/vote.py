@@ -36,11 +36,16 @@ class Vote:
         return 1 if (self.choice == Choice.LEFT) != self.swapped else -1
 
 
-def rater_name(text: str) -> str:
+def spelling(text: str) -> str:
     """One spelling for a rater, however the name was capitalised, spaced or autocorrected."""
     name = " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").lower().split())
     # A table of votes has an apostrophe before a name that a spreadsheet would take for a formula.
-    name = re.sub(r"^'+(?=[=+@-])", "", name)
+    return re.sub(r"^'+(?=[=+@-])", "", name)
+
+
+def rater_name(text: str) -> str:
+    """The `spelling` of a name that can be stored."""
+    name = spelling(text)
     if not (re.search(r"\w", name) and len(name) <= LONGEST_RATER and name.isprintable()):
         raise InvalidInput(
             f"a rater's name holds a letter or digit and is 1 to {LONGEST_RATER} printable characters"

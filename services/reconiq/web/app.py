@@ -36,6 +36,7 @@ from reconiq.web.pages import (
     results,
     review,
     scanner,
+    studies,
 )
 from reconiq.web.rendering import PLOTLY_URL, render, see
 from reconiq.web.stalls import stalls
@@ -76,6 +77,7 @@ def create_app(
         catalog,
         history,
         ranking,
+        studies,
         login,
     ]
     for page in pages:

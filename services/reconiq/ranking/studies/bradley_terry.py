@@ -68,7 +68,9 @@ class Fit:
             expected = _logistic(design @ self.scores)
             information = counts * expected * (1 - expected)
             # (match, method): how far one more win than expected moves each score.
-            self._pull = design @ np.linalg.pinv((design.T * information) @ design, hermitian=True, rcond=1e-10)
+            self._pull = design @ np.linalg.pinv(
+                (design.T * information) @ design, hermitian=True, rcond=1e-10
+            )
             # Firth's correction adds, to each match, its leverage in votes that are split evenly. It removes the
             # bias of a small study, and keeps the score of a method that never lost finite.
             leverage = information * np.sum(self._pull * design, axis=1)
@@ -81,7 +83,11 @@ class Fit:
         self._weight = outcomes.weight
         self._rater, self._case, self._cell = (
             np.unique(each, return_inverse=True)[1]
-            for each in (outcomes.rater, outcomes.case, outcomes.rater * (outcomes.case.max() + 1) + outcomes.case)
+            for each in (
+                outcomes.rater,
+                outcomes.case,
+                outcomes.rater * (outcomes.case.max() + 1) + outcomes.case,
+            )
         )
 
     def score(self, method: int) -> Estimate:
@@ -123,7 +129,10 @@ class Fit:
 
     def _between(self, influence: Floats, groups: Labels) -> tuple[float, float]:
         """The variance that groups of votes show, and its degrees of freedom. Unequal groups count as fewer."""
-        totals, shares = np.bincount(groups, influence), np.bincount(groups, self._weight) / self._weight.sum()
+        totals, shares = (
+            np.bincount(groups, influence),
+            np.bincount(groups, self._weight) / self._weight.sum(),
+        )
         return float(np.sum(totals**2 / (1 - shares))), max(1 / float(shares @ shares) - 1, 1)
 
 
