@@ -18,7 +18,7 @@ from reconiq.report import Task
 def probe(function: Mapping[str, Method], scans: Scans, *tasks: Any, **options: Any) -> Comparison: ...
 @overload
 def probe(function: Method, scans: Scans, *tasks: Any, **options: Any) -> Probe: ...
-def probe(  # type: ignore[misc]  # The overloads say only which result goes with which first argument.
+def probe(
     function: Method | Mapping[str, Method],
     scans: Scans,
     tasks: Task | Iterable[Task] | None = None,
@@ -71,7 +71,7 @@ def probe(  # type: ignore[misc]  # The overloads say only which result goes wit
 
 def ranked(trial: Trial, ways: Mapping[str, Callable[[], Probe]]) -> Comparison:
     """Judge each method in its own way. One that fails is set aside, unless they all do."""
-    probes, failed = [], {}
+    probes, failed = [], dict[str, str]()
     for name, way in ways.items():
         try:
             probes.append(way())

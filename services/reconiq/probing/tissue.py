@@ -105,7 +105,7 @@ class Tissue:
                 self.note = (
                     f"no skin shows the sharpness, so lesions have the noise's f50 of {f50_per_mm:.2f}/mm"
                 )
-                return _gaussian(f50_per_mm)
+                return _gaussian(float(f50_per_mm))
         self.note = "the images do not show their sharpness, so lesions are as sharp as the pixels allow"
         return _sharp
 

@@ -87,7 +87,7 @@ class Experiment:
         side = len(response)
         template = npwe_template(response, (self.pixel_mm, self.pixel_mm))
         # The observer's response to noise is sampled at every position in the middle of each patch.
-        scatter = np.array([cv2.filter2D(each, -1, template) for each in first - second])
+        scatter = np.array([cv2.filter2D(each, -1, template) for each in first - second], np.float32)
         middle = np.s_[:, side // 4 : -side // 4, side // 4 : -side // 4]
         noise_sd = np.sqrt(np.mean(self._patches(scatter)[middle] ** 2) / 2)
         kept = share_kept(response, self.lesion)
