@@ -1,9 +1,8 @@
 """The limits that a phantom's measures are judged by."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from reconiq.report import Report, Verdict
+from reconiq.report import Verdict
 
 NO_LIMIT = "no limit is set"
 
@@ -28,13 +27,3 @@ PUBLISHED = {
     "water_hu": Limit("ACR CT accreditation", least=-7, most=7),
     "uniformity_hu": Limit("ACR CT accreditation", most=5),
 }
-
-
-def judged(report: Report, limits: Mapping[str, Limit]) -> Report:
-    """A phantom's report with a verdict for every measure, by `limits` where they name it and else as it was."""
-    unassessed = Verdict.not_assessed(NO_LIMIT)
-    verdicts = {
-        name: limits[name].verdict(measure.value) if name in limits else report.verdicts.get(name, unassessed)
-        for name, measure in report.measures.items()
-    }
-    return replace(report, verdicts=verdicts)

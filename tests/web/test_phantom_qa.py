@@ -142,3 +142,12 @@ def test_a_patient_that_was_taken_for_a_phantom_loses_its_verdicts_and_its_alert
     assert fleet.store.get(1).report.verdicts == {} and fleet.read(alerts.latest) == []
     post(client, "/history/1/undo")
     assert len(fleet.read(alerts.latest)) == 1
+
+
+def test_the_menu_offers_only_the_inserts_that_were_seen_and_nothing_that_only_patients_have(fleet, client):
+    scan = water(0, 0)
+    scan.stacks[0].report.measures["insert_teflon_hu"] = Measure(925, 922, 928)
+    fleet.store.save(scan)
+    page = client.get("/qa/tolerances").text
+    offered = [name for name in ("water_hu", "insert_teflon_hu", "insert_bone_hu", "fat_hu") if name in page]
+    assert offered == ["water_hu", "insert_teflon_hu"]

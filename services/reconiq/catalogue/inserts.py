@@ -29,7 +29,9 @@ def _method(function: str, needs: str, *arguments: str) -> dict[Modality, Method
     }
 
 
-def _frequency(name: str, label: str, meaning: str, methods: dict[Modality, Method], noun: str) -> Definition:
+def _frequency(
+    name: str, label: str, meaning: str, methods: dict[Modality, Method], noun: str, *, is_insert: bool
+) -> Definition:
     return Definition(
         name,
         label,
@@ -40,6 +42,7 @@ def _frequency(name: str, label: str, meaning: str, methods: dict[Modality, Meth
         drift=DriftScale(noun, logarithmic=True, least_sd=0.04),
         physical_range=Range(0.02, 10),
         in_brief=False,
+        is_insert=is_insert,
     )
 
 
@@ -54,6 +57,7 @@ INSERT_ENTRIES = [
         "Frequency at which the MTF falls to a tenth",
         _method("resolution_findings:f10_per_mm", "a phantom with a wire, a bead or a strong insert"),
         "limiting resolution",
+        is_insert=False,
     ),
     *(
         Definition(
@@ -65,6 +69,7 @@ INSERT_ENTRIES = [
             digits=1,
             drift=DriftScale(f"the {words}", logarithmic=False, least_sd=2, unit="HU"),
             in_brief=False,
+            is_insert=True,
         )
         for name, words in _INSERTS.items()
     ),
@@ -75,6 +80,7 @@ INSERT_ENTRIES = [
             f"Frequency at which the transfer function of a phantom's {words} falls to half",
             _method("insert_findings:insert_f50_per_mm", "a phantom with this insert", name),
             f"resolution at the {words}",
+            is_insert=True,
         )
         for name, words in _INSERTS.items()
         if name != "water"

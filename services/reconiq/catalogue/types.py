@@ -125,6 +125,8 @@ class Definition:
     uses_task: whether its value depends on the `Task`, which is then shown beside it.
     finds_contrast: whether it finds a contrast for the task's size, so that only the size is shown.
     in_brief: whether it has a column in `reconiq results`, where the width is scarce.
+    is_insert: whether it is of one of a phantom's inserts. These are many and rare, so they share a column in CSV,
+        and a menu offers only those that have been seen.
     dicom_concept: the code value, scheme and meaning that the DICOM standard has for it, if any.
     physical_range: scoring withholds a value outside it, and cuts each interval to it.
     """
@@ -140,5 +142,6 @@ class Definition:
     uses_task: bool = False
     finds_contrast: bool = False
     in_brief: bool = True
+    is_insert: bool = False
     dicom_concept: tuple[str, str, str] | None = None
     physical_range: Range = Range()

@@ -13,6 +13,8 @@ from reconiq.volume import Acquisition, Volume
 if TYPE_CHECKING:
     from _typeshed import SupportsWrite
 
+_WITH_COLUMNS = [name for name, entry in MEASURES.items() if not entry.is_insert]
+
 
 def write_csv(
     rows: Iterable[Mapping[str, Any]], stream: "SupportsWrite[str]", columns: Sequence[str] | None = None
@@ -57,7 +59,7 @@ def report_row(report: Report) -> dict[str, Any]:
         key: getattr(report, key)
         for key in ("source", "series_uid", "modality", "slices", "status", "reason", "anatomy")
     }
-    for name in MEASURES:
+    for name in _WITH_COLUMNS:
         measure = report.measures.get(name)
         row[name] = measure and measure.value
         row |= {f"{name}_{end}": measure and getattr(measure, end) for end in ("low", "high")}
@@ -72,11 +74,11 @@ def report_row(report: Report) -> dict[str, Any]:
         "models": " | ".join(f"{name} {version}" for name, version in report.models.items()),
         "methods": " | ".join(f"{name} {version}" for name, version in report.methods.items()),
         "artefacts": " | ".join(" ".join([each.kind, *map(str, each.slices)]) for each in report.artefacts),
-        # A newer server may send measures that have no column in this release.
+        # These are a phantom's inserts, and any measure of a newer server that this release does not know.
         "other_measures": " | ".join(
             f"{name} {measure.value} {measure.low} {measure.high}"
             for name, measure in report.measures.items()
-            if name not in MEASURES
+            if name not in _WITH_COLUMNS
         ),
         "borrowed": " | ".join(f"{name}: {source}" for name, source in report.borrowed.items()),
         "worst": " | ".join(format_worst(report.evidence)),

@@ -10,9 +10,13 @@ from reconiq.errors import InvalidInput, NotFound
 from reconiq.fleet.catalog import LOCK
 from reconiq.fleet.decisions import Action, record
 from reconiq.fleet.qa.judging import judge_all
+from reconiq.fleet.qa.scans import PHANTOMS
 from reconiq.fleet.qa.tables import tolerances
 from reconiq.fleet.qa.tolerances import INTERVAL, Tolerance, Tolerances
 from reconiq.fleet.store import ResultStore
+from reconiq.fleet.tables import result_values, results
+from reconiq.report import Anatomy
+from reconiq.volume import Modality
 
 LONGEST_INTERVAL_DAYS = 3660
 # These need lung or a reference, or are scored for readers of patients' images.
@@ -24,8 +28,18 @@ def measures_for(modality: str) -> list[Definition]:
     return [
         entry
         for entry in CATALOGUE
-        if modality in entry.methods and not entry.name.startswith(_NOT_FOR_PHANTOMS)
+        if modality in entry.methods
+        and entry.methods[Modality(modality)].applies_to(Anatomy.PHANTOM)
+        and not entry.name.startswith(_NOT_FOR_PHANTOMS)
     ]
+
+
+def menu_for(connection: sa.Connection, modality: str) -> list[Definition]:
+    """The measures to offer, which leave out the inserts that none of the site's phantoms has shown."""
+    phantoms = sa.select(results.c.id).where(PHANTOMS, results.c.modality == modality)
+    taken = sa.select(result_values.c.measure).where(result_values.c.result_id.in_(phantoms))
+    seen = set(connection.scalars(taken.distinct()))
+    return [entry for entry in measures_for(modality) if entry.name in seen or not entry.is_insert]
 
 
 def limits_from(measure: str, least: str, most: str) -> tuple[float | None, float | None]:

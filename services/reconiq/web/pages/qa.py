@@ -37,6 +37,7 @@ def tolerances(
 ) -> Response:
     with store.database.read() as connection:
         site = Tolerances.load(connection)
+        measures = {modality: entering.menu_for(connection, modality) for modality in MODALITIES}
     rows = [
         (tolerance_id, entering.describe(store, each), entering.limits_in_words(each))
         for tolerance_id, each in site.by_id.items()
@@ -45,7 +46,7 @@ def tolerances(
         request,
         "tolerances.html",
         rows=rows,
-        measures={modality: entering.measures_for(modality) for modality in MODALITIES},
+        measures=measures,
         scanners=store.scanners.all(),
         protocols=store.protocols.all(),
         chosen={"scanner": scanner, "measure": measure},
