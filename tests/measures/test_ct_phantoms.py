@@ -29,7 +29,6 @@ from reconiq.synthetic.phantom import (
     phantom_volume,
     rods,
 )
-from reconiq.tolerances import Limit, judged
 
 LOW_CONTRAST = (Disc(200, 1000), Disc(25, 6, -66, 0))
 
@@ -95,8 +94,9 @@ def test_each_measure_is_taken_on_its_own_module_and_reaches_every_output():
     assert Report.from_json(report.to_json()).modules == report.modules
     assert report_from_proto(report_to_proto(report)).modules == report.modules
     assert report_row(report)["modules"].endswith("uniform 10 11 12")
-    own = judged(report, {"water_hu": Limit("the site", -20, 20), "uniformity_hu": Limit("waived")}).verdicts
-    assert (own["water_hu"].outcome, own["uniformity_hu"].outcome) == (Outcome.PASS, Outcome.NOT_ASSESSED)
+    row = report_row(report)
+    assert "insert_bone_hu" not in row
+    assert f"insert_bone_hu {report.measures['insert_bone_hu'].value} " in row["other_measures"]
 
 
 def test_inserts_alone_give_no_water():
@@ -157,9 +157,23 @@ def test_a_smooth_synthetic_trunk_is_no_phantom(seed, lungs):
     assert CtScan(trunk).anatomy is not Anatomy.PHANTOM
 
 
-def test_a_blank_field_is_no_phantom():
-    volume = phantom_volume([WATER], pixels=64)
-    assert CtScan(replace(volume, slices=np.zeros((1, 64, 64)))).anatomy is not Anatomy.PHANTOM
+@pytest.mark.parametrize("most", [0, 1])
+def test_a_blank_or_normalised_field_is_no_phantom(most):
+    field = np.random.default_rng(0).uniform(0, most, (1, 256, 256))
+    assert CtScan(replace(phantom_volume([WATER]), slices=field)).anatomy is not Anatomy.PHANTOM
+
+
+@pytest.mark.parametrize("cupping_hu", [-70, 70])
+def test_gross_cupping_fails_and_is_not_filed_as_a_patient(cupping_hu):
+    cupped = scan([ACR_UNIFORM] * 2, cupping_hu=cupping_hu, noise_hu=3)
+    assert cupped.anatomy is Anatomy.PHANTOM
+    finding = uniformity_hu(cupped)
+    assert (finding.measure.value, finding.verdict.outcome) == (approx(70 * 0.66**2, abs=1.5), Outcome.FAIL)
+
+
+def test_a_ring_is_not_taken_for_the_texture_of_the_noise():
+    with pytest.raises(Unmeasurable, match="a ring"):
+        nps_mean_per_mm(scan([ACR_UNIFORM] * 2, ring=(40, 15)))
 
 
 def test_flips_change_nothing():

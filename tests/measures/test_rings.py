@@ -145,3 +145,9 @@ def test_blurred_anatomy_is_no_ring(data, name):
     volume = read_volume(data / f"ct/chest-slices/{name}.dcm")
     blurred = cv2.GaussianBlur(volume.image(0).clip(-1024), (0, 0), 2)
     assert radii_in(replace(volume, slices=blurred[None])) == ()
+
+
+@pytest.mark.parametrize("contrast_hu", [60, -100, 500])
+def test_a_strong_ring_in_a_quiet_phantom_is_named(data, contrast_hu):
+    water = replace(read_volume(data / "ct/phantoms/water-learned"), rotation_centre=None)
+    assert radii_in(with_ring(water, (255.5, 255.5), 40, contrast_hu)) == approx([40], abs=1)

@@ -14,6 +14,7 @@ from reconiq.measures.ct.compression import check_ratio
 from reconiq.measures.ct.evidence import sites
 from reconiq.measures.ct.noise_shape import without_leakage
 from reconiq.measures.ct.periodogram import LEAKY_RINGS, Periodogram, periodogram
+from reconiq.measures.ct.rings.search import has_ring
 from reconiq.measures.ct.scan import CtScan
 from reconiq.measures.phantom.ct_modules import plainest
 from reconiq.measures.phantom.ct_section import Section
@@ -57,6 +58,8 @@ def noise_in_small_parts(scan: CtScan) -> Finding:
 
 
 def _of_spectrum(scan: CtScan, statistic: Callable[[FloatArray, FloatArray], float]) -> Measure:
+    if has_ring(scan):
+        raise Unmeasurable("a ring adds power of its own to the noise spectrum")
     spectra = _spectra(scan, _SPECTRUM_SIDES_MM)
     kept = spectra.plan.frequency_per_mm <= 0.5 / max(scan.pixel_mm)
     return _estimated(spectra, lambda frequency, nps: statistic(frequency[kept], nps[kept]), model_error=0.01)

@@ -3,6 +3,7 @@
 The thresholds are empirical. docs/validation/ct-phantoms.md gives the results on real scans.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -10,13 +11,13 @@ import numpy as np
 
 from reconiq.measures.ct.slices import SURFACE_HU, CtSlice
 from reconiq.measures.phantom.ct_outline import TURNED_SHARE, surface_of
-from reconiq.volume import Image, Mask
+from reconiq.volume import FloatArray, Image, Mask
 
 _VOTERS = 5  # So many slices decide, by a majority.
 BLOCK = np.ones((3, 3), np.uint8)
 _SOFT_HU = 300  # Water and the plastics of a phantom's body lie within this of 0 HU.
 _FEWEST_CELLS = 12
-_LEAST_NOISE_HU = 0.01  # A field with less is blank, and is no scan of anything.
+_LEAST_NOISE_HU = 0.2  # A field with less is blank, or its values are not in HU.
 # A patient is a mixture of fat and lean tissue, so the share of fat lies in this range. A phantom may have such a
 # share only if its ripple is below this, which no patient's is.
 _FAT_HU, _MIXED_FAT_SHARES, _FLAT_RIPPLE_HU = -45, (0.08, 0.9), 4
@@ -29,6 +30,8 @@ _SMALL_FIELD_MM2 = 12_000
 _BONE_CONTRAST_HU, _MOST_BONE_SHARE, _MOST_ROD_SHARE = 180, 0.005, 0.04
 # A hollow phantom's shell encloses this area, and this share of it is empty. A chest's wall is far thicker.
 _HOLLOW_MM2, _HOLLOW_SHARE, _EMPTY_HU = 6000, 0.6, -900
+# Cupping is looked for in about so many cells. It is found if taking it away leaves this share of their spread.
+_CUPPING_CELLS, _CUPPING_LEAVES = 400, 0.4
 
 
 class Material(NamedTuple):
@@ -58,6 +61,42 @@ def is_phantom(slices: list[CtSlice]) -> bool:
 
 
 def shows_phantom(ct_slice: CtSlice) -> bool:
+    """Whether a slice looks like a phantom, as it is or once the cupping of a faulty scanner is taken away."""
+    if _looks_made(ct_slice):
+        return True
+    return (levelled := _without_cupping(ct_slice)) is not None and _looks_made(levelled)
+
+
+def _without_cupping(ct_slice: CtSlice) -> CtSlice | None:
+    """The slice with its cells levelled, or None unless a bowl explains most of how its soft material varies."""
+    coarse = ct_slice.coarse
+    cells = np.argwhere(eroded(ct_slice.body & (np.abs(coarse) < _SOFT_HU)))
+    if len(cells) < _CUPPING_CELLS:
+        return None
+    cells = cells[:: len(cells) // _CUPPING_CELLS]
+    values, known = coarse[tuple(cells.T)], np.ones(len(cells), bool)
+    for _ in range(
+        3
+    ):  # Each fit leaves out the cells that the last one missed most, which are those of inserts.
+        misses = np.abs(values - trend(values, cells, known))
+        known = misses <= middle(misses, 0.75)
+    if middle(misses) >= _CUPPING_LEAVES * _spread(values, 0.5):
+        return None
+    fitted = np.zeros(coarse.shape, bool)
+    fitted[tuple(cells[known].T)] = True
+    bowl = trend(coarse, np.moveaxis(np.indices(coarse.shape), 0, -1), fitted)
+    return replace(ct_slice, coarse=(coarse - bowl + middle(bowl[fitted])).astype(np.float32))
+
+
+def trend(values: np.ndarray, places: np.ndarray, known: Mask) -> FloatArray:
+    """The tilted bowl that best fits the known values at their (..., 2) places. Cupping and shading add such a bowl."""
+    terms = np.stack([np.ones(values.shape), *np.moveaxis(places, -1, 0), (places**2).sum(axis=-1)], axis=-1)
+    if known.sum() < 8 * terms.shape[-1]:
+        return np.zeros(values.shape)
+    return np.asarray(terms @ np.linalg.lstsq(terms[known], values[known])[0])
+
+
+def _looks_made(ct_slice: CtSlice) -> bool:
     if (contents := hollow_contents(ct_slice)) is not None:
         material = material_of(ct_slice.coarse, contents)
         return material is not None and _spread(material.levels, 0.5) < 10

@@ -11,7 +11,7 @@ import numpy as np
 
 from reconiq.measures.ct.slices import CtSlice
 from reconiq.measures.phantom.ct_outline import surface_of
-from reconiq.measures.phantom.ct_recognition import eroded, hollow_contents, material_of, middle
+from reconiq.measures.phantom.ct_recognition import eroded, hollow_contents, material_of, middle, trend
 from reconiq.measures.phantom.ct_spots import (
     LARGEST_POINT_MM,
     STRONG_CONTRAST_HU,
@@ -21,7 +21,7 @@ from reconiq.measures.phantom.ct_spots import (
     spots_in,
 )
 from reconiq.report import ModuleKind
-from reconiq.volume import FloatArray, Image, Mask
+from reconiq.volume import FloatArray, Mask
 
 _MIDDLE = 0.68  # The base material is whatever fills most of the phantom within this share of its radius.
 _LEAST_NOISE_REACH_MM = 60
@@ -96,7 +96,7 @@ def section_of(ct_slice: CtSlice) -> Section | None:
     level, noise = middle(material.levels), material.noise
     base = region & (np.abs(coarse - level) < _SAME_MATERIAL_HU + 2 * noise)
     residual = (
-        coarse - level - _trend(coarse - level, offsets_mm / reach_mm, eroded(base) & (radius < _MIDDLE))
+        coarse - level - trend(coarse - level, offsets_mm / reach_mm, eroded(base) & (radius < _MIDDLE))
     )
 
     is_catphan = False
@@ -146,14 +146,6 @@ def _kind(spots: list[Spot], has_faint_rods: bool) -> ModuleKind:
         if any(each.contrast_hu > STRONG_CONTRAST_HU for each in spots)
         else ModuleKind.UNIFORM
     )
-
-
-def _trend(image: Image, places: FloatArray, known: Mask) -> FloatArray:
-    """The tilted bowl that best fits the known cells, which is what cupping and shading add."""
-    terms = np.dstack([np.ones(image.shape), places, (places**2).sum(axis=-1)])
-    if known.sum() < 8 * terms.shape[-1]:
-        return np.zeros(image.shape)
-    return np.asarray(terms @ np.linalg.lstsq(terms[known], image[known])[0])
 
 
 def _inner_share(residual: FloatArray, radius: FloatArray, region: Mask, radii_mm: FloatArray) -> float:

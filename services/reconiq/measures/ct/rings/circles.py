@@ -22,7 +22,8 @@ ARCS = np.array(
 
 
 def _gaussian(sd_mm: float) -> FloatArray:
-    return cv2.getGaussianKernel(2 * round(2.7 * sd_mm / STEP_MM) + 1, sd_mm / STEP_MM).ravel()
+    sd = sd_mm / STEP_MM
+    return np.asarray(cv2.getGaussianKernel(2 * round(2.7 * sd) + 1, sd), float).ravel()
 
 
 def _thin_line_kernel() -> Image:

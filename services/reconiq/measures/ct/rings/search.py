@@ -166,10 +166,11 @@ def _leads(slices: list[CtSlice], centre: FloatArray, surveyed: list[CtSlice]) -
 def _confirmed(lead: _Lead) -> Circle | None:
     """The ring that a lead turns out to be, if any. Headers round the centre, so it may move by half a millimetre."""
     centre, radius_mm, score = recentred(_spread(lead.slices, 4), lead.centre, lead.radius_mm, 0.5)
-    if score < lead.needs[0] + _MOVED_CENTRE_SDS:  # An arc, or a faint ring, cannot fix its own centre.
-        centre, radius_mm = lead.centre, lead.radius_mm
-    circle = examined(lead.slices, centre, radius_mm, lead.needs)
-    return circle if is_ring(circle, lead.needs[circle.arc]) else None
+    # An arc, or a faint ring, cannot fix its own centre. And the score of a strong ring levels off, so that its echo
+    # in the filter may draw the fit away. So the lead's own circle is always tried too.
+    places = [(centre, radius_mm)] if score >= lead.needs[0] + _MOVED_CENTRE_SDS else []
+    circles = (examined(lead.slices, *each, lead.needs) for each in (*places, (lead.centre, lead.radius_mm)))
+    return next((each for each in circles if is_ring(each, lead.needs[each.arc])), None)
 
 
 def _marks(circle: Circle) -> FloatArray:
