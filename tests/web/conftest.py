@@ -71,7 +71,7 @@ def device():
 def page(browser, device):
     """A tab that fails its test on a script error, a breach of the security policy or an outside request."""
     faults = []
-    with browser.new_context(**device) as context:
+    with browser.new_context(reduced_motion="reduce", **device) as context:
         context.set_default_timeout(90_000)
         page = context.new_page()
         page.on("pageerror", faults.append)

@@ -14,6 +14,12 @@ from tests.web.voting import await_saved, ballot, screen, skip, smoother_side, s
 
 
 @pytest.fixture
+def device():
+    """A small window, since reading a canvas back takes time in proportion to its area."""
+    return {"viewport": {"width": 800, "height": 520}}
+
+
+@pytest.fixture
 def ranking(fleet):
     return RankingStore(fleet.database)
 
@@ -127,8 +133,9 @@ def test_no_double_click_stray_key_or_early_press_votes_on_a_pair_that_nobody_sa
         ballot(page)
         slip()
         assert page.locator("#count").inner_text() == str(count), slip.__name__
+    page.get_by_role("button", name="Undo").dblclick()
     await_saved(page)
-    assert len(ranking.votes()) == 5
+    assert len(ranking.votes()) == 4
 
 
 def test_zoom_position_and_window_are_linked_and_the_reference_comes_on_request(page, client, ranking):
@@ -138,7 +145,7 @@ def test_zoom_position_and_window_are_linked_and_the_reference_comes_on_request(
     ballot(page)
     expect(page.locator("#reference-image")).to_be_hidden()
     page.keyboard.press("r")
-    page.wait_for_function("document.getElementById('left-image').width < 500")
+    page.wait_for_function("document.getElementById('left-image').width < 300")
 
     def views():
         left, reference, right = (screen(page, side) for side in ("left", "reference", "right"))
@@ -147,12 +154,12 @@ def test_zoom_position_and_window_are_linked_and_the_reference_comes_on_request(
 
     def drag(button):
         page.mouse.down(button=button)
-        page.mouse.move(400, 420, steps=2)
+        page.mouse.move(100, 220, steps=2)
         page.mouse.up(button=button)
 
     seen = [views()]
     for gesture in (lambda: page.mouse.wheel(0, -100), lambda: drag("left"), lambda: drag("right")):
-        page.mouse.move(450, 450)
+        page.mouse.move(150, 250)
         gesture()
         page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
         seen.append(views())

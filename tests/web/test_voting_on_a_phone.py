@@ -81,10 +81,17 @@ def test_a_study_loses_and_doubles_no_vote_through_a_stall_a_reload_and_a_restar
     assert stored() == meant
 
 
-def test_a_vote_is_saved_only_when_the_node_says_so(page, client, ranking):
+def test_a_stalled_image_is_fetched_again_and_a_vote_is_saved_only_when_the_node_says_so(
+    page, client, ranking
+):
     add_pairs(ranking, 4)
-    start(page, client.base_url, "ann")
     page.on("dialog", lambda dialog: dialog.accept())
+    page.route("**/rank/images/*", lambda route: None, times=1)  # This request is never answered.
+    with page.expect_request("**/rank/images/*"):
+        start(page, client.base_url, "ann")
+    expect(page.get_by_role("status")).to_have_text("Loading the next pair…")
+    page.keyboard.press("ArrowDown")
+    page.clock.fast_forward(8000)
     ballot(page)
     # A proxy's own pages are no answer, and the vote outlasts the page on which it was cast.
     page.route(VOTES, lambda route: route.fulfill(status=404, body="no such service"))

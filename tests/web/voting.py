@@ -22,7 +22,8 @@ def ballot(page):
     The page's clock is moved on, which spares the test the moment for which a rater must look.
     """
     skip(page, 1, page.locator("#panes[data-shown^=v], #finished:not([hidden])"))
-    page.clock.run_for(700)
+    page.clock.run_for(20)  # the frame that paints the pair
+    page.clock.fast_forward(650)
     skip(page, 1, page.locator("#panes[data-ballot^=v], #finished:not([hidden])"))
     return page.locator("#panes").get_attribute("data-ballot") or None
 

@@ -39,7 +39,7 @@ function render() {
     shown = ballot;
     viewer.show(ballot?.images ?? []);
     // Two pairs may look much alike, so a short fade tells the rater that this is another.
-    panes.animate({ opacity: [0, 1] }, 150);
+    if (!matchMedia("(prefers-reduced-motion)").matches) panes.animate({ opacity: [0, 1] }, 150);
     return look.show(ballot); // This renders again.
   }
   const finished = ballots.finished && !outbox.entries.length;
@@ -94,10 +94,14 @@ for (const button of buttons) {
     // A clicked button must not keep the focus, or Space would press it again. A key's click has no count.
     if (clicks) button.blur();
     // The system may be set to count even a slow second click as a double click.
-    act(button.dataset.action, clicks > 1 ? null : seenAtPress === undefined ? look.seen : seenAtPress);
+    const { action } = button.dataset;
+    if (clicks > 1 && action === "undo") return;
+    act(action, clicks > 1 ? null : seenAtPress === undefined ? look.seen : seenAtPress);
     seenAtPress = undefined;
   });
 }
+// When a notice is dismissed or the screen is turned, another button may come to lie under the rater's finger.
+element("outbox").addEventListener("click", () => look.restart());
 upright.addEventListener("change", () => look.restart());
 setInterval(render, 1000); // This hides the images when they have gone unconfirmed for too long.
 outbox.send();
