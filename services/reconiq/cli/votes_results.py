@@ -44,7 +44,7 @@ def results(
     if form is Format.TEXT:
         _print(result)
         return
-    fields = {"verdict": result.verdict} | asdict(result)
+    fields = asdict(result) | {"verdict": result.verdict}
     fields["study"]["raters"] = [each._asdict() for each in result.study.raters]
     print(json.dumps(fields, indent=2, default=lambda time: time.isoformat()))
 

@@ -63,7 +63,8 @@ def create(
     with store.database.read() as connection:
         organising.free_name(connection, name)
     series = gather(Gatherer(modality, text_free, leave_out), methods, references or [])
-    kind, found = series[0].volume.modality, []
+    kind = series[0].volume.modality
+    found: list[organising.Slice] = []
     scorer = LiveScorer(load_settings(config, {"data_dir": data_dir}).data_dir / "models", ["perceptual"])
     for each in slices_of(series, slices, store.subject, leave_out):
         organising.check_size(len(methods), len(found) + 1)

@@ -61,8 +61,10 @@ def progress_of(store: RankingStore, only: int | None = None) -> list[Progress]:
         for row in connection.execute(listed.where(studies.c.id == only) if only else listed).all():
             own = versions.c.study_id == row.id
             methods = sorted(connection.scalars(sa.select(versions.c.method).where(own).distinct()))
-            counts = (sa.func.count(each.distinct()) for each in (versions.c.subject, versions.c.slice))
-            cases, slices = connection.execute(sa.select(*counts).where(own)).one()
+            counts = sa.select(
+                sa.func.count(versions.c.subject.distinct()), sa.func.count(versions.c.slice.distinct())
+            )
+            cases, slices = connection.execute(counts.where(own)).one()
             readers = connection.execute(
                 sa.select(raters.c.name, sa.func.count(votes.c.id), sa.func.count(ballots.c.ballot))
                 .add_columns(sa.func.max(votes.c.voted_at))
