@@ -44,9 +44,9 @@ def results(
     if form is Format.TEXT:
         _print(result)
         return
-    fields = asdict(result) | {"verdict": result.verdict}
+    fields = asdict(result)
     fields["study"]["raters"] = [each._asdict() for each in result.study.raters]
-    print(json.dumps(fields, indent=2, default=lambda time: time.isoformat()))
+    print(json.dumps({"verdict": result.verdict, **fields}, indent=2, default=lambda time: time.isoformat()))
 
 
 def _print(result: "Result") -> None:

@@ -26,13 +26,12 @@ _ROUNDING = 1 / 12  # the mean squared error of rounding to grey levels, which k
 def measured(shown: Slice, modality: Modality, scorer: Scorer) -> Slice:
     """The slice with each method's metrics. A metric that is withheld, or needs a missing reference, is left out."""
     clean = decode(shown.reference.png) if shown.reference else None
-    reference = None if clean is None else Volume(clean[None], *clean.shape, modality, Units.DISPLAY)
+    reference = None if clean is None else _volume(clean, modality)
     metrics = {}
     for method, picture in shown.pictures.items():
         pixels = decode(picture.png)
-        volume = Volume(pixels[None], *pixels.shape, modality, Units.DISPLAY)
         try:
-            measures = scorer.score(volume, reference=reference).measures
+            measures = scorer.score(_volume(pixels, modality), reference=reference).measures
         except Unmeasurable:
             measures = {}
         metrics[method] = {name: measures[name].value for name in TITLES if name in measures}
@@ -42,13 +41,18 @@ def measured(shown: Slice, modality: Modality, scorer: Scorer) -> Slice:
     return replace(shown, metrics=metrics)
 
 
+def _volume(pixels: NDArray[np.uint8], modality: Modality) -> Volume:
+    rows, columns = pixels.shape
+    return Volume(pixels[None], rows, columns, modality, Units.DISPLAY)
+
+
 def format_metric(name: str, value: float) -> str:
     digits = {"ssim": 3, "psnr": 1}.get(name, 2)
     return f"{value:z.{digits}f}"
 
 
 def psnr(image: Grey, reference: Grey) -> float:
-    return float(10 * np.log10(WHITE**2 / max(np.mean((image - reference) ** 2), _ROUNDING)))
+    return float(10 * np.log10(WHITE**2 / max(float(np.mean((image - reference) ** 2)), _ROUNDING)))
 
 
 def ssim(image: Grey, reference: Grey) -> float:
