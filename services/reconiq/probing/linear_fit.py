@@ -19,6 +19,7 @@ _REACH = 4  # the taps of the kernel are free up to this many pixels from its ce
 _BLURS = (1.0, 1.6, 2.5, 4.0, 6.5)  # Gaussians with these SDs in pixels stand for the kernel's tails
 _SAMPLES = 3000  # pixels in the fit, which is about 20 for each weight
 _ROUNDS = 3  # of reweighting, which keeps invented structure from bending the fit
+_RINGS_FROM = 0.03  # cycles per pixel; below this the regression would swallow large structures
 _POOLED = 9  # the side of the square of frequencies over which ringing is estimated
 
 
@@ -85,4 +86,5 @@ def _without_ringing(rest: Image, image: Image) -> Image:
 
     cross = left * given.conj()
     transfer = (pooled(cross.real) + 1j * pooled(cross.imag)) / (abs(pooled(abs(given) ** 2)) + 1e-12)
+    transfer[np.hypot(fft.fftfreq(len(rest))[:, None], fft.rfftfreq(rest.shape[1])) < _RINGS_FROM] = 0
     return rest - fft.irfft2(transfer * given, rest.shape)
