@@ -5,6 +5,7 @@ on which the limits were chosen, and otherwise those of other patients.
 """
 
 import argparse
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -136,14 +137,16 @@ def main() -> None:
     random = np.random.default_rng(0)
     # For each kind of case: whether the probe flagged it, and the earliest crossing among sFRC's tiles.
     cases: dict[tuple[str, str, str], list[tuple[bool, float]]] = defaultdict(list)
-    named = []
+    named, seconds = [], []
     for scan in scans(arguments.data, tuning=arguments.tuning):
         image, modality, pixel_mm = scan
         noise = noise_of(scan)
 
         def judged(before: np.ndarray, after: np.ndarray, scan: Scan = scan) -> tuple[tuple, np.ndarray]:
             after = np.rint(after).astype("f4")  # as a DICOM file would hold it
+            started = time.process_time()
             found = find_structure(before[None], after[None], modality=scan.modality, pixel_mm=scan.pixel_mm)
+            seconds.append((time.process_time() - started) * 512**2 / before.size)
             return found.places, sfrc.crossings(before, after, scan.modality, scan.pixel_mm)
 
         outputs = {name: method(image, noise) for name, method in (LINEAR | DENOISERS).items()}
@@ -169,6 +172,7 @@ def main() -> None:
                 named += [(hit.change is Change.REMOVED) == is_erased for hit in hits[:1]]
     _print(cases)
     print(f"named rightly as invented or removed: {np.mean(named):.0%} of {len(named)}")
+    print(f"CPU time for a slice of 512 × 512 pixels: {1000 * np.median(seconds):.0f} ms")
 
 
 def _print(cases: dict[tuple[str, str, str], list[tuple[bool, float]]]) -> None:

@@ -58,6 +58,8 @@ def write_copy(
         "BodyPartExamined": source.acquisition.body_part,
         "ImageOrientationPatient": [*across.tolist(), *down.tolist()],
     } | ({"RescaleType": "HU"} if source.modality is Modality.CT else {})
+    if not source.acquisition.body_part:
+        tags["Laterality"] = None  # The standard wants it present when the part may be one of a pair.
     folder.mkdir(parents=True)
     for image, position_mm in zip(datasets(volume, **tags), positions_mm, strict=True):
         image.ImagePositionPatient = [f"{value:z.3f}" for value in corner + position_mm * normal]
