@@ -93,10 +93,9 @@ def _shown(place: Place, subject: Subject) -> _Shown:
         return _Shown(place, where, contrast, [])
     before, after, change = place.pictures
     scale = np.divide(whole.shape[:2], subject.images.shape[1:])
-    corners = [
-        ((np.add((place.row, place.column), side * len(before) / 2)) * scale)[::-1] for side in (-1, 1)
-    ]
-    cv2.rectangle(whole, *np.rint(corners).astype(int).tolist(), ARTEFACT_COLOUR, 2)
+    centre, half = np.array([place.row, place.column]), len(before) / 2
+    first, last = np.rint([centre - half, centre + half] * scale)[:, ::-1].astype(int).tolist()
+    cv2.rectangle(whole, first, last, ARTEFACT_COLOUR, 2)
     # The window is fitted to the middle of the cut-out, so that a faint structure shows beside bone or air.
     middle = np.s_[:2, *[slice(len(before) * 3 // 8, len(before) * 5 // 8 + 1)] * 2]
     low, high = np.percentile(place.pictures[middle], [1, 99])
@@ -114,7 +113,9 @@ def _picture(
     values: FloatArray, black: float, white: float, tall: float = 1, side: int = _SIDE_PIXELS
 ) -> Picture:
     """`tall` is the height of a pixel over its width."""
-    enlarged = cv2.resize(np.float32(values), (side, round(side * tall)), interpolation=cv2.INTER_CUBIC)
+    enlarged = cv2.resize(
+        values.astype(np.float32), (side, round(side * tall)), interpolation=cv2.INTER_CUBIC
+    )
     grey = np.interp(enlarged, [black, white], [0, 255]).round().astype(np.uint8)
     return np.dstack([grey] * 3)
 

@@ -42,7 +42,7 @@ class Ingredients:
     def mixed(self, weights: np.ndarray, reach: int) -> Image:
         kernel = weights[: -len(_BLURS)].reshape(2 * reach + 1, -1)
         near = cv2.filter2D(self.image, -1, kernel, borderType=cv2.BORDER_REFLECT)
-        return near + np.tensordot(weights[-len(_BLURS) :], self.blurs, 1)
+        return np.asarray(near + np.tensordot(weights[-len(_BLURS) :], self.blurs, 1), np.float32)
 
 
 def unexplained(output: Image, own: Ingredients, neighbours: Sequence[Ingredients], inside: Mask) -> Image:

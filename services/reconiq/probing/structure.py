@@ -80,7 +80,8 @@ class Structure:
         return Structure(tuple(places), self.slices + other.slices)
 
     def __str__(self) -> str:
-        return f"structures invented: {len(self.invented)}, removed: {len(self.removed)}, in {self.slices} slice(s)"
+        searched = f"{self.slices} slice{'s' * (self.slices != 1)}"
+        return f"structures invented: {len(self.invented)}, removed: {len(self.removed)}, in {searched}"
 
     def to_json(self) -> dict[str, Any]:
         counts = {"slices": self.slices, "invented": len(self.invented), "removed": len(self.removed)}
@@ -128,7 +129,7 @@ def _anatomy(own: Ingredients, modality: Modality) -> Mask:
     body = cv2.drawContours(np.zeros(smooth.shape, np.uint8), outlines, -1, 1, cv2.FILLED)
     square = np.ones((2 * _MARGIN + 1,) * 2, np.uint8)
     clear = cv2.erode((own.image > PADDING_HU).view(np.uint8), square, borderValue=0)
-    return (body & clear).view(bool)
+    return np.logical_and(body, clear)
 
 
 def _on_the_same_scale(output: Image, own: Ingredients, inside: Mask) -> Image:
