@@ -49,7 +49,7 @@ def test_a_line_that_powershell_appends_and_a_quoted_phrase_are_read(file):
         (f"Ann rater {ANN}", "first word"),
         (f"{ANN}:rater:Ann", "holds the name of a role"),
         (f"{ANN}é", "ASCII"),
-        (f"{ANN} rater =Ann", "a name starts"),
+        (f"{ANN} rater ==", "a name has"),
         (f"{ANN} rater {'n' * 61}", "at most 60"),
         ("Our tokens for the dashboard", "not one of the roles"),
         ("Token, Role, Name", "not one of the roles"),

@@ -100,10 +100,8 @@ def _holder(fields: list[str]) -> Person:
         raise InvalidInput(
             f"its first word, the token, has fewer than {SHORTEST_TOKEN} characters (`openssl rand -hex 32` makes one)"
         )
-    if name and not (name[0].isalnum() and name.isprintable() and len(name) <= LONGEST_NAME):
-        raise InvalidInput(
-            f"a name starts with a letter or digit, and has at most {LONGEST_NAME} printable characters"
-        )
+    if name and not (any(map(str.isalnum, name)) and name.isprintable() and len(name) <= LONGEST_NAME):
+        raise InvalidInput(f"a name has a letter or digit, and at most {LONGEST_NAME} printable characters")
     return Person(Role(role), name or None)
 
 
