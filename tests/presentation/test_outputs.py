@@ -14,7 +14,7 @@ from reconiq.presentation.csv_table import report_row, write_csv
 from reconiq.presentation.overlay import SITE_COLOURS, key_slice, overlay
 from reconiq.presentation.page import ReportPage
 from reconiq.presentation.terminal import print_reports
-from reconiq.report import Artefact, Curve, Evidence, Measure, Report, Site, Status
+from reconiq.report import Artefact, Curve, Evidence, Measure, Report, Site, Status, Verdict
 from reconiq.volume import Acquisition, Modality, Spacing, Units, Volume
 
 VOLUME = Volume(np.zeros((3, 64, 64)), 64, 64, Modality.CT, Units.HU, Spacing(1, 0.5, 1))
@@ -98,3 +98,12 @@ def test_the_curves_behind_a_dprime_through_a_twin_are_drawn():
 def test_the_twin_that_the_node_found_is_called_one():
     report = Report(Status.SCORED, borrowed={"reference": "the exam's series 2"})
     assert "Borrowed (Conventional twin): from the exam's series 2" in remarks(report)
+
+
+def test_the_summary_names_a_failing_insert_although_it_has_no_column():
+    verdicts = {"insert_teflon_hu": Verdict.against(925, "a manual", least=941)}
+    phantom = REPORT.merged(Report(measures={"insert_teflon_hu": Measure(925, 922, 928)}, verdicts=verdicts))
+    page = ReportPage()
+    for report in (REPORT, phantom):
+        page.add(report, None)
+    assert page.html().count("Fails: Teflon insert") == 1
