@@ -14,6 +14,7 @@ from reconiq.measures.phantom.ct_modules import sections_of
 from reconiq.measures.phantom.ct_noise import nps_mean_per_mm, nps_peak_per_mm
 from reconiq.measures.phantom.water import uniformity_hu, water_hu
 from reconiq.presentation.csv_table import report_row
+from reconiq.reading import read_volume
 from reconiq.report import Anatomy, Module, ModuleKind, Outcome, Report
 from reconiq.rpc.reports import report_from_proto, report_to_proto
 from reconiq.scoring.assessor import BundledScorer
@@ -203,3 +204,11 @@ def test_a_real_catphan_reads_as_it_does_in_pylinac(data):
     # pylinac 3.49's CTP486 gives these means over the three slices: 12.66 at the centre, and 13.30 at the right.
     assert water_hu(phantom).measure.value == approx(12.66, abs=0.2)
     assert uniformity_hu(phantom).measure.value == approx(13.30 - 12.66, abs=0.2)
+
+
+def test_a_corner_of_an_even_organ_is_no_phantom(data):
+    volume = read_volume(data / "ct/phantoms/thorax")
+    corner = replace(
+        volume, slices=volume.image(18)[None, 199:313, 142:256], rows=114, columns=114, positions_mm=None
+    )
+    assert CtScan(corner).anatomy is not Anatomy.PHANTOM

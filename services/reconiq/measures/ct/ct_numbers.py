@@ -56,7 +56,9 @@ def air_hu(scan: CtScan) -> Finding:
     check_ratio(scan.volume.acquisition)
     found, pixels = [], []
     for ct_slice, even in _even_cells(scan):
-        middles = np.asarray(cv2.resize(ct_slice.hu, even.shape[::-1], interpolation=cv2.INTER_NEAREST))
+        middles = np.asarray(
+            cv2.resize(ct_slice.hu, even.shape[::-1], interpolation=cv2.INTER_NEAREST), np.float32
+        )
         # Padding has one value all over, and noise never does.
         is_flat = (middles == ct_slice.coarse) & (_spread(middles) == 0)
         taken = cv2.dilate((ct_slice.body | is_flat).view(np.uint8), _margin(ct_slice)).view(np.bool_)
@@ -102,7 +104,7 @@ def _peak(values: Image, start_hu: float, reach_hu: float) -> float:
     """Climb to the nearest peak of the values' histogram, by moving to the mean of those within reach."""
     ordered = np.sort(values)
     sums = np.r_[0, ordered.cumsum(dtype=np.float64)]
-    peak_hu = float(ordered[min(np.searchsorted(ordered, np.float32(start_hu)), len(ordered) - 1)])
+    peak_hu = float(ordered[min(int(np.searchsorted(ordered, np.float32(start_hu))), len(ordered) - 1)])
     for _ in range(20):
         first, last = np.searchsorted(ordered, np.array([peak_hu - reach_hu, peak_hu + reach_hu], np.float32))
         peak_hu = float((sums[last] - sums[first]) / (last - first))

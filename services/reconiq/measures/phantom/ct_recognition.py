@@ -25,6 +25,7 @@ _FAT_HU, _MIXED_FAT_SHARES, _FLAT_RIPPLE_HU = -45, (0.08, 0.9), 4
 _TURNED_SHARE_WITH_BONE = 0.8
 # Muscle, liver or a tumour can fill a field that is smaller than this, and be nearly as even as plastic.
 _SMALL_FIELD_MM2 = 12_000
+_SCRAP_MM2 = 1000  # Less material than this proves nothing, however even it is.
 # Bone is this much denser than the body. A body of another shape may hold the first share of it, and one whose
 # surface is out of view may hold the second, which allows for a few dense rods.
 _BONE_CONTRAST_HU, _MOST_BONE_SHARE, _MOST_ROD_SHARE = 180, 0.005, 0.04
@@ -120,9 +121,12 @@ def _looks_made(ct_slice: CtSlice) -> bool:
         return False
     if ct_slice.lung.any() and not has_rods:
         return False
-    if surface and not surface.is_turned and not has_rods:
+    area_mm2 = len(levels) * ct_slice.cell_mm**2
+    is_small = area_mm2 < _SMALL_FIELD_MM2 and not has_rods
+    if is_small and area_mm2 < _SCRAP_MM2:
+        return False
+    if surface and not surface.is_turned and not has_rods and not is_small:
         return bool(bone_share < _MOST_BONE_SHARE and _spread(levels, 0.75) < 3 + 0.7 * noise)
-    is_small = len(levels) * ct_slice.cell_mm**2 < _SMALL_FIELD_MM2 and not has_rods
     most_spread = 1 + 0.22 * noise if is_small else 2 + 0.35 * noise
     return bool((has_rods or bone_share < _MOST_ROD_SHARE) and _spread(levels, 0.5) < most_spread)
 

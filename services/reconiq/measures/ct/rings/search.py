@@ -32,6 +32,7 @@ def _needs(whole: float, arc: float) -> FloatArray:
 _AT_A_KNOWN_CENTRE, _IN_ONE_SLICE = _needs(4.5, 5.2), _needs(5.5, 6)
 _AT_A_SECOND_CENTRE, _AT_A_GUESSED_CENTRE = _needs(5.2, 6), _needs(6.3, 8)
 _MOVED_CENTRE_SDS = 0.4
+_ECHO_DRAWS_MM = 1
 # About a guessed centre, a fainter line may be an organ's overshoot, and a stronger one a bone or a device.
 _LEAST_GUESSED_MM, _LEAST_GUESSED_HU, _MOST_GUESSED_HU = 18, 6, 100
 _USUAL_OFFSET_SHARE = 0.7  # A stated centre that is further towards the image's edge may be a lost origin.
@@ -166,11 +167,13 @@ def _leads(slices: list[CtSlice], centre: FloatArray, surveyed: list[CtSlice]) -
 def _confirmed(lead: _Lead) -> Circle | None:
     """The ring that a lead turns out to be, if any. Headers round the centre, so it may move by half a millimetre."""
     centre, radius_mm, score = recentred(_spread(lead.slices, 4), lead.centre, lead.radius_mm, 0.5)
-    # An arc, or a faint ring, cannot fix its own centre. And the score of a strong ring levels off, so that its echo
-    # in the filter may draw the fit away. So the lead's own circle is always tried too.
-    places = [(centre, radius_mm)] if score >= lead.needs[0] + _MOVED_CENTRE_SDS else []
-    circles = (examined(lead.slices, *each, lead.needs) for each in (*places, (lead.centre, lead.radius_mm)))
-    return next((each for each in circles if is_ring(each, lead.needs[each.arc])), None)
+    if score < lead.needs[0] + _MOVED_CENTRE_SDS:  # An arc, or a faint ring, cannot fix its own centre.
+        centre, radius_mm = lead.centre, lead.radius_mm
+    circle = examined(lead.slices, centre, radius_mm, lead.needs)
+    if abs(radius_mm - lead.radius_mm) >= _ECHO_DRAWS_MM and not is_ring(circle, lead.needs[circle.arc]):
+        # The score of a strong ring levels off, so that its echo in the filter may draw the fit away.
+        circle = examined(lead.slices, centre, lead.radius_mm, lead.needs)
+    return circle if is_ring(circle, lead.needs[circle.arc]) else None
 
 
 def _marks(circle: Circle) -> FloatArray:
