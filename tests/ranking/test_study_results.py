@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.stats import binomtest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from sklearn.linear_model import LogisticRegression
 
@@ -42,6 +43,16 @@ def test_a_method_that_never_lost_has_firths_closed_form(count):
     lead = Fit(Outcomes(each % 4, each // 4, each * 0, each * 0 + 1, ones, ones), 2).lead(0, 1)
     assert lead.value == approx(np.log((count + 0.5) / 0.5), abs=1e-4)
     assert lead.low is None if count < 5 else 0 < lead.low < lead.value - 1
+
+
+@pytest.mark.parametrize(("cases", "is_clear"), [(2, False), (3, True), (10, True)])
+def test_many_slices_of_few_cases_do_not_make_agreement_sure(cases, is_clear):
+    each, ones = np.arange(600), np.ones(600)
+    fit = Fit(Outcomes(each % 2, each // 2 % cases, each * 0, each * 0 + 1, ones, ones), 2)
+    exact = binomtest(2 * cases, 2 * cases).proportion_ci().low
+    assert fit.lead(0, 1).as_share().low == approx(exact)
+    assert fit.lead(1, 0).as_share().high == approx(1 - exact)
+    assert (fit.lead(0, 1).low > 0) == is_clear
 
 
 def test_ssim_and_psnr_are_those_of_scikit_image():

@@ -96,7 +96,14 @@ class Fit:
     def lead(self, method: int, other: int) -> Estimate:
         """One method's score minus another's, which is the log-odds that it is preferred."""
         unit = np.eye(len(self.scores))
-        return self._estimate(unit[method] - unit[other])
+        found = self._estimate(unit[method] - unit[other])
+        if found.low is None or found.high is None:
+            return found
+        # Votes that all agree cannot show how alike one rater's votes on one case are, so those may count as one.
+        # No interval is surer than the exact binomial one for that many votes that all agree.
+        share = 0.025 ** (1 / (int(self._cell.max()) + 1))
+        surest = float(np.log(share / (1 - share)))
+        return Estimate(found.value, min(found.low, surest), max(found.high, -surest))
 
     def _estimate(self, contrast: Floats) -> Estimate:
         """The interval comes from how much each rater's votes, and each case's, pull on the estimate.
