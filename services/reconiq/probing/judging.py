@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from reconiq.errors import InvalidInput, Unmeasurable
+from reconiq.probing.habits import habits, within_window
 from reconiq.probing.methods import check_same_picture, checked_images
 from reconiq.probing.observers import Sighting, contrast_kept, dprime, threshold
 from reconiq.probing.planting import Copy, Trial
@@ -92,16 +93,19 @@ def judge(
         return output
 
     result = _probe(trial, _View(trial, checked, RANDOM_DRAWS if is_random else 1), name, is_random)
-    return replace(result, structure=_structure(trial, result.outputs))
+    seen = [note for pair in zip(trial.subjects, result.outputs, strict=True) for note in habits(*pair)]
+    notes = [*dict.fromkeys(seen), *result.notes]
+    return replace(result, structure=_structure(trial, result.outputs), notes=notes)
 
 
 def _structure(trial: Trial, outputs: list[Image]) -> Structure | None:
     found = Structure()
     for scan, (subject, output) in enumerate(zip(trial.subjects, outputs, strict=True)):
         pixel_mm = float(np.sqrt(np.prod(subject.pixel_mm)))
+        given, cut_off = within_window(subject, output)
         with suppress(Unmeasurable):
             found += find_structure(
-                subject.images, output, modality=subject.modality, pixel_mm=pixel_mm, scan=scan
+                given, output, modality=subject.modality, pixel_mm=pixel_mm, scan=scan, left_out=cut_off
             )
     return found if found.slices else None
 

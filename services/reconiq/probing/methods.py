@@ -19,6 +19,7 @@ _COARSE_BLUR_PIXELS = 3.0
 _LEAST_CORRELATION = 0.5
 _HU_SLOPES = (0.02, 5.0)  # Output that follows HU more weakly or strongly than this is in some other unit.
 _AIR_HU = -500
+_NARROWEST_WINDOW_HU, _LARGEST_SHIFT_HU = 30, 4
 _FURTHEST_SHIFT_PIXELS = 1.5
 
 
@@ -74,12 +75,24 @@ def check_same_picture(name: str, output: Image, original: Image, modality: Moda
     slope = likeness * float(after.std() / before.std())
     if modality is Modality.CT and not _HU_SLOPES[0] < slope < _HU_SLOPES[1]:
         raise InvalidInput(f"{name} must return HU, but its output changes by {slope:.2g} for each HU")
-    if modality is Modality.CT and original.min() < _AIR_HU and output.min() >= 0 and output.max() <= 255:
+    if modality is Modality.CT and _is_for_display(output, original):
         raise InvalidInput(
             f"{name} must return HU, but its output lies between 0 and 255, as a display's does"
         )
     if (shift := _shift_pixels(output, original)) > _FURTHEST_SHIFT_PIXELS:
         raise InvalidInput(f"{name} moved the images by {shift:.0f} pixels; they must lie as the input does")
+
+
+def _is_for_display(output: Image, original: Image) -> bool:
+    """Whether CT came back as grey levels. HU that were cut to a brain window lie between 0 and 255 too."""
+    low, high = float(output.min()), float(output.max())
+    if original.min() >= _AIR_HU or low < 0 or high > 255:
+        return False
+    change = output - original.clip(low, high)
+    within = change[(original > low) & (original < high)]
+    if high - low < _NARROWEST_WINDOW_HU or not within.size:
+        return True
+    return bool(max(abs(np.median(within)), abs(change.mean())) > _LARGEST_SHIFT_HU)
 
 
 def differ(first: Image, second: Image) -> bool:

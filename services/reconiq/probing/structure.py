@@ -89,12 +89,18 @@ class Structure:
 
 
 def find_structure(
-    before: Image, after: Image, *, modality: Modality, pixel_mm: float, scan: int = 0
+    before: Image,
+    after: Image,
+    *,
+    modality: Modality,
+    pixel_mm: float,
+    scan: int = 0,
+    left_out: Mask | None = None,
 ) -> Structure:
     """What a method invented or removed in turning the (slice, row, column) stack `before` into `after`.
 
     The output may be on another scale. Slices that hold too little anatomy are passed over, and `Unmeasurable` is
-    raised if all do. `scan` is copied to each place.
+    raised if all do. `scan` is copied to each place. Voxels that are `left_out` are not searched.
     """
     if before.ndim != 3 or before.shape != after.shape:
         raise InvalidInput(f"two stacks of one shape were expected, not {before.shape} and {after.shape}")
@@ -110,6 +116,8 @@ def find_structure(
         }
         own = near.pop(index)
         inside = _anatomy(own, modality)
+        if left_out is not None:
+            inside &= ~left_out[index]
         if inside.sum() < _LEAST_PIXELS:
             continue
         output = _on_the_same_scale(np.ascontiguousarray(after[index], np.float32), own, inside)
