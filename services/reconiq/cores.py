@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -111,6 +112,37 @@ def map_slices(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             ]
         results.append(checked(item))
     return results
+
+
+def from_both_ends(jobs: Sequence[Callable[[], Result]], *, alone: bool = False) -> list[Result]:
+    """The result of each job, in order. Unless `alone`, a free core works back from the last job.
+
+    Neighbouring jobs tend to share their steps, so the two threads seldom wait for each other. Unlike the work of
+    `map_slices`, a job may call that function.
+    """
+    results: dict[int, Result] = {}
+    waiting = deque(enumerate(jobs))
+
+    def work(take: Callable[[], tuple[int, Callable[[], Result]]]) -> None:
+        try:
+            while True:
+                try:
+                    place, job = take()
+                except IndexError:
+                    return
+                stop_if_abandoned()
+                results[place] = job()
+        finally:
+            waiting.clear()  # If this thread fails, the other stops after its present job.
+
+    if not alone and max(1, len(_SERIES)) < usable_cores():
+        with ThreadPoolExecutor(1, "measures") as second:
+            backwards = second.submit(copy_context().run, work, waiting.pop)
+            work(waiting.popleft)
+            backwards.result()
+    else:
+        work(waiting.popleft)
+    return [results[place] for place in range(len(jobs))]
 
 
 if hasattr(os, "register_at_fork"):

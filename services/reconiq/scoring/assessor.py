@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial, reduce
 from pkgutil import resolve_name
 from typing import Any
 
-from reconiq.abandon import stop_if_abandoned
 from reconiq.catalogue import CATALOGUE, SEARCHES, Definition, Method, Search, methods_for
-from reconiq.cores import map_slices
+from reconiq.cores import from_both_ends, map_slices
 from reconiq.errors import Absent, InvalidBundle, ReconiqError, Unmeasurable
 from reconiq.families import FAMILIES, family_of
 from reconiq.measures.common.scan import Scan
@@ -16,6 +16,8 @@ from reconiq.runtime.bundle import NOT_IN_BUNDLE, Bundle
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.tolerances import NO_LIMIT
 from reconiq.volume import Modality, Units
+
+_MOST_PIXELS_SIDE_BY_SIDE = 1024**2
 
 
 class FamilyAssessor:
@@ -44,17 +46,18 @@ class FamilyAssessor:
         self._searches = {each: resolve_name(each.function) for each in SEARCHES if each.family in families}
 
     def assess(self, scan: Scan) -> Report:
-        report = Report()
-        for entry, method in methods_for(scan.volume.modality, scan.anatomy):
-            if method in self._functions:
-                stop_if_abandoned()
-                taken = self._take(entry, method, scan)
-                report = report.merged(replace(taken, task=scan.task if entry.uses_task else None))
-        for search in self._searches:
-            if search.modality == scan.volume.modality:
-                stop_if_abandoned()
-                report = report.merged(self._look_for(search, scan))
-        return report
+        modality = scan.volume.modality
+        jobs = [
+            *(
+                partial(self._take, *each, scan)
+                for each in methods_for(modality, scan.anatomy)
+                if each[1] in self._functions
+            ),
+            *(partial(self._look_for, each, scan) for each in self._searches if each.modality == modality),
+        ]
+        # Two measures at once would need more memory than is set aside for a large matrix.
+        is_large = scan.volume.rows * scan.volume.columns > _MOST_PIXELS_SIDE_BY_SIDE
+        return reduce(Report.merged, from_both_ends(jobs, alone=is_large), Report())
 
     def _look_for(self, search: Search, scan: Scan) -> Report:
         """A report of one kind of artefact, which is empty unless it is seen."""
@@ -75,7 +78,9 @@ class FamilyAssessor:
         name = entry.name
         needed = [method.bundle] if method.bundle else []
         report = Report(
-            methods={name: method.version}, models={each: self._versions[each] for each in needed}
+            methods={name: method.version},
+            models={each: self._versions[each] for each in needed},
+            task=scan.task if entry.uses_task else None,
         )
         try:
             finding = self._functions[method](

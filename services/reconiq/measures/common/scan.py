@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
+from threading import RLock
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from reconiq.borrowed import Borrowed
@@ -31,6 +32,7 @@ class Scan:
         self.borrowed = borrowed or Borrowed()
         self.survey = take_survey(volume, self.background)
         self.cache: dict[Hashable, Any] = {}
+        self.locks: dict[Hashable, RLock] = {}
 
     @property
     def background(self) -> Background | None:
@@ -69,18 +71,19 @@ def once_per_scan(
     """Cache a function's result on the scan that is its first argument, for measures that share a step.
 
     The other arguments must be hashable, and are part of the key. An `Unmeasurable` is cached too, and is
-    raised again for each caller.
+    raised again for each caller. A second thread that needs the step waits for the first to finish it.
     """
 
     @functools.wraps(work)
     def cached(scan: AnyScan, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Outcome:
         key = (work, arguments, *options.items())
-        if key not in scan.cache:
-            try:
-                scan.cache[key] = work(scan, *arguments, **options)
-            except Unmeasurable as reason:
-                # Only the message is kept, because the error's traceback would keep the pixels in memory.
-                scan.cache[key] = type(reason)(*reason.args)
+        with scan.locks.setdefault(key, RLock()):
+            if key not in scan.cache:
+                try:
+                    scan.cache[key] = work(scan, *arguments, **options)
+                except Unmeasurable as reason:
+                    # Only the message is kept, because the error's traceback would keep the pixels in memory.
+                    scan.cache[key] = type(reason)(*reason.args)
         if isinstance(scan.cache[key], Unmeasurable):
             raise type(scan.cache[key])(*scan.cache[key].args)
         return scan.cache[key]

@@ -157,8 +157,8 @@ def _screen(
     Returns the (slice, row, column) thumbnails, the (slice, 2) `_roughness`, the (slice, pixel) samples,
     the decoded slices if the volume is small enough to keep, and what is wrong with each damaged slice.
     """
-    count, size = len(volume), (_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS)
-    thumbnails = np.zeros((count, *size), np.float32)
+    count = len(volume)
+    thumbnails = np.zeros((count, _THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS), np.float32)
     roughness = np.zeros((count, 2))
     # The grid is denser in a short series, so that any series gives enough pixels for a histogram.
     stride = max(1, round(np.sqrt(volume.rows * volume.columns * min(count, 64) / _SAMPLED_PIXELS)))
@@ -184,12 +184,20 @@ def _screen(
                 samples[index] = image[grid].ravel()
                 # This is four times as fast as `np.maximum`.
                 image = image.clip(background.floor, np.inf, out=floored)
-            thumbnails[index] = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+            thumbnails[index] = _thumbnail(image)
             roughness[index] = _roughness(image)
 
     step = min(_SLICES_PER_JOB, -(-count // usable_cores()))
     map_slices(screen, [range(count)[first : first + step] for first in range(0, count, step)])
     return thumbnails, roughness, samples, images, faults
+
+
+def _thumbnail(image: Image) -> Image:
+    """Block means. Where the blocks are whole, a product averages their rows in half of OpenCV's time."""
+    rows, left_over = divmod(len(image), _THUMBNAIL_PIXELS)
+    if not left_over:
+        image = np.full(rows, 1 / rows, np.float32) @ image.reshape(_THUMBNAIL_PIXELS, rows, -1)
+    return np.asarray(cv2.resize(image, (_THUMBNAIL_PIXELS,) * 2, interpolation=cv2.INTER_AREA))
 
 
 def _floored(volume: Volume, index: int, background: Background | None) -> Image:
