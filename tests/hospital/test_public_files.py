@@ -17,7 +17,6 @@ REFUSED = {
     "ct/odd/tilted-export/S1000/DIRFILE": ("skipped", "directory file"),
     "ct/odd/tilted-export/S2010/DIRFILE": ("skipped", "directory file"),
     "ct/odd/tilted-export/S1000/I10": ("skipped", "localizer"),
-    "ct/odd/tilted-export/S2010/I270": ("skipped", "soft tissue"),  # a lone slice of an empty skull
     "ct/odd/tilted-export/S4010/I10": ("skipped", "screen capture"),
     "mr/dicom/philips-raw-data.dcm": ("skipped", "raw data"),
     "mr/dicom/LICENSE": ("skipped", "not a DICOM"),
