@@ -14,8 +14,6 @@ from pydicom import dcmread
 
 from reconiq import logs
 from reconiq.acquisition.typed import masked, pieces
-from reconiq.database.engine import Database
-from reconiq.database.migrate import migrate
 from reconiq.fleet.drift import metrics
 from reconiq.fleet.query import Query
 from reconiq.fleet.words import typed_in
@@ -25,6 +23,7 @@ from reconiq.pacs.worker import Worker
 from reconiq.reading import Blob
 from reconiq.web.server import WebServer
 from reconiq.web.settings import WebSettings
+from tests.databases import new_sqlite
 from tests.fleet.drift.exams import SOFT, START, Fleet, series
 from tests.pacs import planting
 from tests.pacs.pipelines import Pipeline
@@ -41,7 +40,7 @@ def hidden(text):
 
 @pytest.fixture
 def fleet(tmp_path):
-    migrate(database := Database(tmp_path / "reconiq.db"))
+    database = new_sqlite(tmp_path / "reconiq.db")
     yield Fleet(database)
     database.close()
 

@@ -2,17 +2,14 @@ import pytest
 from typer.testing import CliRunner
 
 from reconiq.cli.votes import app
-from reconiq.database.engine import Database
-from reconiq.database.migrate import migrate
 from reconiq.ranking.store import RankingStore
+from tests.databases import new_sqlite
 
 
 @pytest.fixture
 def new_store(tmp_path):
     def make(name):
-        database = Database(tmp_path / f"{name}.db")
-        migrate(database)
-        return RankingStore(database)
+        return RankingStore(new_sqlite(tmp_path / f"{name}.db"))
 
     return make
 

@@ -4,13 +4,12 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from reconiq.database.engine import Database
-from reconiq.database.migrate import migrate
 from reconiq.fleet.drift.monitor import Monitor
 from reconiq.fleet.drift.settings import DriftSettings
 from reconiq.fleet.store import ResultStore
 from reconiq.web.server import WebServer
 from reconiq.web.settings import WebSettings
+from tests.databases import new_sqlite
 from tests.fleet.drift.exams import Fleet
 from tests.programs import program
 from tests.web.people import LINES
@@ -22,8 +21,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture
 def fleet(tmp_path):
-    database = Database(tmp_path / "reconiq.db")
-    migrate(database)
+    database = new_sqlite(tmp_path / "reconiq.db")
     fleet = Fleet(database)
     monitor = Monitor(DriftSettings(live_days=36_500))
     fleet.store = ResultStore(

@@ -39,7 +39,8 @@ def run(settings: Settings, stop: threading.Event, announce: Callable[[dict[str,
         live = _live_scorer(settings, settings.families, outer) if settings.families else None
         scorer: LiveScorer | RemoteScorer | None = live
         if roles & {Role.GATEWAY, Role.WORKER, Role.WEB}:
-            from reconiq.node import fleet_roles
+            with starting():
+                from reconiq.node import fleet_roles
 
             if (store := fleet_roles.await_store(settings, outer, stop)) is None:
                 return

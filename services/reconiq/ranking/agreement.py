@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from scipy.stats import binomtest
-
 from reconiq.ranking.vote import Choice, Vote
 from reconiq.report import Measure
 
@@ -97,5 +95,7 @@ def _rater(
 def _share(outcomes: list[bool]) -> Measure | None:
     if not outcomes:
         return None
+    from scipy.stats import binomtest  # Importing this would add half a second to every node's start.
+
     test = binomtest(sum(outcomes), len(outcomes))
     return Measure(test.statistic, *test.proportion_ci(method="wilson"))

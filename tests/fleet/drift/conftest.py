@@ -1,7 +1,6 @@
 import pytest
 
-from reconiq.database.engine import Database
-from reconiq.database.migrate import migrate
+from tests.databases import new_sqlite
 from tests.fleet.drift.exams import Fleet
 
 
@@ -10,8 +9,7 @@ def new_fleet(tmp_path_factory):
     databases = []
 
     def make(**settings):
-        databases.append(Database(tmp_path_factory.mktemp("fleet") / "results.db"))
-        migrate(databases[-1])
+        databases.append(new_sqlite(tmp_path_factory.mktemp("fleet") / "results.db"))
         return Fleet(databases[-1], **settings)
 
     yield make

@@ -1,13 +1,12 @@
 import pytest
 
-from reconiq.database.engine import Database
-from reconiq.database.migrate import migrate
+from tests.databases import new_sqlite
 from tests.pacs.borrowing.exams import Site
 
 
 @pytest.fixture
 def site(tmp_path):
-    migrate(database := Database(tmp_path / "results.db"))
+    database = new_sqlite(tmp_path / "results.db")
     yield Site(database, tmp_path / "spool")
     database.close()
 

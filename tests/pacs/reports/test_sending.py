@@ -10,8 +10,6 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, EnhancedSRStorage, Secon
 from pynetdicom import AE, evt
 from pytest import approx
 
-from reconiq.database.engine import Database
-from reconiq.database.migrate import migrate
 from reconiq.database.schema import now
 from reconiq.errors import Unavailable
 from reconiq.fleet import outbox
@@ -26,10 +24,13 @@ from reconiq.report import Measure, Report, Status, Task
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import datasets
 from reconiq.volume import Acquisition
+from tests.databases import new_sqlite
 from tests.pacs.reports.judges import dumped, errors
 from tests.programs import free_port
 
 SERIES, STUDY = "1.2.3.4", "1.2.3"
+# Images that share a position but differ in time would be two scans, each with its own report.
+ONE_SCAN = {"SeriesInstanceUID": SERIES, "StudyInstanceUID": STUDY, "AcquisitionTime": "120000"}
 REPORT = Report(
     series_uid=SERIES,
     modality="CT",
@@ -52,8 +53,7 @@ class Site:
 
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch, self.port = folder, monkeypatch, free_port()
-        self.database = Database(folder / "results.db")
-        migrate(self.database)
+        self.database = new_sqlite(folder / "results.db")
         self.store = ResultStore(self.database, followers=[owe_reports])
         self.spool = FolderSpool(folder / "spool", reserve_mib=0)
         self.reporters = {}
@@ -73,9 +73,7 @@ class Site:
 
     def score(self, slices=2, origin=Origin.RECEIVED, **tags):
         volume = chest_volume(slices=slices, pixels=64)
-        for number, image in enumerate(
-            datasets(volume, SeriesInstanceUID=SERIES, StudyInstanceUID=STUDY, **tags)
-        ):
+        for number, image in enumerate(datasets(volume, **ONE_SCAN | tags)):
             image.SOPInstanceUID = f"{SERIES}.{number}"
             image.save_as(encoded := io.BytesIO(), enforce_file_format=True)
             with self.spool.incoming([encoded.getvalue()]) as file:
@@ -255,7 +253,7 @@ def test_a_report_without_images_is_recorded_as_undelivered_until_its_result_is_
 def test_one_damaged_file_does_not_hold_up_the_report(site):
     site.start_pacs()
     site.score()
-    [image] = datasets(chest_volume(slices=1, pixels=64), SeriesInstanceUID=SERIES, StudyInstanceUID=STUDY)
+    [image] = datasets(chest_volume(slices=1, pixels=64), **ONE_SCAN)
     image.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
     image.save_as(encoded := io.BytesIO(), enforce_file_format=True)
     with site.spool.incoming([encoded.getvalue()[:-500]]) as file:
