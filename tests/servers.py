@@ -19,10 +19,12 @@ S3_KEYS = {"s3_access_key": "reconiq", "s3_secret_key": "a-secret-for-tests"}
 
 
 def eventually(condition, seconds=120, explain=str):
-    deadline = time.monotonic() + seconds
+    """A costly condition is tried less often, so that it leaves the processor to the work that it waits for."""
+    deadline = (started := time.monotonic()) + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"the condition was never met {explain()}"
-        time.sleep(0.05)
+        time.sleep(min(0.5, max(0.05, 8 * (time.monotonic() - started))))
+        started = time.monotonic()
     return found
 
 
