@@ -2,8 +2,9 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: install demo test lint protos bench detectability-bundle
+.PHONY: install demo test test-all lint protos bench detectability-bundle
 
 install: .venv/.everything
 
@@ -11,7 +12,10 @@ demo: .venv/.base
 	$(BIN)/reconiq demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) -m "not long"
+
+test-all: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

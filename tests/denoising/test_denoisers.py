@@ -58,6 +58,7 @@ def is_right(ratio):
     return 0.6 <= ratio <= 1.25
 
 
+@pytest.mark.long
 def test_one_scan_withholds_or_mends_most_wrong_values_and_keeps_the_linear_ones(cases):
     """Not every one: docs/validation/denoising.md gives the share that gets through."""
     wrong = [case for case in cases if not is_right(case.uncorrected)]

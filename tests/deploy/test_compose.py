@@ -85,6 +85,7 @@ def test_ports_are_on_loopback_and_secrets_are_private_and_kept(tmp_path):
 
 
 @isolated
+@pytest.mark.long
 def test_a_series_goes_round_and_every_dashboard_query_returns_data(tmp_path):
     config = prepared(tmp_path / "deploy")
 

@@ -50,6 +50,7 @@ def bearer(tokens):
 
 
 @isolated
+@pytest.mark.long
 def test_default_values_score_promote_and_restore(tmp_path):
     release = Release(tmp_path, render(QUICK))
     pods, secret = release.pods, release.secrets["reconiq-credentials"]
@@ -109,6 +110,7 @@ def test_default_values_score_promote_and_restore(tmp_path):
 
 
 @isolated
+@pytest.mark.long
 def test_production_values_with_outside_stores_and_client_certificates(tmp_path):
     authority = trustme.CA()
     issued = authority.issue_cert(*(f"reconiq-{role}" for role in ("web", *FAMILIES)), "127.0.0.1")

@@ -43,6 +43,7 @@ def finished(tmp_path_factory):
     return scans, output
 
 
+@pytest.mark.long
 def test_the_quick_study_reports_every_observer_on_unseen_patients(finished, tmp_path):
     scans, output = finished
     results = json.loads((output / "results.json").read_text())

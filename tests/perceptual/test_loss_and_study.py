@@ -78,6 +78,7 @@ def test_two_black_images_are_a_perfect_match():
     assert STOCK_METRICS["VIF"](black, black) == STOCK_METRICS["HaarPSI"](black, black) == 1
 
 
+@pytest.mark.long
 def test_the_quick_study_runs_every_step(data, tmp_path):
     run = reconiq("study", "perceptual", "--data", data, "--out", tmp_path, "--quick")
     assert run.returncode == 0, run.stderr

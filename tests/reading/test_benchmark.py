@@ -1,8 +1,11 @@
+import pytest
+
 from benchmarks import header_parser
 from benchmarks.processes import by_cores
 from benchmarks.reading import measure
 
 
+@pytest.mark.long
 def test_the_benchmarks_run_small():
     timings = measure("jpeg-ls", slices=4, repeats=1)
     assert timings.keys() >= {"pydicom", "headers", "read", "score"}

@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.programs import reconiq
 
 
+@pytest.mark.long
 def test_the_quick_study_finds_single_scans_close_to_the_truth(tmp_path):
     run = reconiq("study", "validity", "--quick", "--out", tmp_path, check=True)
     findings = json.loads((tmp_path / "findings.json").read_text())

@@ -22,6 +22,7 @@ BRIEFLY = {
 
 
 @pytest.mark.timeout(900)  # six programs start, and one exports ONNX graphs
+@pytest.mark.long
 def test_the_manuals_commands_lead_from_votes_in_a_browser_to_a_served_model(page, tmp_path):
     for patient in range(2):
         for kernel in ("soft", "sharp"):

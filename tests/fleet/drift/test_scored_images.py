@@ -1,12 +1,14 @@
 """A small run of benchmarks/drift.py, and the proof that it charts as the node does."""
 
 import numpy as np
+import pytest
 
 from benchmarks import drift
 from reconiq.fleet.drift import ewma
 from tests.fleet.drift.exams import series
 
 
+@pytest.mark.long
 def test_a_fall_in_dose_shows_in_scored_images_and_larger_patients_do_not():
     recipes = {"thin soft tissue": drift.RECONSTRUCTIONS["thin soft tissue"]}
     scores = drift.score_fleet(24, modulated=True, pixels=384, recipes=recipes)
