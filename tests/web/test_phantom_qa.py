@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
+import reconiq
 from reconiq.errors import InvalidInput
 from reconiq.fleet.drift.resets import reset_baseline
 from reconiq.fleet.exam_tables import exam_doses
@@ -16,6 +17,7 @@ from reconiq.fleet.qa.tolerances import Tolerance, verdicts_on
 from reconiq.fleet.result import Origin
 from reconiq.measures.phantom.acr import PARTLY_SEEN
 from reconiq.report import Anatomy, Measure, Verdict
+from reconiq.synthetic.phantom import WATER, phantom_volume
 from reconiq.tolerances import PUBLISHED
 from tests.fleet.drift.exams import Fleet, series, when
 
@@ -95,6 +97,19 @@ def test_verdicts_and_alerts_follow_the_sites_tolerances_and_intervals(fleet, cl
     assert [each.outcome for each in fleet.read(alerts.latest, ended=True)] == ["withdrawn"]
     with pytest.raises(InvalidInput, match="two numbers"):
         limits_from("snr", "1,000", "")
+
+
+@pytest.mark.parametrize(("hu", "standing"), [(0, "pass"), (40, "fail"), (110, "not assessed")])
+def test_a_first_scan_with_a_gross_offset_does_not_pass_on_its_uniformity(fleet, client, hu, standing):
+    [report] = reconiq.score(phantom_volume([WATER] * 4, water_hu=hu))
+    assert report.verdicts["uniformity_hu"].outcome == "pass"
+    scan = water(0, None)
+    scan.stacks[0].report.measures.update(report.measures)
+    scan.stacks[0].report.verdicts.update(report.verdicts)
+    fleet.store.save(scan)
+    [scanner] = fleet.read(latest_qa)
+    assert [check.standing for check in scanner.checks] == [standing]
+    assert ("CT numbers are badly wrong" in client.get("/qa").text) is (hu == 110)
 
 
 def test_no_tolerance_passes_a_test_that_was_made_only_in_part():

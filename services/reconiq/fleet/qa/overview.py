@@ -72,10 +72,18 @@ class Check:
         return max(run.readings[-1].at for run in self.runs)
 
     @property
+    def lacks_water(self) -> bool:
+        """Whether a uniform module read too far from 0 HU to be taken for water, as a gross fault would make it."""
+        measures = {run.measure for run in self.runs}
+        return "uniformity_hu" in measures and "water_hu" not in measures
+
+    @property
     def standing(self) -> Standing:
         """A pass needs the latest scan to pass every measure that these scans are judged by."""
         if any(run.failures for run in self.runs):
             return Standing.FAIL
+        if self.lacks_water:
+            return Standing.NOT_ASSESSED
         judged = [run for run in self.runs if run.is_judged and not run.is_ring]
         passed = (
             run.readings[-1].verdict.outcome is Outcome.PASS
