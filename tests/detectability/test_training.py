@@ -10,7 +10,9 @@ import torch
 from reconiq.errors import InvalidBundle
 from reconiq.runtime.bundle import Bundle
 from reconiq.runtime.session import open_session
+from reconiq.scoring.assessor import try_out
 from reconiq.scoring.observer import LearnedObserver
+from reconiq.scoring.scorer import LocalScorer
 from reconiq.synthetic.chest import chest_volume
 from reconiq.synthetic.dicom import write_series
 from reconiq_training.detectability.card import model_card
@@ -60,12 +62,20 @@ def test_train_then_score_with_the_new_bundle(tmp_path):
 
 
 @pytest.mark.parametrize(("trained", "weaker"), [(0.85, True), (0.94, False)])
-def test_the_card_says_when_an_observer_is_weaker_than_the_built_in_one(trained, weaker):
-    manifest = copy.deepcopy(Bundle.default("detectability").manifest)
-    manifest.evaluation["observers"]["MR tissue"]["beside_built_in"] = {"trained": trained, "built_in": 0.94}
-    card = model_card(manifest)
-    assert f"MR tissue: {trained:.3f} against 0.940, on left-out patients" in card
-    assert ("Do not promote" in card) is weaker
+@pytest.mark.parametrize(
+    ("label", "name"), [("CT lung", "lung_threshold_hu"), ("CT soft tissue", "threshold_hu")]
+)
+def test_an_observer_that_is_weaker_than_the_built_in_one_gives_no_threshold(label, name, trained, weaker):
+    bundle = copy.deepcopy(Bundle.default("detectability"))
+    bundle.manifest.evaluation["observers"][label]["beside_built_in"] = {"trained": trained, "built_in": 0.94}
+    card = model_card(bundle.manifest)
+    assert f"{label}: {trained:.3f} against 0.940, on left-out patients" in card
+    assert ("withholds its threshold" in card) is weaker
+    report = LocalScorer([try_out("detectability", {"detectability": bundle})]).score(chest_volume(slices=4))
+    assert {"auc_ske", "lung_threshold_hu", "threshold_hu"} - report.measures.keys() == (
+        {name} if weaker else set()
+    )
+    assert ("weaker than the built-in" in report.unmeasured.get(name, "")) is weaker
 
 
 def test_a_folder_without_a_usable_scan_is_refused(tmp_path):

@@ -11,7 +11,9 @@ from reconiq.errors import InvalidBundle
 FORMAT = 1
 MANIFEST = "manifest.json"
 CARD = "MODEL_CARD.md"
-NOT_IN_BUNDLE = "was not trained for this measure; train it again, or use the built-in model"
+RETRAIN = (
+    "train it again, or use the built-in model"  # how a sound bundle ends its reason for a missing measure
+)
 DEFAULT_BUNDLES = Path(__file__).parents[1] / "bundles"
 
 

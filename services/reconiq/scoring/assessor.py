@@ -12,7 +12,7 @@ from reconiq.errors import Absent, InvalidBundle, ReconiqError, Unmeasurable
 from reconiq.families import FAMILIES, family_of
 from reconiq.measures.common.scan import Scan
 from reconiq.report import Anatomy, Artefact, Evidence, Report, Verdict
-from reconiq.runtime.bundle import NOT_IN_BUNDLE, Bundle
+from reconiq.runtime.bundle import RETRAIN, Bundle
 from reconiq.scoring.scorer import LocalScorer
 from reconiq.tolerances import NO_LIMIT
 from reconiq.volume import Modality, Units
@@ -129,7 +129,7 @@ def try_out(name: str, bundles: Mapping[str, Bundle], device: str = "cpu") -> Fa
                 entry.name for entry, method in methods_for(chest.modality, None) if method.bundle == name
             ]
             reasons = LocalScorer([assessor]).score(chest, reference=chest).unmeasured if wanted else {}
-            failed = (each for each in wanted if not reasons.get(each, NOT_IN_BUNDLE).endswith(NOT_IN_BUNDLE))
+            failed = (each for each in wanted if not reasons.get(each, RETRAIN).endswith(RETRAIN))
             if missing := next(failed, None):
                 raise InvalidBundle(
                     f"the {name} bundle gives no {missing} for a synthetic chest: {reasons[missing]}"

@@ -4,9 +4,9 @@ from typing import Any
 
 from reconiq.measures.ct.aucs import AUCS
 from reconiq.runtime.bundle import Manifest
+from reconiq.scoring.observer import is_weak
 from reconiq_training.detectability.evaluation import FEW_LABELS, THIN_MM
 
-_WEAKER_AUC = 0.015  # Near an AUC of 0.9, a loss of this much raises a threshold by about 7%.
 _GROUPS = {"thin": f"up to {THIN_MM} mm", "thick": f"over {THIN_MM} mm"}
 
 
@@ -96,10 +96,10 @@ def _beside_built_in(observers: dict[str, Any]) -> str:
         if found := record.get("beside_built_in"):
             patients = "left-out patients" if record["held_out"] else "the patients that it was trained on"
             lines.append(f"- {label}: {found['trained']:.3f} against {found['built_in']:.3f}, on {patients}.")
-            if found["trained"] < found["built_in"] - _WEAKER_AUC:
+            if is_weak(record):
                 lines[-1] += (
-                    " **It is weaker than the built-in observer, so its thresholds read too high. Do not promote"
-                    " this bundle: train it for more steps, or on more patients.**"
+                    " **It is weaker than the built-in observer, so this bundle withholds its threshold."
+                    " Train it for more steps, or on more patients.**"
                 )
     title = "The AUC for the round lesion against that of the built-in observer, on the same patches:"
     return "\n".join(["", title, "", *lines, ""]) if lines else ""

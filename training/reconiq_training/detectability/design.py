@@ -7,7 +7,7 @@ from functools import partial
 from torch import nn
 
 from reconiq.measures.thresholds.patches import TISSUE_PIXELS
-from reconiq.scoring.observer import GRAPH, TISSUE_GRAPHS
+from reconiq.scoring.observer import GRAPH, LABELS, TISSUE_GRAPHS
 from reconiq.volume import Modality
 from reconiq_training.detectability.networks import Conditioning, TissueConditioning
 
@@ -68,10 +68,12 @@ class Observer:
         return [self.graph, self.encoder_graph, *self.svm_files]
 
 
-def _in_tissue(label: str, modality: Modality) -> Observer:
+def _in_tissue(modality: Modality) -> Observer:
     stem = TISSUE_GRAPHS[modality].removesuffix(".onnx")
-    return Observer(label, TISSUE, modality, (stem,), f"{stem}.onnx", f"{stem}_encoder.onnx")
+    return Observer(
+        LABELS[TISSUE_GRAPHS[modality]], TISSUE, modality, (stem,), f"{stem}.onnx", f"{stem}_encoder.onnx"
+    )
 
 
-IN_LUNG = Observer("CT lung", LUNG, Modality.CT, ("ske", "sks"), GRAPH, "encoder.onnx")
-OBSERVERS = (IN_LUNG, _in_tissue("CT soft tissue", Modality.CT), _in_tissue("MR tissue", Modality.MR))
+IN_LUNG = Observer(LABELS[GRAPH], LUNG, Modality.CT, ("ske", "sks"), GRAPH, "encoder.onnx")
+OBSERVERS = (IN_LUNG, _in_tissue(Modality.CT), _in_tissue(Modality.MR))

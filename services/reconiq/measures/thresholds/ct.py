@@ -4,6 +4,7 @@ Both take the lesion through the transfer function that d′ uses, so both are w
 """
 
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -28,6 +29,12 @@ _STRONGEST_HU = 1000  # A lesion can be no darker than air, and a nodule in air 
 _USUAL_LUNG_HU = 65
 
 
+class LungObservers(Protocol):
+    def in_lung(self) -> PatchObserver:
+        """The observer for lung. This raises `Unmeasurable` if it cannot give a threshold."""
+        ...
+
+
 def threshold_hu(scan: CtScan, observers: TissueObservers) -> Finding:
     """The contrast that a dark sphere of the task's size needs, in muscle, organs, blood and brain."""
     decide = observers.in_tissue(Modality.CT)
@@ -35,10 +42,10 @@ def threshold_hu(scan: CtScan, observers: TissueObservers) -> Finding:
     return replace(finding, borrowed=_loan(scan, "threshold_hu"))
 
 
-def lung_threshold_hu(scan: CtScan, observer: PatchObserver) -> Finding:
+def lung_threshold_hu(scan: CtScan, observers: LungObservers) -> Finding:
     """The peak contrast that the round nodule of `auc_ske` needs."""
     sample = lung_sample(scan)
-    route = best_route(scan)
+    observer, route = observers.in_lung(), best_route(scan)
     if not route.is_through_pair and is_surely_denoised(scan):
         raise Unmeasurable(
             "the image looks denoised, and one scan cannot show what that does to a faint nodule"
