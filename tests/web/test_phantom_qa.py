@@ -63,6 +63,14 @@ def test_the_first_failure_alerts_and_only_a_pass_under_the_same_setup_ends_it(f
     assert [each.since for each in fleet.read(alerts.latest)] == [when(7)]
 
 
+def test_a_phantom_chart_that_is_learning_adds_no_empty_column_to_the_fleet(fleet, client):
+    fleet.scan(range(22), station="Sound")
+    fleet.store.save(water(22, 15))
+    page = client.get("/").text
+    head = page[page.index("<thead") : page.index("</thead")]
+    assert "Noise" in head and "Water" not in head and "This alert needs no baseline" in page
+
+
 def test_an_alert_is_open_if_the_latest_scan_fails_in_any_order_of_arrival(fleet):
     rng = np.random.default_rng(0)
     readings, seen = rng.uniform(-14, 14, 12), []

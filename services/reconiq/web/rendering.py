@@ -54,8 +54,13 @@ def exam_address(study_uid: str) -> str:
 
 
 def charted_among(charts: Iterable[ChartSummary]) -> list[str]:
-    """The quantities that any of these charts follows: the measures, and then dose."""
-    present = {name for chart in charts for name in (*chart.versions, *chart.levels)}
+    """The quantities that any of these charts follows: the measures, and then dose.
+
+    A chart that is still learning shows no figures, so it adds no column beside charts that do.
+    """
+    charts = list(charts)
+    shown = [chart for chart in charts if chart.levels] or charts
+    present = {name for chart in shown for name in (*chart.versions, *chart.levels)}
     return _in_tables(name for name in CHARTED if name in present)
 
 
