@@ -2,7 +2,8 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# Tests often wait for a server, so it takes three workers to fill two cores.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
 .PHONY: install demo test test-all lint protos bench detectability-bundle
 

@@ -67,6 +67,7 @@ def test_one_scan_withholds_or_mends_most_wrong_values_and_keeps_the_linear_ones
     assert all(is_right(case.alone.value) for case in cases if case.family in bank.LINEAR)
 
 
+@pytest.mark.long
 def test_the_twin_gives_a_right_dprime_and_contrast(cases):
     paired = [case for case in cases if case.kept_error is not None]
     assert len(paired) >= 0.9 * len(cases) and not any(case.false_twin for case in cases)

@@ -100,6 +100,7 @@ def test_it_is_in_the_manuals_table(package):
     assert page.count(f"| `{NAME}` |") == 3
 
 
+@pytest.mark.long
 def test_it_is_stored_as_a_row_and_is_in_each_listing(package, node):
     with closing(sqlite3.connect(node.data_dir / "reconiq.db")) as database:
         values = [
@@ -112,6 +113,7 @@ def test_it_is_stored_as_a_row_and_is_in_each_listing(package, node):
     assert all(LABEL in node.get(page).text for page in ("/", "/results", "/results/1"))
 
 
+@pytest.mark.long
 def test_it_crosses_grpc_even_to_a_client_that_does_not_know_it(node):
     with Client(node.grpc_address) as client:
         assert client.score(disc()).measures[NAME].value == approx(TRUE_HU, abs=1)
@@ -122,6 +124,7 @@ def test_it_crosses_grpc_even_to_a_client_that_does_not_know_it(node):
     assert stored.report.measures[-1].name == NAME
 
 
+@pytest.mark.long
 def test_it_is_in_the_structured_report_with_its_unit(node):
     [group] = hd.sr.srread(io.BytesIO(node.reports[0])).content.get_image_measurement_groups()
     [measurement] = (each for each in group.get_measurements() if each.name.value == NAME)
@@ -129,6 +132,7 @@ def test_it_is_in_the_structured_report_with_its_unit(node):
     assert min(abs(measurement.value - hu) for hu in (TRUE_HU, TRUE_HU + 30)) < 1
 
 
+@pytest.mark.long
 def test_it_has_a_control_chart_which_raises_an_alert(node):
     page = node.get("/scanners/1").text
     assert f'data-measure="{NAME}"' in page

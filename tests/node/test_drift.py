@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+import pytest
+
 from reconiq.synthetic.chest import chest_volume
 from tests.node.nodes import Node
 from tests.pacs.sending import SCANNER, datasets, send
@@ -14,6 +16,7 @@ def exam(number, at, dose):
     return list(datasets(replace(volume, acquisition=replace(SCANNER, acquired_at=at.isoformat()))))
 
 
+@pytest.mark.long
 def test_a_fault_alerts_although_the_clock_was_reset_to_2000_over_a_restart(tmp_path):
     def scan(node, numbers, start, dose):
         for number in numbers:

@@ -164,6 +164,7 @@ def test_a_worker_that_cannot_start_is_reported_once_and_costs_no_series(chest, 
     assert scorer.here == 2 and caplog.text.count("cannot start") == 1
 
 
+@pytest.mark.long
 def test_a_long_batch_outlives_a_killed_worker_and_the_next_batch_reuses_the_new_one(batch, caplog):
     expected = [report for folder in sorted(batch.iterdir()) for report in reconiq.score(folder)]
     others, scorer, reports = workers(), BundledScorer({}), []
@@ -222,6 +223,7 @@ def test_a_script_without_a_main_guard_runs_once_and_leaves_no_process(batch, tm
         "os.wait() if os.fork() else print(scored())",
     ],
 )
+@pytest.mark.long
 def test_a_forked_caller_scores_without_its_parents_workers(batch, child):
     script = SCORING + f"print(scored(), flush=True)\n{child}"
     assert subprocess.check_output([sys.executable, "-c", script, batch], text=True).split() == ["24", "24"]

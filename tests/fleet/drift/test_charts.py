@@ -182,6 +182,7 @@ def test_the_fleet_is_listed_worst_first(fleet):
     ]
 
 
+@pytest.mark.long
 def test_any_stretch_of_a_long_chart_is_drawn_as_in_the_whole(fleet):
     fleet.scan(range(380))
     [chart] = fleet.charts()
