@@ -2,6 +2,7 @@
 
 import subprocess
 
+import pytest
 import yaml
 
 from tests.deploy.chart import of_kind, render
@@ -15,6 +16,7 @@ def rules():
     return of_kind(render({"monitoring": {"enabled": True}}), "PrometheusRule")["metrics"]["spec"]
 
 
+@pytest.mark.long
 def test_every_alert_of_a_release_carries_its_namespace(tmp_path):
     """The rules' own cases are run again, on series that are labelled as the ServiceMonitor labels them."""
     (tmp_path / "alerts.yml").write_text(yaml.safe_dump(rules()))

@@ -35,6 +35,7 @@ def what_it_lacks(name):
     return {"modality": "MR" if "mr/" in name else "CT"}
 
 
+@pytest.mark.long
 def test_every_image_is_read_and_every_other_file_has_a_reason(data):
     for path in files(data):
         if (name := path.relative_to(data).as_posix()) in REFUSED or name.startswith("ct/dose-reports/"):

@@ -1,8 +1,11 @@
 """A small run of benchmarks/soak.py. Only the long one can tell a leak from warming up."""
 
+import pytest
+
 from benchmarks import soak
 
 
+@pytest.mark.long
 def test_a_node_takes_good_and_bad_traffic_without_a_fault(tmp_path):
     outcome = soak.run(tmp_path, minutes=0, core_share=100)
     assert outcome["series_jobs_total"] >= 3 * outcome["rounds"]

@@ -55,6 +55,7 @@ def test_a_reformat_gets_the_noise_that_it_holds(thickness_mm, plane, angles):
 
 
 @pytest.mark.parametrize(("plane", "axes"), [(Plane.CORONAL, (1, 0, 2)), (Plane.SAGITTAL, (2, 0, 1))])
+@pytest.mark.long
 def test_reformats_of_a_real_phantom_agree_with_its_axial_slices(data, plane, axes):
     """These cuts are not interpolated, so they hold the very same noise as the axial slices."""
     volume = read_volume(data / "ct/phantoms/thorax")

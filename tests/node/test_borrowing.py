@@ -36,6 +36,7 @@ def comments(report):
     return " ".join(each.value for each in report.iterall() if each.keyword == "TextValue")
 
 
+@pytest.mark.long
 def test_late_series_complete_the_reports_of_earlier_ones(tmp_path, pacs):
     address, reports = pacs
     with Node(tmp_path, settings={"reports.destination": address}) as node:

@@ -54,6 +54,7 @@ def on_sqlite(tmp_path_factory):
         yield node
 
 
+@pytest.mark.long
 def test_a_locked_file_answers_even_the_first_sender(on_sqlite):
     @contextmanager
     def locked():
@@ -121,6 +122,7 @@ def test_a_read_only_postgresql(database, postgresql_server, tmp_path):
         shows_and_clears(node, read_only(), "read-only")
 
 
+@pytest.mark.long
 def test_a_refused_token_ages_the_backlog_and_not_the_log(tmp_path):
     (tokens := tmp_path / "tokens").write_text("the-token-of-last-year-0123456789\n")
     scoring = Node(tmp_path, *FAMILIES, name="scoring", settings={"grpc.tokens_file": tokens})

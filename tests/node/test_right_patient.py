@@ -172,6 +172,7 @@ def test_a_time_series_is_one_result_and_one_report(site):
     assert "could not be used" not in site.node.get(f"/results/{result.id}").text
 
 
+@pytest.mark.long
 def test_after_a_restore_a_report_goes_out_under_the_same_uid(tmp_path):
     with Site(tmp_path, retention_hours=24).pacs() as site:
         with site.node:

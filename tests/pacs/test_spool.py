@@ -46,6 +46,7 @@ def test_a_folder(tmp_path):
     assert (tmp_path / "spool").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.long
 def test_s3_and_its_outages(tmp_path):
     with s3_server(tmp_path) as server:
         exercise(spool := S3Spool(tmp_path / "local", SpoolSettings(**server.settings)), tmp_path / "local")

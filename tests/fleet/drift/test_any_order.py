@@ -116,6 +116,7 @@ def assert_any_order_gives_the_plain_verdicts(plain, shuffled, seed):
 @pytest.mark.parametrize(
     "seed", [6, 15]
 )  # In the first order, some dates rise by chance, as if from a wrong clock.
+@pytest.mark.long
 def test_any_order_of_arrival_resend_merge_and_restart_gives_the_plain_verdicts(new_fleet, seed):
     everything, together = assert_any_order_gives_the_plain_verdicts(new_fleet(), new_fleet(), seed)
     never_renamed = new_fleet()

@@ -41,6 +41,7 @@ def test_the_alert_stays_and_the_new_traces_learn_nothing(database):
     assert set(fleet.history(chart).traces["dprime"].centre) == {None}
 
 
+@pytest.mark.long
 def test_an_acknowledgement_and_its_note_outlast_an_upgrade_its_rescoring_and_a_rollback(faulty):
     faulty.scan(range(UPGRADE, 60), dose=LOW)
     acknowledge(faulty.database, faulty.alerts()[0].id, "QA", "engineer booked")

@@ -76,6 +76,7 @@ def test_a_changed_estimator_of_patient_size_is_no_drift_in_what_is_adjusted_for
 @given(
     st.lists(st.tuples(st.integers(1, 25), st.integers(1, 3), st.sampled_from(["1.0.0", "2"])), max_size=4)
 )
+@pytest.mark.long
 def test_no_run_of_upgrades_and_rollbacks_raises_an_alert(new_fleet, runs):
     fleet, scanned = new_fleet(), 22
     fleet.scan(range(scanned))

@@ -71,6 +71,7 @@ def test_both_protocols_fetch_exactly_the_ct_of_a_range_of_days(tmp_path, data):
 
 
 @isolated
+@pytest.mark.long
 def test_both_protocols_get_past_a_cap_on_answers(tmp_path):
     """Orthanc ends a capped C-FIND with the status FE00, and cuts a DICOMweb search short without a word."""
     dicom_port, our_port, scratch = free_port(), free_port(), tmp_path / "scratch"
