@@ -24,6 +24,7 @@ class Site:
 
     def __init__(self, folder, retention_hours=0):
         self.folder, self.port, self.status, self.reports = folder, free_port(), 0, []
+        self.refused = []
         settings = {"reports.destination": f"PACS@127.0.0.1:{self.port}", "quiet_seconds": 1}
         self.node = Node(folder, settings=settings | {"spool.retention_hours": retention_hours})
         self.database = Database(self.node.data_dir / "reconiq.db")
@@ -31,9 +32,9 @@ class Site:
     @contextmanager
     def pacs(self):
         def keep(event):
-            if not self.status:
-                self.reports.append(event.dataset)
-            return self.status
+            status = self.status
+            (self.refused if status else self.reports).append(event.dataset)
+            return status
 
         (pacs := AE("PACS")).add_supported_context(EnhancedSRStorage)
         pacs.start_server(("127.0.0.1", self.port), block=False, evt_handlers=[(evt.EVT_C_STORE, keep)])
@@ -144,6 +145,8 @@ def test_a_refused_report_keeps_no_image_and_survives_a_rescore(site):
     site.forward(series)
     site.await_empty_spool()
     site.backfill(series, "--rescore")
+    # Until the new report has been tried, an attempt with the old one may still be on its way.
+    eventually(lambda: any((each.PatientID, each.InstanceNumber) == ("Kept", 2) for each in site.refused))
     site.status = 0
     site.settle()
     [report] = site.reports_on(series)
